@@ -34,11 +34,18 @@ pub struct Scope {
 
 impl Gap {
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Gap { cause: cause.into(), remedy: remedy.into(), ..Gap::default() }
+        Gap {
+            cause: cause.into(),
+            remedy: remedy.into(),
+            ..Gap::default()
+        }
     }
 
     pub fn with_excerpt(self, excerpt: impl Into<String>) -> Self {
-        Gap { excerpt: excerpt.into(), ..self }
+        Gap {
+            excerpt: excerpt.into(),
+            ..self
+        }
     }
 
     /// Narrows the gap to objects of one kind, in one namespace, or both.
@@ -78,7 +85,10 @@ struct State {
 impl Coverage {
     /// A clone that names a cluster in all that it is told.
     pub fn of_cluster(&self, name: &str) -> Self {
-        Coverage { state: Arc::clone(&self.state), cluster: name.into() }
+        Coverage {
+            state: Arc::clone(&self.state),
+            cluster: name.into(),
+        }
     }
 
     pub fn gap(&self, mut gap: Gap) {
@@ -91,17 +101,27 @@ impl Coverage {
 
     /// Something worth one line on standard error that leaves the exit status alone.
     pub fn notice(&self, text: impl Into<String>) {
-        self.state().notices.entry(in_cluster(&self.cluster, text.into())).or_default();
+        self.state()
+            .notices
+            .entry(in_cluster(&self.cluster, text.into()))
+            .or_default();
     }
 
     /// Counts judged objects. A source calls it with 0 for a type that it lists, so that an empty one shows.
     pub fn scanned(&self, resource_type: &ResourceType, objects: u64) {
-        *self.state().scanned.entry(resource_type.clone()).or_default() += objects;
+        *self
+            .state()
+            .scanned
+            .entry(resource_type.clone())
+            .or_default() += objects;
     }
 
     /// Without this, nothing that a source leaves out is taken to be gone.
     pub fn listed(&self, listing: Listing) {
-        self.state().listings.push(Listing { cluster: self.cluster.to_string(), ..listing });
+        self.state().listings.push(Listing {
+            cluster: self.cluster.to_string(),
+            ..listing
+        });
     }
 
     pub fn listings(&self) -> Vec<Listing> {
@@ -127,7 +147,12 @@ impl Coverage {
 
     /// Prints the notices that have come since the last call.
     pub fn print_notices(&self) {
-        for (notice, printed) in self.state().notices.iter_mut().filter(|(_, printed)| !**printed) {
+        for (notice, printed) in self
+            .state()
+            .notices
+            .iter_mut()
+            .filter(|(_, printed)| !**printed)
+        {
             log::notice(notice);
             *printed = true;
         }
@@ -136,7 +161,12 @@ impl Coverage {
     /// Prints the notices and gaps that have come since the last call.
     pub fn print_new(&self) {
         self.print_notices();
-        for (gap, printed) in self.state().gaps.iter_mut().filter(|(_, printed)| !**printed) {
+        for (gap, printed) in self
+            .state()
+            .gaps
+            .iter_mut()
+            .filter(|(_, printed)| !**printed)
+        {
             log::write(Level::Incomplete, &gap.to_string(), &gap.excerpt);
             *printed = true;
         }
@@ -149,5 +179,9 @@ impl Coverage {
 
 /// `text`, after the name of its cluster if that has one.
 pub fn in_cluster(cluster: &str, text: String) -> String {
-    if cluster.is_empty() { text } else { format!("cluster {cluster}: {text}") }
+    if cluster.is_empty() {
+        text
+    } else {
+        format!("cluster {cluster}: {text}")
+    }
 }

@@ -27,7 +27,12 @@ pub struct Listing {
 /// The filters that the objects of a [`Listing`] went through.
 pub trait Sieve: Debug + Send + Sync {
     /// Whether the object gets through whatever its labels are. Without a name, whether all in the namespace do.
-    fn lets_through(&self, resource_type: &ResourceType, namespace: &str, name: Option<&str>) -> bool;
+    fn lets_through(
+        &self,
+        resource_type: &ResourceType,
+        namespace: &str,
+        name: Option<&str>,
+    ) -> bool;
 }
 
 /// One rule on one object, which may no longer exist.
@@ -55,13 +60,26 @@ pub struct Covered<'a> {
 
 impl<'a> Covered<'a> {
     pub fn new(summary: &'a Summary<'a>) -> Self {
-        let mut covered = Covered { summary, rules: FxHashMap::default(), listings: FxHashMap::default() };
-        let ran = |rule: &&RuleInfo| !rule.admission_only || summary.tally.rules[rule.index].matched();
+        let mut covered = Covered {
+            summary,
+            rules: FxHashMap::default(),
+            listings: FxHashMap::default(),
+        };
+        let ran =
+            |rule: &&RuleInfo| !rule.admission_only || summary.tally.rules[rule.index].matched();
         for rule in summary.rules.iter().filter(ran) {
-            covered.rules.entry(policy_name(&rule.policy).into()).or_default().push(rule);
+            covered
+                .rules
+                .entry(policy_name(&rule.policy).into())
+                .or_default()
+                .push(rule);
         }
         for listing in &summary.listings {
-            covered.listings.entry((&listing.resource_type.kind, &listing.namespace)).or_default().push(listing);
+            covered
+                .listings
+                .entry((&listing.resource_type.kind, &listing.namespace))
+                .or_default()
+                .push(listing);
         }
         covered
     }
@@ -75,19 +93,39 @@ impl<'a> Covered<'a> {
     /// Whether the rule was part of the scan, and no gap can have kept its result for the object from us.
     pub fn ran(&self, question: &Question<'_>) -> bool {
         let ran_there = self.summary.rules_by_cluster.get(question.cluster);
-        let is_meant =
-            |rule: &&RuleInfo| rule.name == question.rule && ran_there.is_none_or(|ran| ran.contains(&rule.index));
-        self.rules.get(question.policy).is_some_and(|rules| rules.iter().any(is_meant))
-            && !self.summary.gaps.iter().any(|gap| reaches(&gap.scope, question))
+        let is_meant = |rule: &&RuleInfo| {
+            rule.name == question.rule && ran_there.is_none_or(|ran| ran.contains(&rule.index))
+        };
+        self.rules
+            .get(question.policy)
+            .is_some_and(|rules| rules.iter().any(is_meant))
+            && !self
+                .summary
+                .gaps
+                .iter()
+                .any(|gap| reaches(&gap.scope, question))
     }
 
     fn listed(&self, question: &Question<'_>) -> bool {
-        let Question { cluster, group, kind, namespace, name, .. } = *question;
-        ["", namespace].into_iter().filter_map(|place| self.listings.get(&(kind, place))).flatten().any(|listing| {
-            listing.cluster == cluster
-                && listing.resource_type.group == group
-                && listing.sieve.lets_through(&listing.resource_type, namespace, name)
-        })
+        let Question {
+            cluster,
+            group,
+            kind,
+            namespace,
+            name,
+            ..
+        } = *question;
+        ["", namespace]
+            .into_iter()
+            .filter_map(|place| self.listings.get(&(kind, place)))
+            .flatten()
+            .any(|listing| {
+                listing.cluster == cluster
+                    && listing.resource_type.group == group
+                    && listing
+                        .sieve
+                        .lets_through(&listing.resource_type, namespace, name)
+            })
     }
 }
 

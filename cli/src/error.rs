@@ -27,7 +27,10 @@ pub enum Error {
 
 impl Error {
     pub fn stdout(source: io::Error) -> Self {
-        Error::Write { name: "to standard output".into(), source }
+        Error::Write {
+            name: "to standard output".into(),
+            source,
+        }
     }
 
     /// Whether the reader of our output has gone, as `head` does when it has seen enough.

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::ops::AddAssign;
 
 use kyverno_engine::{
-    Action, Effect, Evaluation, Outcome, PolicyInfo, ResourceType, RuleInfo, Value, Verdict, Violation,
+    Action, Effect, Evaluation, Outcome, PolicyInfo, ResourceType, RuleInfo, Value, Verdict,
+    Violation,
 };
 
 use crate::secrets::Secrets;
@@ -39,7 +40,11 @@ impl<'a> Judged<'a> {
 
     /// What to put before the object's name: its cluster and a slash, or nothing.
     pub fn cluster_prefix(&self) -> String {
-        if self.cluster.is_empty() { String::new() } else { format!("{}/", self.cluster) }
+        if self.cluster.is_empty() {
+            String::new()
+        } else {
+            format!("{}/", self.cluster)
+        }
     }
 
     /// [`Resource::path`], after the cluster if that has a name.
@@ -49,7 +54,9 @@ impl<'a> Judged<'a> {
 
     /// The findings, in runs that share a policy and a stage.
     pub fn by_policy(&self) -> impl Iterator<Item = &'a [Finding<'a>]> {
-        self.findings.chunk_by(|a, b| a.rule.stage == b.rule.stage && std::ptr::eq(&*a.rule.policy, &*b.rule.policy))
+        self.findings.chunk_by(|a, b| {
+            a.rule.stage == b.rule.stage && std::ptr::eq(&*a.rule.policy, &*b.rule.policy)
+        })
     }
 }
 
@@ -76,7 +83,9 @@ pub struct Owner<'a> {
 
 impl<'a> Owner<'a> {
     pub fn group(&self) -> &'a str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        self.api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
     }
 
     /// Such as `Pod` or `Deployment.apps`.
@@ -91,13 +100,20 @@ impl<'a> Owner<'a> {
 impl<'a> Resource<'a> {
     /// How the objects that it owns refer to it.
     pub fn as_owner(&self) -> Owner<'a> {
-        Owner { api_version: self.api_version, kind: self.kind, name: self.name, uid: self.uid }
+        Owner {
+            api_version: self.api_version,
+            kind: self.kind,
+            name: self.name,
+            uid: self.uid,
+        }
     }
 
     pub fn of(object: Value<'a>) -> Self {
         let metadata = object.at(&["metadata"]);
         let owners = metadata.at(&["ownerReferences"]).items();
-        let controller = owners.iter().find(|owner| owner.at(&["controller"]).as_bool() == Some(true));
+        let controller = owners
+            .iter()
+            .find(|owner| owner.at(&["controller"]).as_bool() == Some(true));
         Resource {
             api_version: object.str_at(&["apiVersion"]),
             kind: object.str_at(&["kind"]),
@@ -151,7 +167,8 @@ pub struct Behind<'a> {
 impl<'a> Finding<'a> {
     /// None for a rule that went unchecked: that is a gap, not a result.
     pub fn of(verdict: &Verdict<'a>, audit_warn: bool) -> Option<Self> {
-        let audit_warning = audit_warn && verdict.outcome == Outcome::Fail && verdict.action == Action::Audit;
+        let audit_warning =
+            audit_warn && verdict.outcome == Outcome::Fail && verdict.action == Action::Audit;
         let grade = match verdict.outcome {
             Outcome::Pass => Grade::Pass,
             Outcome::Fail if audit_warning => Grade::Warn,
@@ -186,7 +203,13 @@ pub enum Grade {
 }
 
 impl Grade {
-    pub const ALL: [Grade; 5] = [Grade::Pass, Grade::Fail, Grade::Warn, Grade::Error, Grade::Skip];
+    pub const ALL: [Grade; 5] = [
+        Grade::Pass,
+        Grade::Fail,
+        Grade::Warn,
+        Grade::Error,
+        Grade::Skip,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -219,7 +242,10 @@ impl Counts {
 
 impl AddAssign for Counts {
     fn add_assign(&mut self, other: Counts) {
-        self.0.iter_mut().zip(other.0).for_each(|(count, more)| *count += more);
+        self.0
+            .iter_mut()
+            .zip(other.0)
+            .for_each(|(count, more)| *count += more);
     }
 }
 
@@ -248,19 +274,28 @@ pub fn is_classic(policy: &PolicyInfo) -> bool {
 
 /// The rule as its author wrote it: the one that autogen made `rule` from, or the first of a CEL policy.
 pub fn written_rule<'a>(rules: &'a [RuleInfo], rule: &'a RuleInfo) -> &'a RuleInfo {
-    let siblings = || rules.iter().filter(|other| std::ptr::eq(&*other.policy, &*rule.policy));
+    let siblings = || {
+        rules
+            .iter()
+            .filter(|other| std::ptr::eq(&*other.policy, &*rule.policy))
+    };
     if !is_classic(&rule.policy) {
         return siblings().next().unwrap_or(rule);
     }
     // Long names that autogen has cut to the same text are told apart by their order.
-    let namesakes = siblings().filter(|other| other.index < rule.index && other.name == rule.name).count();
-    let originals = siblings().filter(|other| rule.autogen && !other.autogen && is_named_after(rule, other));
+    let namesakes = siblings()
+        .filter(|other| other.index < rule.index && other.name == rule.name)
+        .count();
+    let originals =
+        siblings().filter(|other| rule.autogen && !other.autogen && is_named_after(rule, other));
     originals.take(namesakes + 1).last().unwrap_or(rule)
 }
 
 fn is_named_after(derived: &RuleInfo, original: &RuleInfo) -> bool {
     const AUTOGEN_NAME_LEN: usize = 63;
     let cut_short = derived.name.len() == AUTOGEN_NAME_LEN;
-    let mut names = ["autogen-", "autogen-cronjob-"].iter().filter_map(|prefix| derived.name.strip_prefix(prefix));
+    let mut names = ["autogen-", "autogen-cronjob-"]
+        .iter()
+        .filter_map(|prefix| derived.name.strip_prefix(prefix));
     names.any(|name| name == original.name || (cut_short && original.name.starts_with(name)))
 }

@@ -22,14 +22,22 @@ struct State {
     drafts: Vec<PathBuf>,
 }
 
-static STATE: Mutex<State> = Mutex::new(State { listener: None, drafts: Vec::new() });
+static STATE: Mutex<State> = Mutex::new(State {
+    listener: None,
+    drafts: Vec::new(),
+});
 
 /// Takes over both signals. Where that fails they keep their default, which also ends the process.
 pub fn handle_signals() {
-    let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) else { return };
+    let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) else {
+        return;
+    };
     thread::spawn(move || {
         signals.forever().next();
-        let heard = state().listener.as_ref().is_some_and(|listener| listener.try_send(()).is_ok());
+        let heard = state()
+            .listener
+            .as_ref()
+            .is_some_and(|listener| listener.try_send(()).is_ok());
         if heard {
             thread::sleep(GRACE);
         }

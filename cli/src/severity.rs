@@ -19,12 +19,20 @@ pub enum Severity {
 impl Severity {
     pub fn of(policy: &PolicyInfo) -> Self {
         let is_named = |severity: &Severity| severity.name().eq_ignore_ascii_case(&policy.severity);
-        Severity::value_variants().iter().copied().find(is_named).unwrap_or(Severity::Unset)
+        Severity::value_variants()
+            .iter()
+            .copied()
+            .find(is_named)
+            .unwrap_or(Severity::Unset)
     }
 
     /// As `--severity` takes it.
     pub fn label(self) -> &'static str {
-        if self == Severity::Unset { "none" } else { self.name() }
+        if self == Severity::Unset {
+            "none"
+        } else {
+            self.name()
+        }
     }
 
     /// Empty if it is not set.

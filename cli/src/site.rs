@@ -13,7 +13,9 @@ use crate::lookup::live::LiveLookup;
 use crate::snapshot::Snapshot;
 use crate::source::Batches;
 use crate::source::cluster::catalog::Catalog;
-use crate::source::cluster::{Cluster, ClusterArgs, ConnectionArgs, Installed, Order, Wanted, discovery_gap};
+use crate::source::cluster::{
+    Cluster, ClusterArgs, ConnectionArgs, Installed, Order, Wanted, discovery_gap,
+};
 use crate::triage::{Owners, ask_cluster};
 
 pub struct Site {
@@ -33,16 +35,29 @@ pub enum Access {
 
 impl Site {
     pub fn new(access: Access, coverage: &Coverage) -> Self {
-        Site { name: String::new(), coverage: coverage.clone(), access }
+        Site {
+            name: String::new(),
+            coverage: coverage.clone(),
+            access,
+        }
     }
 
     /// A site for each chosen context. One whose configuration is unusable is a gap, and is left out.
     pub fn connect(args: &ConnectionArgs, coverage: &Coverage) -> Vec<Self> {
-        let clusters = args.each_cluster().map_err(|gap| coverage.gap(gap)).unwrap_or_default();
+        let clusters = args
+            .each_cluster()
+            .map_err(|gap| coverage.gap(gap))
+            .unwrap_or_default();
         let connect = |(name, args): (String, ConnectionArgs)| {
             let coverage = coverage.of_cluster(&name);
-            let cluster = Cluster::connect(&args).map_err(|gap| coverage.gap(gap)).ok()?;
-            Some(Site { name, coverage, access: Access::Live(cluster) })
+            let cluster = Cluster::connect(&args)
+                .map_err(|gap| coverage.gap(gap))
+                .ok()?;
+            Some(Site {
+                name,
+                coverage,
+                access: Access::Live(cluster),
+            })
         };
         clusters.into_iter().filter_map(connect).collect()
     }
@@ -56,7 +71,8 @@ impl Site {
 
     /// The cluster's own policies when none are `named`, and its exceptions then or on request.
     pub fn installed(&self, named: &[String], args: &ClusterArgs) -> Option<(Installed, Wanted)> {
-        let was_asked = matches!(&self.access, Access::Saved(snapshot) if snapshot.has_chosen_exceptions());
+        let was_asked =
+            matches!(&self.access, Access::Saved(snapshot) if snapshot.has_chosen_exceptions());
         let wanted = match named {
             [] => Wanted::Everything,
             _ if was_asked || !args.exception_namespace.is_empty() => Wanted::Exceptions,
@@ -67,7 +83,10 @@ impl Site {
             Access::Live(cluster) => cluster.installed(args, wanted, &self.coverage),
             Access::Saved(snapshot) => {
                 let installed = snapshot.installed(args, wanted);
-                installed.gaps.iter().for_each(|gap| self.coverage.gap(gap.clone()));
+                installed
+                    .gaps
+                    .iter()
+                    .for_each(|gap| self.coverage.gap(gap.clone()));
                 installed
             }
         };
@@ -102,7 +121,9 @@ impl Site {
 
     /// The name and the connection, if the cluster is live.
     pub fn into_live(self) -> Option<(String, Cluster)> {
-        let Access::Live(cluster) = self.access else { return None };
+        let Access::Live(cluster) = self.access else {
+            return None;
+        };
         Some((self.name, cluster))
     }
 
@@ -110,9 +131,10 @@ impl Site {
     pub fn catalog(&self) -> Option<Arc<Catalog>> {
         match &self.access {
             Access::None => None,
-            Access::Live(cluster) => {
-                cluster.catalog(|_, _| false).map_err(|failure| self.coverage.gap(discovery_gap(&failure))).ok()
-            }
+            Access::Live(cluster) => cluster
+                .catalog(|_, _| false)
+                .map_err(|failure| self.coverage.gap(discovery_gap(&failure)))
+                .ok(),
             Access::Saved(snapshot) => Some(Arc::clone(&snapshot.catalog)),
         }
     }
@@ -122,11 +144,19 @@ impl Site {
 pub fn at_once<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
     let work = &work;
     thread::scope(|scope| {
-        let spawn =
-            |item| (items.len() > 1).then(|| thread::Builder::new().spawn_scoped(scope, move || work(item)).ok())?;
+        let spawn = |item| {
+            (items.len() > 1).then(|| {
+                thread::Builder::new()
+                    .spawn_scoped(scope, move || work(item))
+                    .ok()
+            })?
+        };
         let threads: Vec<_> = items.iter().map(spawn).collect();
         let results = threads.into_iter().map(|thread| thread?.join().ok());
         // What no other thread has done is done here.
-        results.zip(items).map(|(result, item)| result.unwrap_or_else(|| work(item))).collect()
+        results
+            .zip(items)
+            .map(|(result, item)| result.unwrap_or_else(|| work(item)))
+            .collect()
     })
 }

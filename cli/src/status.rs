@@ -53,7 +53,9 @@ impl Status {
         let warned = count(Grade::Warn) > 0 || (flags.warn_no_pass && count(Grade::Pass) == 0);
         if !summary.is_complete() && !excused {
             Status::Incomplete
-        } else if count(Grade::Fail) + count(Grade::Error) > threshold::tolerated(summary, flags.fail_on_severity) {
+        } else if count(Grade::Fail) + count(Grade::Error)
+            > threshold::tolerated(summary, flags.fail_on_severity)
+        {
             Status::Failed
         } else if warned {
             Status::Warned(flags.warn_exit_code)

@@ -12,8 +12,16 @@ use crate::source::cluster::client::AGENT;
 
 /// The settings of a client that trusts `roots`, and gives each request `timeout`.
 pub fn client(roots: RootCerts, timeout: Duration) -> ConfigBuilder<AgentScope> {
-    #[expect(deprecated, reason = "kube is built with ring, and one provider is enough")]
+    #[expect(
+        deprecated,
+        reason = "kube is built with ring, and one provider is enough"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider);
-    Agent::config_builder().tls_config(tls.build()).user_agent(AGENT).timeout_global(Some(timeout))
+    let tls = TlsConfig::builder()
+        .root_certs(roots)
+        .unversioned_rustls_crypto_provider(provider);
+    Agent::config_builder()
+        .tls_config(tls.build())
+        .user_agent(AGENT)
+        .timeout_global(Some(timeout))
 }

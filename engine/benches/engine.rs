@@ -1,5 +1,8 @@
 //! What the engine's hot paths take for one Pod: `cargo bench -p kyverno-engine`.
-#![expect(clippy::unwrap_used, reason = "the inputs are fixed, and a benchmark that fails should stop")]
+#![expect(
+    clippy::unwrap_used,
+    reason = "the inputs are fixed, and a benchmark that fails should stop"
+)]
 
 use divan::{Bencher, black_box};
 use kyverno_engine::jmespath::Expression;
@@ -56,12 +59,18 @@ fn with_arena(bencher: Bencher, work: impl Fn(&Arena)) {
 
 fn compile(policy: &str) -> PolicySet {
     let mut builder = PolicySet::builder();
-    builder.add(Document::from_yaml(policy).unwrap().value()).unwrap();
+    builder
+        .add(Document::from_yaml(policy).unwrap().value())
+        .unwrap();
     builder.build()
 }
 
 fn evaluate(bencher: Bencher, policy: &str) {
-    let (policies, pod, pods) = (compile(policy), Document::from_json(POD).unwrap(), ResourceType::guess("v1", "Pod"));
+    let (policies, pod, pods) = (
+        compile(policy),
+        Document::from_json(POD).unwrap(),
+        ResourceType::guess("v1", "Pod"),
+    );
     with_arena(bencher, |arena| {
         let evaluation = policies.evaluate(arena, Request::new(black_box(pod.value()), &pods));
         assert_eq!(evaluation.verdicts[0].outcome, Outcome::Pass);
@@ -70,20 +79,28 @@ fn evaluate(bencher: Bencher, policy: &str) {
 
 #[divan::bench]
 fn parse_json(bencher: Bencher) {
-    with_arena(bencher, |arena| _ = black_box(Value::from_json(arena, black_box(POD)).unwrap()));
+    with_arena(bencher, |arena| {
+        _ = black_box(Value::from_json(arena, black_box(POD)).unwrap())
+    });
 }
 
 #[divan::bench]
 fn parse_yaml(bencher: Bencher) {
     let text = yaml::to_string(Document::from_json(POD).unwrap().value());
-    with_arena(bencher, |arena| _ = black_box(yaml::read(arena, black_box(&text)).unwrap()));
+    with_arena(bencher, |arena| {
+        _ = black_box(yaml::read(arena, black_box(&text)).unwrap())
+    });
 }
 
 #[divan::bench]
 fn jmespath(bencher: Bencher) {
     let pod = Document::from_json(POD).unwrap();
-    let query = Expression::compile("spec.[initContainers, containers][].ports[?containerPort > `1024`][]").unwrap();
-    with_arena(bencher, |arena| _ = black_box(query.search(arena, black_box(pod.value())).unwrap()));
+    let query =
+        Expression::compile("spec.[initContainers, containers][].ports[?containerPort > `1024`][]")
+            .unwrap();
+    with_arena(bencher, |arena| {
+        _ = black_box(query.search(arena, black_box(pod.value())).unwrap())
+    });
 }
 
 #[divan::bench]

@@ -18,11 +18,22 @@ pub(crate) struct Image<'a> {
 impl<'a> Image<'a> {
     /// `None` when `text` is no image reference.
     pub(crate) fn parse(text: &'a str) -> Option<Self> {
-        let is_host = |first: &str| first.contains(['.', ':']) || first == "localhost" || first != first.to_lowercase();
-        let (registry, rest) = text.split_once('/').filter(|(first, _)| is_host(first)).unwrap_or(("docker.io", text));
-        let (rest, digest) = rest.split_once('@').map_or((rest, None), |(rest, digest)| (rest, Some(digest)));
-        let (path, tag) = rest.split_once(':').map_or((rest, None), |(path, tag)| (path, Some(tag)));
-        let valid = path.split('/').all(is_path_part) && tag.is_none_or(is_tag) && digest.is_none_or(is_digest);
+        let is_host = |first: &str| {
+            first.contains(['.', ':']) || first == "localhost" || first != first.to_lowercase()
+        };
+        let (registry, rest) = text
+            .split_once('/')
+            .filter(|(first, _)| is_host(first))
+            .unwrap_or(("docker.io", text));
+        let (rest, digest) = rest
+            .split_once('@')
+            .map_or((rest, None), |(rest, digest)| (rest, Some(digest)));
+        let (path, tag) = rest
+            .split_once(':')
+            .map_or((rest, None), |(path, tag)| (path, Some(tag)));
+        let valid = path.split('/').all(is_path_part)
+            && tag.is_none_or(is_tag)
+            && digest.is_none_or(is_digest);
         valid.then(|| Image {
             registry,
             path,
@@ -33,10 +44,19 @@ impl<'a> Image<'a> {
     }
 
     fn to_value(self, arena: &'a Arena, pointer: &'a str) -> Value<'a> {
-        let Image { registry, path, name, tag, digest } = self;
+        let Image {
+            registry,
+            path,
+            name,
+            tag,
+            digest,
+        } = self;
         let with_tag = arena.format(format_args!("{registry}/{path}:{tag}"));
-        let reference =
-            if digest.is_empty() { with_tag } else { arena.format(format_args!("{registry}/{path}@{digest}")) };
+        let reference = if digest.is_empty() {
+            with_tag
+        } else {
+            arena.format(format_args!("{registry}/{path}@{digest}"))
+        };
         let fields = [
             ("digest", digest),
             ("jsonPointer", pointer),
@@ -54,19 +74,28 @@ impl<'a> Image<'a> {
 
 fn is_path_part(part: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_separator = |run: &str| matches!(run, "." | "_" | "__") || run.bytes().all(|byte| byte == b'-');
+    let is_separator =
+        |run: &str| matches!(run, "." | "_" | "__") || run.bytes().all(|byte| byte == b'-');
     part.starts_with(is_plain) && part.ends_with(is_plain) && part.split(is_plain).all(is_separator)
 }
 
 fn is_tag(tag: &str) -> bool {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    tag.len() <= 128 && tag.starts_with(is_word) && tag.chars().all(|c| is_word(c) || c == '.' || c == '-')
+    tag.len() <= 128
+        && tag.starts_with(is_word)
+        && tag.chars().all(|c| is_word(c) || c == '.' || c == '-')
 }
 
 fn is_digest(digest: &str) -> bool {
-    let Some((algorithm, hex)) = digest.split_once(':') else { return false };
-    matches!((algorithm, hex.len()), ("sha256", 64) | ("sha384", 96) | ("sha512", 128))
-        && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    let Some((algorithm, hex)) = digest.split_once(':') else {
+        return false;
+    };
+    matches!(
+        (algorithm, hex.len()),
+        ("sha256", 64) | ("sha384", 96) | ("sha512", 128)
+    ) && hex
+        .bytes()
+        .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// The keys that lead from an object of this kind to its Pod spec.
@@ -74,9 +103,12 @@ fn pod_spec_path(kind: &str) -> Option<&'static [&'static str]> {
     match kind {
         "Pod" => Some(&["spec"]),
         "CronJob" => Some(&["spec", "jobTemplate", "spec", "template", "spec"]),
-        "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
-            Some(&["spec", "template", "spec"])
-        }
+        "DaemonSet"
+        | "Deployment"
+        | "Job"
+        | "ReplicaSet"
+        | "ReplicationController"
+        | "StatefulSet" => Some(&["spec", "template", "spec"]),
         _ => None,
     }
 }
@@ -88,8 +120,13 @@ pub(crate) fn is_container_list(key: &str) -> bool {
 
 /// The `images` variable: each container's image, by list and name. `None` when there are no
 /// images. The error is a container without a name, or a reference that does not parse.
-pub(crate) fn images_variable<'a>(arena: &'a Arena, object: Value<'a>) -> Result<Option<Value<'a>>, &'a str> {
-    let Some(path) = pod_spec_path(object.str_at(&["kind"])) else { return Ok(None) };
+pub(crate) fn images_variable<'a>(
+    arena: &'a Arena,
+    object: Value<'a>,
+) -> Result<Option<Value<'a>>, &'a str> {
+    let Some(path) = pod_spec_path(object.str_at(&["kind"])) else {
+        return Ok(None);
+    };
     let (mut lists, spec_pointer) = (arena.vec(), path.join("/"));
     for list in CONTAINER_LISTS {
         let mut images = arena.vec();
@@ -98,8 +135,17 @@ pub(crate) fn images_variable<'a>(arena: &'a Arena, object: Value<'a>) -> Result
             let text = container.str_at(&["image"]);
             if !text.trim().is_empty() {
                 let pointer = arena.format(format_args!("/{spec_pointer}/{list}/{index}/image"));
-                let invalid = || arena.format(format_args!("failed to extract images: invalid image '{text}'"));
-                images.push((name, Image::parse(text).ok_or_else(invalid)?.to_value(arena, pointer)));
+                let invalid = || {
+                    arena.format(format_args!(
+                        "failed to extract images: invalid image '{text}'"
+                    ))
+                };
+                images.push((
+                    name,
+                    Image::parse(text)
+                        .ok_or_else(invalid)?
+                        .to_value(arena, pointer),
+                ));
             }
         }
         if !images.is_empty() {
@@ -116,19 +162,29 @@ mod tests {
     #[test]
     fn a_container_without_a_name_is_an_error() {
         let arena = Arena::new();
-        let pod = Value::from_json(&arena, r#"{"kind": "Pod", "spec": {"containers": [{"image": "nginx"}]}}"#);
+        let pod = Value::from_json(
+            &arena,
+            r#"{"kind": "Pod", "spec": {"containers": [{"image": "nginx"}]}}"#,
+        );
         assert_eq!(images_variable(&arena, pod.unwrap()), Err("invalid key"));
     }
 
     #[test]
     fn references_split_as_in_the_reference() {
         let digest = format!("sha256:{}", "a".repeat(64));
-        let parts = |text: &str| Image::parse(text).map(|i| [i.registry, i.path, i.name, i.tag].join(" "));
+        let parts =
+            |text: &str| Image::parse(text).map(|i| [i.registry, i.path, i.name, i.tag].join(" "));
         assert_eq!(parts("nginx").unwrap(), "docker.io nginx nginx latest");
         assert_eq!(parts("team/app:1.2").unwrap(), "docker.io team/app app 1.2");
         assert_eq!(parts("Foo/bar").unwrap(), "Foo bar bar latest");
-        assert_eq!(parts(&format!("a.example:50/x:1@{digest}")).unwrap(), "a.example:50 x x 1");
-        assert_eq!(parts(&format!("localhost/a/b@{digest}")).unwrap(), "localhost a/b b ");
+        assert_eq!(
+            parts(&format!("a.example:50/x:1@{digest}")).unwrap(),
+            "a.example:50 x x 1"
+        );
+        assert_eq!(
+            parts(&format!("localhost/a/b@{digest}")).unwrap(),
+            "localhost a/b b "
+        );
         for invalid in ["UPPER", "a:", "a@sha256:00", "a//b", "a..b"] {
             assert_eq!(parts(invalid), None, "{invalid}");
         }

@@ -14,7 +14,9 @@ pub(crate) enum Operation {
 
 impl Operation {
     pub(crate) fn parse(name: &str) -> Option<Self> {
-        [Self::Create, Self::Update, Self::Delete, Self::Connect].into_iter().find(|known| known.as_str() == name)
+        [Self::Create, Self::Update, Self::Delete, Self::Connect]
+            .into_iter()
+            .find(|known| known.as_str() == name)
     }
 
     pub(crate) fn as_str(self) -> &'static str {
@@ -48,8 +50,16 @@ pub struct User {
 impl User {
     /// Whether nothing is said of the user.
     pub(crate) fn is_blank(&self) -> bool {
-        let User { username, uid, groups, extra, roles, cluster_roles } = self;
-        username.len() + uid.len() + groups.len() + extra.len() + roles.len() + cluster_roles.len() == 0
+        let User {
+            username,
+            uid,
+            groups,
+            extra,
+            roles,
+            cluster_roles,
+        } = self;
+        username.len() + uid.len() + groups.len() + extra.len() + roles.len() + cluster_roles.len()
+            == 0
     }
 }
 
@@ -92,7 +102,10 @@ pub struct Inputs {
 impl Inputs {
     /// No user and no variables.
     pub const fn new() -> Self {
-        Inputs { user: None, variables: Vec::new() }
+        Inputs {
+            user: None,
+            variables: Vec::new(),
+        }
     }
 
     /// Makes every request as `user`.
@@ -102,7 +115,8 @@ impl Inputs {
 
     /// Gives a value to a dotted name such as `request.operation`. A later call outranks an earlier one.
     pub fn set(&mut self, scope: ValueScope, name: &str, value: Value<'_>) {
-        self.variables.push((scope, name.to_owned(), Document::new(value)));
+        self.variables
+            .push((scope, name.to_owned(), Document::new(value)));
     }
 
     pub(crate) fn has_variables(&self) -> bool {
@@ -111,19 +125,32 @@ impl Inputs {
 
     /// Whether `root`, or something under it, has a value in any scope.
     pub(crate) fn supplies(&self, root: &str) -> bool {
-        self.variables.iter().any(|(_, name, _)| name.split('.').next() == Some(root))
+        self.variables
+            .iter()
+            .any(|(_, name, _)| name.split('.').next() == Some(root))
     }
 
     /// The variables of the scopes that `wanted` accepts, in the order they were set.
-    pub(crate) fn scoped(&self, wanted: impl Fn(&ValueScope) -> bool) -> impl Iterator<Item = (&str, Value<'_>)> {
-        let chosen = self.variables.iter().filter(move |(scope, ..)| wanted(scope));
+    pub(crate) fn scoped(
+        &self,
+        wanted: impl Fn(&ValueScope) -> bool,
+    ) -> impl Iterator<Item = (&str, Value<'_>)> {
+        let chosen = self
+            .variables
+            .iter()
+            .filter(move |(scope, ..)| wanted(scope));
         chosen.map(|(_, name, value)| (name.as_str(), value.value()))
     }
 
     /// The variables for one policy on one resource, weakest first.
-    pub(crate) fn for_resource(&self, policy: &str, resource: &str) -> impl Iterator<Item = (&str, Value<'_>)> {
+    pub(crate) fn for_resource(
+        &self,
+        policy: &str,
+        resource: &str,
+    ) -> impl Iterator<Item = (&str, Value<'_>)> {
         let own = move |scope: &ValueScope| matches!(scope, ValueScope::Resource { policy: p, resource: r } if p == policy && r == resource);
-        self.scoped(|scope| *scope == ValueScope::Global).chain(self.scoped(own))
+        self.scoped(|scope| *scope == ValueScope::Global)
+            .chain(self.scoped(own))
     }
 
     /// The operation that one policy sees on one resource. As in Kyverno's CLI, CONNECT changes only the variable.
@@ -131,8 +158,13 @@ impl Inputs {
         if !self.has_variables() {
             return Operation::default();
         }
-        let given = self.for_resource(policy, resource).filter(|(name, _)| *name == "request.operation").last();
+        let given = self
+            .for_resource(policy, resource)
+            .filter(|(name, _)| *name == "request.operation")
+            .last();
         let operation = given.and_then(|(_, value)| Operation::parse(value.as_str()?));
-        operation.filter(|operation| *operation != Operation::Connect).unwrap_or_default()
+        operation
+            .filter(|operation| *operation != Operation::Connect)
+            .unwrap_or_default()
     }
 }

@@ -57,7 +57,9 @@ pub mod yaml;
 pub use go::wildcard::matches as wildcard_matches;
 pub use inputs::{Inputs, User, ValueScope};
 pub use lookup::{Lookup, LookupError, NoLookup, Query};
-pub use policy::{Added, Need, PolicyError, PolicyInfo, PolicySet, PolicySetBuilder, RuleInfo, Stage, Target};
+pub use policy::{
+    Added, Need, PolicyError, PolicyInfo, PolicySet, PolicySetBuilder, RuleInfo, Stage, Target,
+};
 pub use request::{Mode, Request, ResourceType};
 pub use value::{Arena, Document, FieldPath, JsonError, Map, Step, Value, ValueSeed};
 pub use verdict::{Action, Effect, Evaluation, Outcome, Verdict, Violation};

@@ -65,7 +65,12 @@ pub enum Query<'a> {
 impl<'a> Query<'a> {
     /// The query for a Namespace object.
     pub fn namespace(name: &'a str) -> Self {
-        Query::Get { api_version: "v1", resource: "namespaces", namespace: "", name }
+        Query::Get {
+            api_version: "v1",
+            resource: "namespaces",
+            namespace: "",
+            name,
+        }
     }
 }
 

@@ -22,12 +22,22 @@ libfuzzer_sys::fuzz_target!(|source: &str| {
     static TEMPLATE: LazyLock<Document> = LazyLock::new(|| Document::from_yaml(POLICY).unwrap());
     let arena = Arena::new();
     let with_variable = |expression| {
-        let variable = arena.map(&[("name", Value::Str("input")), ("expression", Value::Str(expression))]);
-        arena.with(TEMPLATE.value(), &["spec", "variables"], arena.list(&[variable]))
+        let variable = arena.map(&[
+            ("name", Value::Str("input")),
+            ("expression", Value::Str(expression)),
+        ]);
+        arena.with(
+            TEMPLATE.value(),
+            &["spec", "variables"],
+            arena.list(&[variable]),
+        )
     };
     let mut builder = PolicySet::builder();
     match builder.add(with_variable(source)) {
         Ok(_) => kyverno_fuzz::judge(&builder.build(), kyverno_fuzz::pod()),
-        Err(error) => assert_ne!(source, "true", "the policy around the expression is invalid: {error}"),
+        Err(error) => assert_ne!(
+            source, "true",
+            "the policy around the expression is invalid: {error}"
+        ),
     }
 });

@@ -7,7 +7,9 @@ libfuzzer_sys::fuzz_target!(|stream: &str| {
     let arena = Arena::new();
     let mut builder = PolicySet::builder();
     let mut objects = vec![kyverno_fuzz::pod()];
-    for document in yaml::documents(stream).filter_map(|range| yaml::read(&arena, &stream[range]).ok()) {
+    for document in
+        yaml::documents(stream).filter_map(|range| yaml::read(&arena, &stream[range]).ok())
+    {
         if let Ok(Added::Nothing) = builder.add(document) {
             objects.push(document);
         }

@@ -11,9 +11,17 @@ libfuzzer_sys::fuzz_target!(|stream: &str| {
         }
         match yaml::read(&arena, document) {
             Ok(value) => {
-                assert!(document.is_char_boundary(yaml::locate(document, &last_field(value), Some(2))));
+                assert!(document.is_char_boundary(yaml::locate(
+                    document,
+                    &last_field(value),
+                    Some(2)
+                )));
                 let written = yaml::to_string(value);
-                assert_eq!(yaml::read_strict(&arena, &written).unwrap(), value, "{written}");
+                assert_eq!(
+                    yaml::read_strict(&arena, &written).unwrap(),
+                    value,
+                    "{written}"
+                );
             }
             Err(error) => assert!(document.is_char_boundary(error.offset)),
         }

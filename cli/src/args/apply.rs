@@ -85,7 +85,13 @@ pub struct ObjectArgs {
     pub snapshot: Option<PathBuf>,
 
     /// Manifests: files, folders, URLs or -. With --cluster, also NAME or KIND/NAME, which may be globs
-    #[arg(short, long, visible_alias = "resources", value_name = "PATH", value_delimiter = ',')]
+    #[arg(
+        short,
+        long,
+        visible_alias = "resources",
+        value_name = "PATH",
+        value_delimiter = ','
+    )]
     pub resource: Vec<String>,
 
     /// Files of any JSON, for policies whose evaluation mode is JSON
@@ -94,7 +100,11 @@ pub struct ObjectArgs {
 
     /// With =false, stop as soon as something cannot be read
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
-    #[arg(default_value_t = true, default_missing_value = "true", hide_possible_values = true)]
+    #[arg(
+        default_value_t = true,
+        default_missing_value = "true",
+        hide_possible_values = true
+    )]
     pub continue_on_error: bool,
 
     /// Has no effect: an error on one object never keeps the next from being checked
@@ -113,7 +123,13 @@ impl ObjectArgs {
 #[command(next_help_heading = "Policies")]
 pub struct PolicyArgs {
     /// Files or folders of policy exceptions
-    #[arg(short, long, visible_alias = "exceptions", value_name = "PATH", value_delimiter = ',')]
+    #[arg(
+        short,
+        long,
+        visible_alias = "exceptions",
+        value_name = "PATH",
+        value_delimiter = ','
+    )]
     pub exception: Vec<String>,
 
     /// Also use the policy exceptions that stand among the manifests
@@ -202,6 +218,12 @@ pub struct OutputArgs {
 }
 
 fn time_to_live(text: &str) -> Result<SignedDuration, &'static str> {
-    let duration = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
-    duration.filter(|duration| !duration.is_negative()).ok_or("expected a duration such as 90m or 720h, or 0")
+    let duration = if text == "0" {
+        Some(SignedDuration::ZERO)
+    } else {
+        text.parse().ok()
+    };
+    duration
+        .filter(|duration| !duration.is_negative())
+        .ok_or("expected a duration such as 90m or 720h, or 0")
 }

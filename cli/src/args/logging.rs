@@ -2,10 +2,22 @@
 
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
-const SWITCHES: [&str; 6] =
-    ["add_dir_header", "alsologtostderr", "logtostderr", "one_output", "skip_headers", "skip_log_headers"];
-const OPTIONS: [&str; 6] =
-    ["log_backtrace_at", "log_dir", "log_file", "log_file_max_size", "stderrthreshold", "vmodule"];
+const SWITCHES: [&str; 6] = [
+    "add_dir_header",
+    "alsologtostderr",
+    "logtostderr",
+    "one_output",
+    "skip_headers",
+    "skip_log_headers",
+];
+const OPTIONS: [&str; 6] = [
+    "log_backtrace_at",
+    "log_dir",
+    "log_file",
+    "log_file_max_size",
+    "stderrthreshold",
+    "vmodule",
+];
 
 #[derive(Debug)]
 pub struct Ignored;
@@ -14,7 +26,10 @@ impl Args for Ignored {
     fn augment_args(command: Command) -> Command {
         let hidden = |name: &'static str| Arg::new(name).long(name).global(true).hide(true);
         let switches = SWITCHES.map(|name| hidden(name).num_args(0..=1).require_equals(true));
-        command.args(switches).args(OPTIONS.map(hidden)).arg(hidden("v").short('v'))
+        command
+            .args(switches)
+            .args(OPTIONS.map(hidden))
+            .arg(hidden("v").short('v'))
     }
 
     fn augment_args_for_update(command: Command) -> Command {

@@ -13,13 +13,25 @@ pub use apply::{ApplyArgs, OutputArgs, PolicyArgs};
 ///
 /// An independent implementation of the Kyverno CLI. It is not the Kyverno project's.
 #[derive(Debug, Parser)]
-#[command(name = "kyverno", version, max_term_width = 120, args_override_self = true)]
+#[command(
+    name = "kyverno",
+    version,
+    max_term_width = 120,
+    args_override_self = true
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
 
     /// The form of messages on standard error
-    #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT", help_heading = "Logging")]
+    #[arg(
+        long,
+        global = true,
+        value_enum,
+        default_value_t,
+        value_name = "FORMAT",
+        help_heading = "Logging"
+    )]
     pub log_format: log::Format,
 
     #[command(flatten)]

@@ -6,7 +6,10 @@ pub const PREFIX: &str = "builtin:";
 pub fn source(name: &str) -> Result<&'static str, &'static str> {
     match name {
         "baseline" => Ok(include_str!("baseline.yaml")),
-        "restricted" => Ok(concat!(include_str!("baseline.yaml"), include_str!("restricted.yaml"))),
+        "restricted" => Ok(concat!(
+            include_str!("baseline.yaml"),
+            include_str!("restricted.yaml")
+        )),
         _ => Err("there are no such built-in policies; use builtin:baseline or builtin:restricted"),
     }
 }

@@ -29,13 +29,24 @@ pub struct Chosen {
 }
 
 impl<'a> Choice<'a> {
-    pub fn new(named: &'a [String], flags: &'a PolicyArgs, manifests: &'a [String], coverage: &Coverage) -> Self {
+    pub fn new(
+        named: &'a [String],
+        flags: &'a PolicyArgs,
+        manifests: &'a [String],
+        coverage: &Coverage,
+    ) -> Self {
         let files = Files::new(coverage).with_git(GitAccess {
             branch: flags.git_branch.clone(),
             username: flags.username.clone(),
             password: flags.password.clone(),
         });
-        Choice { files, named, flags, manifests, triage: None }
+        Choice {
+            files,
+            named,
+            flags,
+            manifests,
+            triage: None,
+        }
     }
 
     /// Compiles the named policies, together with what one cluster has `installed`.
@@ -60,28 +71,59 @@ impl<'a> Choice<'a> {
         let policies = builder.build();
         if policies.rules().is_empty() && coverage.is_complete() {
             coverage.gap(if loaded > 0 && flags.background {
-                Gap::new("every policy turns background scanning off", "leave out --background")
+                Gap::new(
+                    "every policy turns background scanning off",
+                    "leave out --background",
+                )
             } else {
-                Gap::new("no policy was loaded", format!("name a file or a folder that has one, or {FALLBACK_POLICY}"))
+                Gap::new(
+                    "no policy was loaded",
+                    format!("name a file or a folder that has one, or {FALLBACK_POLICY}"),
+                )
             });
         }
-        Chosen { policies, exceptions, sources }
+        Chosen {
+            policies,
+            exceptions,
+            sources,
+        }
     }
 }
 
-fn load_installed(installed: &Installed, wanted: Wanted, loader: &mut PolicyLoader, coverage: &Coverage) {
-    installed.documents.iter().for_each(|document| loader.installed(document.value()));
-    let has_policies = installed.documents.iter().any(|found| found.value().str_at(&["kind"]).ends_with("Policy"));
+fn load_installed(
+    installed: &Installed,
+    wanted: Wanted,
+    loader: &mut PolicyLoader,
+    coverage: &Coverage,
+) {
+    installed
+        .documents
+        .iter()
+        .for_each(|document| loader.installed(document.value()));
+    let has_policies = installed
+        .documents
+        .iter()
+        .any(|found| found.value().str_at(&["kind"]).ends_with("Policy"));
     if wanted == Wanted::Everything && has_policies {
-        coverage.notice(format!("using the policies installed in the cluster: {}", loader.policy_count()));
+        coverage.notice(format!(
+            "using the policies installed in the cluster: {}",
+            loader.policy_count()
+        ));
     } else if wanted == Wanted::Everything && installed.gaps.is_empty() {
-        coverage.notice(format!("the cluster has no policies installed: using {FALLBACK_POLICY}"));
+        coverage.notice(format!(
+            "the cluster has no policies installed: using {FALLBACK_POLICY}"
+        ));
         loader.policies(&[FALLBACK_POLICY.into()]);
     }
 }
 
 /// A rule that needs admission is no reason to list a kind, unless values may stand in for the request.
 pub fn rules_to_list_for<'p>(policies: &'p PolicySet, given: &StandInArgs) -> Vec<&'p RuleInfo> {
-    let has_request = given.userinfo.is_some() || given.values_file.is_some() || !given.set.is_empty();
-    policies.rules().iter().filter(|rule| has_request || !rule.admission_only).collect()
+    let has_request =
+        given.userinfo.is_some() || given.values_file.is_some() || !given.set.is_empty();
+    policies
+        .rules()
+        .iter()
+        .filter(|rule| has_request || !rule.admission_only)
+        .collect()
 }

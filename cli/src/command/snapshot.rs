@@ -58,7 +58,13 @@ pub struct Args {
     _cluster: bool,
 
     /// Save only these objects: NAME or KIND/NAME, which may be globs
-    #[arg(short, long, value_name = "NAME", value_delimiter = ',', help_heading = "Cluster filters")]
+    #[arg(
+        short,
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        help_heading = "Cluster filters"
+    )]
     resource: Vec<String>,
 
     #[command(flatten)]
@@ -73,14 +79,21 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Status> {
     if args.source.connection.has_several() {
-        return Err(Error::Usage("a snapshot is of one cluster: take one for each --context".into()));
+        return Err(Error::Usage(
+            "a snapshot is of one cluster: take one for each --context".into(),
+        ));
     }
     interrupt::handle_signals();
     let destination = match &args.output {
         path if path == Path::new("-") => Destination::Stdout,
         path => Destination::OwnersFile(path.clone()),
     };
-    let recorder = Recorder::create(destination, &args.source, &args.resource, args.include_secret_data)?;
+    let recorder = Recorder::create(
+        destination,
+        &args.source,
+        &args.resource,
+        args.include_secret_data,
+    )?;
     let coverage = Coverage::default();
     let saved = match Cluster::connect(&args.source.connection) {
         Ok(cluster) => take(args, cluster, &recorder, &coverage),
@@ -96,8 +109,19 @@ pub fn run(args: &Args) -> Result<Status> {
         return Ok(Status::Incomplete);
     };
     let size = indicatif::HumanBytes(bytes);
-    log::write(Level::Info, &format!("saved {objects} object(s) in {} ({size})", args.output.display()), "");
-    Ok(if coverage.is_complete() || args.allow_incomplete { Status::Clean } else { Status::Incomplete })
+    log::write(
+        Level::Info,
+        &format!(
+            "saved {objects} object(s) in {} ({size})",
+            args.output.display()
+        ),
+        "",
+    );
+    Ok(if coverage.is_complete() || args.allow_incomplete {
+        Status::Clean
+    } else {
+        Status::Incomplete
+    })
 }
 
 struct Saved {
@@ -106,12 +130,23 @@ struct Saved {
 }
 
 /// `None` if there is nothing worth keeping, and a gap says why.
-fn take(args: &Args, cluster: Cluster, recorder: &Recorder, coverage: &Coverage) -> Result<Option<Saved>> {
+fn take(
+    args: &Args,
+    cluster: Cluster,
+    recorder: &Recorder,
+    coverage: &Coverage,
+) -> Result<Option<Saved>> {
     let site = Site::new(Access::Live(cluster.clone()), coverage);
     let choice = Choice::new(&args.policies, &args.policy, &[], coverage);
     let installed = site.installed(&args.policies, &args.source);
-    installed.iter().for_each(|(installed, wanted)| recorder.installed(installed, *wanted));
-    let Chosen { policies: set, sources, .. } = choice.load(installed.as_ref(), coverage);
+    installed
+        .iter()
+        .for_each(|(installed, wanted)| recorder.installed(installed, *wanted));
+    let Chosen {
+        policies: set,
+        sources,
+        ..
+    } = choice.load(installed.as_ref(), coverage);
     let (mut policies, every_kind) = (Policies::default(), args.policies.is_empty());
     let set = policies.add(set);
     if site.catalog().is_none() || (set.rules().is_empty() && !every_kind) {
@@ -124,38 +159,73 @@ fn take(args: &Args, cluster: Cluster, recorder: &Recorder, coverage: &Coverage)
     let rules = rules_to_list_for(&set, &args.stand_ins);
     // Only what goes wrong with the objects is stored: a later scan has policies of its own.
     let source = Coverage::default();
-    let order = Order { args: &args.source.filter, names: &args.resource, rules: &rules, every_kind };
+    let order = Order {
+        args: &args.source.filter,
+        names: &args.resource,
+        rules: &rules,
+        every_kind,
+    };
     let feed = Feed {
-        batches: recorder.batches(order.place(Arc::new(cluster.clone()), &source), ask_cluster(&cluster), coverage),
+        batches: recorder.batches(
+            order.place(Arc::new(cluster.clone()), &source),
+            ask_cluster(&cluster),
+            coverage,
+        ),
         setting: Setting {
             mode: Mode::Live,
             policies: Arc::clone(&set),
             lookup: stand_ins.lookup,
-            withheld: (!args.include_secret_data).then(|| Arc::new(Withheld::new(set.rules(), &sources))),
+            withheld: (!args.include_secret_data)
+                .then(|| Arc::new(Withheld::new(set.rules(), &sources))),
             cluster: String::new(),
             owners: None,
         },
     };
     // Going on past the first violation makes the lookups that --all-violations will need.
-    let triage = Triage { all_violations: true, ..Triage::default() };
-    let judge = Arc::new(Judge { policies, inputs: stand_ins.inputs, audit_warn: false, triage });
-    let tally = Scan { judge: &judge, coverage: &source, outputs: &mut [], keep_going: true }.run(vec![feed])?;
+    let triage = Triage {
+        all_violations: true,
+        ..Triage::default()
+    };
+    let judge = Arc::new(Judge {
+        policies,
+        inputs: stand_ins.inputs,
+        audit_warn: false,
+        triage,
+    });
+    let tally = Scan {
+        judge: &judge,
+        coverage: &source,
+        outputs: &mut [],
+        keep_going: true,
+    }
+    .run(vec![feed])?;
     source.gaps().into_iter().for_each(|gap| coverage.gap(gap));
-    source.notices().into_iter().for_each(|notice| coverage.notice(notice));
+    source
+        .notices()
+        .into_iter()
+        .for_each(|notice| coverage.notice(notice));
     if tally.interrupted {
         coverage.gap(Gap::new("interrupted", ""));
         return Ok(None);
     }
     report_unchecked(set.rules(), &tally, coverage);
-    let Some(catalog) = site.catalog() else { return Ok(None) };
-    Ok(Some(Saved { objects: tally.objects, bytes: recorder.finish(&catalog, set.rules(), &source)? }))
+    let Some(catalog) = site.catalog() else {
+        return Ok(None);
+    };
+    Ok(Some(Saved {
+        objects: tally.objects,
+        bytes: recorder.finish(&catalog, set.rules(), &source)?,
+    }))
 }
 
 /// Better to learn it now than when the cluster is out of reach.
 fn report_unchecked(rules: &[RuleInfo], tally: &Tally, coverage: &Coverage) {
     for (rule, counted) in rules.iter().zip(&tally.rules) {
         for cause in counted.causes.iter() {
-            coverage.notice(format!("a scan of this snapshot will not check {}: {cause}", rule_name(rule)));
+            coverage.notice(format!(
+                "a scan of this snapshot will not check {}: {cause}",
+                rule_name(rule)
+            ));
         }
     }
 }

@@ -14,6 +14,8 @@ pub fn run() -> Result<Status> {
          This is an independent implementation, not the Kyverno project's.\n",
         env!("CARGO_PKG_VERSION")
     );
-    io::stdout().write_all(text.as_bytes()).map_err(Error::stdout)?;
+    io::stdout()
+        .write_all(text.as_bytes())
+        .map_err(Error::stdout)?;
     Ok(Status::Clean)
 }

@@ -19,7 +19,12 @@ pub struct Manifest<'a> {
 impl<'a> Manifest<'a> {
     pub fn read(arena: &'a Arena, text: &'a Text, document: Range<usize>) -> Result<Self, Fault> {
         match yaml::read(arena, &text.content[document.clone()]) {
-            Ok(value) => Ok(Manifest { value, text, document, item: None }),
+            Ok(value) => Ok(Manifest {
+                value,
+                text,
+                document,
+                item: None,
+            }),
             Err(error) => Err(Fault::at(text, document, error.offset, error)),
         }
     }
@@ -31,7 +36,15 @@ impl<'a> Manifest<'a> {
         document: Range<usize>,
     ) -> Result<(Self, Option<Fault>), Fault> {
         if let Ok(value) = yaml::read_strict(arena, &text.content[document.clone()]) {
-            return Ok((Manifest { value, text, document, item: None }, None));
+            return Ok((
+                Manifest {
+                    value,
+                    text,
+                    document,
+                    item: None,
+                },
+                None,
+            ));
         }
         let manifest = Manifest::read(arena, text, document)?;
         let fault = manifest.check_keys().err();
@@ -65,15 +78,36 @@ impl<'a> Manifest<'a> {
     }
 
     /// Visits the objects in some items of this List.
-    pub fn flatten_part(&self, arena: &'a Arena, part: Range<usize>, visit: &mut dyn FnMut(Manifest<'a>)) {
+    pub fn flatten_part(
+        &self,
+        arena: &'a Arena,
+        part: Range<usize>,
+        visit: &mut dyn FnMut(Manifest<'a>),
+    ) {
         // The API server leaves the type out of the items of a PodList and the like.
-        let kind = self.value.str_at(&["kind"]).strip_suffix("List").filter(|kind| !kind.is_empty());
-        for (mut value, index) in self.items().unwrap_or_default().iter().copied().skip(part.start).zip(part) {
+        let kind = self
+            .value
+            .str_at(&["kind"])
+            .strip_suffix("List")
+            .filter(|kind| !kind.is_empty());
+        for (mut value, index) in self
+            .items()
+            .unwrap_or_default()
+            .iter()
+            .copied()
+            .skip(part.start)
+            .zip(part)
+        {
             if let Some(kind) = kind.filter(|_| value.get("kind").is_none()) {
                 value = arena.with(value, &["apiVersion"], self.value.at(&["apiVersion"]));
                 value = arena.with(value, &["kind"], Value::Str(kind));
             }
-            Manifest { value, item: self.item.or(Some(index)), ..self.clone() }.flatten(arena, visit);
+            Manifest {
+                value,
+                item: self.item.or(Some(index)),
+                ..self.clone()
+            }
+            .flatten(arena, visit);
         }
     }
 
@@ -83,10 +117,22 @@ impl<'a> Manifest<'a> {
     }
 
     /// A fault in a field, or at one byte of its string.
-    pub fn fault_in(&self, path: &FieldPath, within: Option<usize>, message: impl fmt::Display) -> Fault {
+    pub fn fault_in(
+        &self,
+        path: &FieldPath,
+        within: Option<usize>,
+        message: impl fmt::Display,
+    ) -> Fault {
         let offset = self.locate_in_item(path, within).unwrap_or_else(|| {
-            let to_item = self.item.into_iter().flat_map(|index| [Step::Key("items".into()), Step::Index(index)]);
-            yaml::locate(self.source(), &FieldPath(to_item.chain(path.0.iter().cloned()).collect()), within)
+            let to_item = self
+                .item
+                .into_iter()
+                .flat_map(|index| [Step::Key("items".into()), Step::Index(index)]);
+            yaml::locate(
+                self.source(),
+                &FieldPath(to_item.chain(path.0.iter().cloned()).collect()),
+                within,
+            )
         });
         Fault::at(self.text, self.document.clone(), offset, message)
     }
@@ -94,10 +140,20 @@ impl<'a> Manifest<'a> {
     /// Finds a field without reading the whole List, if the item can be read by itself.
     fn locate_in_item(&self, path: &FieldPath, within: Option<usize>) -> Option<usize> {
         let range = self.text.item(&self.document, self.item?)?;
-        let (before, item) = (self.source().get(..range.start)?, self.source().get(range.clone())?);
+        let (before, item) = (
+            self.source().get(..range.start)?,
+            self.source().get(range.clone())?,
+        );
         // The first key of a block map has to line up with the others.
-        let indent = if item.starts_with('{') { 0 } else { before.bytes().rev().take_while(|it| *it != b'\n').count() };
-        Some(range.start + yaml::locate(&(" ".repeat(indent) + item), path, within).saturating_sub(indent))
+        let indent = if item.starts_with('{') {
+            0
+        } else {
+            before.bytes().rev().take_while(|it| *it != b'\n').count()
+        };
+        Some(
+            range.start
+                + yaml::locate(&(" ".repeat(indent) + item), path, within).saturating_sub(indent),
+        )
     }
 
     fn source(&self) -> &'a str {
@@ -113,7 +169,11 @@ impl Files {
         }
     }
 
-    pub fn each_document_in(&self, text: &Text, mut visit: impl for<'a> FnMut(&'a Arena, Manifest<'a>)) {
+    pub fn each_document_in(
+        &self,
+        text: &Text,
+        mut visit: impl for<'a> FnMut(&'a Arena, Manifest<'a>),
+    ) {
         let mut arena = Arena::new();
         for document in yaml::documents(&text.content) {
             arena.reset();

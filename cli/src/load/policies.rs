@@ -8,7 +8,11 @@ use rustc_hash::FxHashMap;
 use super::{Fault, Files, Manifest, Text};
 use crate::coverage::Gap;
 
-const POLICY_GROUPS: [&str; 3] = ["kyverno.io", "policies.kyverno.io", "admissionregistration.k8s.io"];
+const POLICY_GROUPS: [&str; 3] = [
+    "kyverno.io",
+    "policies.kyverno.io",
+    "admissionregistration.k8s.io",
+];
 /// How the other kinds of those groups end. Any further one is taken for a misspelt policy.
 const OTHER_KINDS: [&str; 4] = ["Report", "Request", "Entry", "Configuration"];
 /// A notice names this many files, and counts the rest.
@@ -26,17 +30,28 @@ enum Role {
 impl Role {
     fn of(object: Value<'_>) -> Self {
         let kind = object.str_at(&["kind"]);
-        let group = object.str_at(&["apiVersion"]).split('/').next().unwrap_or_default();
+        let group = object
+            .str_at(&["apiVersion"])
+            .split('/')
+            .next()
+            .unwrap_or_default();
         // One with a damaged header is still meant as a policy, and must not be passed over.
         let has_rules = !object.at(&["spec", "rules"]).is_null();
         let ours = POLICY_GROUPS.contains(&group);
         match kind {
             "PolicyException" if ours || group.is_empty() => Role::Exception,
-            _ if ours && (kind.ends_with("Policy") || kind.ends_with("PolicyBinding") || has_rules) => Role::Policy,
+            _ if ours
+                && (kind.ends_with("Policy") || kind.ends_with("PolicyBinding") || has_rules) =>
+            {
+                Role::Policy
+            }
             "ClusterPolicy" if has_rules => Role::Policy,
             "Policy" if has_rules && group.is_empty() => Role::Policy,
             "ValidatingPolicy" | "MutatingPolicy" | "ValidatingAdmissionPolicy" => Role::Policy,
-            _ if ours && !OTHER_KINDS.iter().any(|end| kind.ends_with(end)) && object.get("spec").is_some() => {
+            _ if ours
+                && !OTHER_KINDS.iter().any(|end| kind.ends_with(end))
+                && object.get("spec").is_some() =>
+            {
                 Role::Policy
             }
             _ if has_policy_body(object.at(&["spec"])) => Role::Policy,
@@ -47,9 +62,12 @@ impl Role {
 
 fn has_policy_body(spec: Value<'_>) -> bool {
     let has_any = |value: Value<'_>, keys: &[&str]| keys.iter().any(|key| value.get(key).is_some());
-    let is_rule = |rule: &Value<'_>| has_any(*rule, &["match"]) && has_any(*rule, &["validate", "mutate", "generate"]);
+    let is_rule = |rule: &Value<'_>| {
+        has_any(*rule, &["match"]) && has_any(*rule, &["validate", "mutate", "generate"])
+    };
     spec.at(&["rules"]).items().iter().any(is_rule)
-        || has_any(spec, &["matchConstraints"]) && has_any(spec, &["validations", "mutations", "generate"])
+        || has_any(spec, &["matchConstraints"])
+            && has_any(spec, &["validations", "mutations", "generate"])
 }
 
 /// Compiles what the arguments name. Whatever is unreadable or invalid is a gap, and is left out.
@@ -98,9 +116,13 @@ impl PolicyLoader {
     pub fn installed(&mut self, object: Value<'_>) {
         let (added, warnings) = self.add(object);
         let describe = |error: &PolicyError| format!("the cluster's {}: {error}", title(object));
-        warnings.iter().for_each(|warning| self.files.coverage.notice(describe(warning)));
+        warnings
+            .iter()
+            .for_each(|warning| self.files.coverage.notice(describe(warning)));
         if let Err(error) = added {
-            self.files.coverage.gap(scoped_to(Gap::new(describe(&error), ""), object));
+            self.files
+                .coverage
+                .gap(scoped_to(Gap::new(describe(&error), ""), object));
         }
     }
 
@@ -119,7 +141,10 @@ impl PolicyLoader {
 
     /// The documents as they were given, in no order, beside what was made of them.
     pub fn finish_with_sources(self) -> (PolicySetBuilder, Vec<Document>) {
-        (self.builder, self.loaded.into_values().chain(self.namesakes).collect())
+        (
+            self.builder,
+            self.loaded.into_values().chain(self.namesakes).collect(),
+        )
     }
 
     pub fn finish(self) -> PolicySetBuilder {
@@ -129,8 +154,14 @@ impl PolicyLoader {
     /// Gives the names of the files that are readable, but hold nothing in that role.
     fn load(&mut self, arguments: &[String], role: Role) -> Vec<String> {
         let files = self.files.clone();
-        let texts = files.manifests(arguments).into_iter().filter_map(|entry| files.text(&entry));
-        texts.filter(|text| !self.load_text(text, role)).map(|text| text.name.clone()).collect()
+        let texts = files
+            .manifests(arguments)
+            .into_iter()
+            .filter_map(|entry| files.text(&entry));
+        texts
+            .filter(|text| !self.load_text(text, role))
+            .map(|text| text.name.clone())
+            .collect()
     }
 
     /// Whether the text holds anything in that role, or a fault that may hide it.
@@ -139,7 +170,9 @@ impl PolicyLoader {
         for document in kyverno_engine::yaml::documents(&text.content) {
             arena.reset();
             match Manifest::read_checking_keys(&arena, text, document) {
-                Ok((document, repeated_key)) => found |= self.load_document(&arena, &document, repeated_key, role),
+                Ok((document, repeated_key)) => {
+                    found |= self.load_document(&arena, &document, repeated_key, role)
+                }
                 Err(fault) => {
                     self.files.report(fault);
                     found = true;
@@ -169,7 +202,9 @@ impl PolicyLoader {
             return false;
         }
         match repeated_key {
-            None => wanted.iter().for_each(|manifest| self.load_manifest(manifest)),
+            None => wanted
+                .iter()
+                .for_each(|manifest| self.load_manifest(manifest)),
             Some(fault) => self.files.report(fault),
         }
         true
@@ -178,12 +213,21 @@ impl PolicyLoader {
     fn load_manifest(&mut self, manifest: &Manifest<'_>) {
         let object = manifest.value;
         let locate = |error: &PolicyError| {
-            manifest.fault_in(&error.path, error.offset, format_args!("{}: {error}", title(object)))
+            manifest.fault_in(
+                &error.path,
+                error.offset,
+                format_args!("{}: {error}", title(object)),
+            )
         };
         let (added, warnings) = self.add(object);
-        warnings.iter().for_each(|warning| self.files.coverage.notice(locate(warning).message));
+        warnings
+            .iter()
+            .for_each(|warning| self.files.coverage.notice(locate(warning).message));
         let fault = match added {
-            Ok(Added::Nothing) => manifest.fault("apiVersion", "not a known type of policy; check apiVersion and kind"),
+            Ok(Added::Nothing) => manifest.fault(
+                "apiVersion",
+                "not a known type of policy; check apiVersion and kind",
+            ),
             Ok(_) => return,
             Err(error) => locate(&error),
         };
@@ -194,9 +238,13 @@ impl PolicyLoader {
     fn add(&mut self, object: Value<'_>) -> (Result<Added, PolicyError>, Vec<PolicyError>) {
         match self.loaded.entry(title(object)) {
             Vacant(free) => _ = free.insert(Document::new(object)),
-            Occupied(earlier) if earlier.get().value() == object => return (Ok(Added::Policy), Vec::new()),
+            Occupied(earlier) if earlier.get().value() == object => {
+                return (Ok(Added::Policy), Vec::new());
+            }
             Occupied(earlier) => {
-                self.files.coverage.notice(format!("{} is defined twice; both count", earlier.key()));
+                self.files
+                    .coverage
+                    .notice(format!("{} is defined twice; both count", earlier.key()));
                 self.namesakes.push(Document::new(object));
             }
         }
@@ -212,12 +260,18 @@ impl PolicyLoader {
             0 => String::new(),
             count => format!(" and {count} more"),
         };
-        self.files.coverage.notice(format!("{what} {}{more}", names[..names.len().min(FILES_NAMED)].join(", ")));
+        self.files.coverage.notice(format!(
+            "{what} {}{more}",
+            names[..names.len().min(FILES_NAMED)].join(", ")
+        ));
     }
 }
 
 fn title(object: Value<'_>) -> String {
-    let (kind, name) = (object.str_at(&["kind"]), object.str_at(&["metadata", "name"]));
+    let (kind, name) = (
+        object.str_at(&["kind"]),
+        object.str_at(&["metadata", "name"]),
+    );
     match object.str_at(&["metadata", "namespace"]) {
         "" => format!("{kind} {name}"),
         namespace => format!("{kind} {namespace}/{name}"),

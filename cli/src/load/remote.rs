@@ -34,23 +34,42 @@ pub(super) fn url(argument: &str) -> Option<Url> {
 
 /// The URL without its user, password and query, any of which may be a token.
 pub(super) fn without_credentials(url: &Url) -> String {
-    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-    format!("{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())
+    let port = url
+        .port()
+        .map(|port| format!(":{port}"))
+        .unwrap_or_default();
+    format!(
+        "{}://{}{port}{}",
+        url.scheme(),
+        url.host_str().unwrap_or_default(),
+        url.path()
+    )
 }
 
 /// The same for what is no valid URL, perhaps because of a `/` or `#` in its password.
 pub(super) fn outline(text: &str) -> String {
     let (scheme, rest) = text.split_once("://").unwrap_or_default();
-    let place = rest.rsplit('@').next().and_then(|place| place.split('?').next());
+    let place = rest
+        .rsplit('@')
+        .next()
+        .and_then(|place| place.split('?').next());
     format!("{scheme}://{}", place.unwrap_or_default())
 }
 
 pub(super) fn download(url: &Url) -> io::Result<impl Read + use<>> {
-    let config = web::client(RootCerts::PlatformVerifier, TIMEOUT).https_only(url.scheme() == "https");
-    let response = config.build().new_agent().get(url.as_str()).call().map_err(|error| match error {
-        ureq::Error::StatusCode(status) => io::Error::other(format!("the server answered {status}; check the URL")),
-        error => io::Error::other(error),
-    })?;
+    let config =
+        web::client(RootCerts::PlatformVerifier, TIMEOUT).https_only(url.scheme() == "https");
+    let response = config
+        .build()
+        .new_agent()
+        .get(url.as_str())
+        .call()
+        .map_err(|error| match error {
+            ureq::Error::StatusCode(status) => {
+                io::Error::other(format!("the server answered {status}; check the URL"))
+            }
+            error => io::Error::other(error),
+        })?;
     Ok(response.into_body().into_reader())
 }
 
@@ -68,20 +87,30 @@ impl Repository {
         let mut url = url(argument)?;
         let path = url.path().to_owned();
         let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
-        let is_file = url.query().is_some() || access.branch.is_none() && has_manifest_extension(Path::new(&path));
-        let marked = parts.iter().position(|part| part.ends_with(".git")).map(|at| at + 1);
+        let is_file = url.query().is_some()
+            || access.branch.is_none() && has_manifest_extension(Path::new(&path));
+        let marked = parts
+            .iter()
+            .position(|part| part.ends_with(".git"))
+            .map(|at| at + 1);
         let (own, rest) = parts.split_at_checked(marked.or((!is_file).then_some(2))?)?;
         url.set_path(&own.join("/"));
         let decoded = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
         let (branch, folder) = match (&access.branch, rest) {
             (Some(branch), folder) => (Some(branch.clone()), folder),
             // The first two are how GitHub and GitLab write a folder's address.
-            (None, ["tree", branch, folder @ ..] | ["-", "tree", branch, folder @ ..] | [branch, folder @ ..]) => {
-                (Some(decoded(branch)), folder)
-            }
+            (
+                None,
+                ["tree", branch, folder @ ..]
+                | ["-", "tree", branch, folder @ ..]
+                | [branch, folder @ ..],
+            ) => (Some(decoded(branch)), folder),
             (None, []) => (None, rest),
         };
-        Some((Repository { url, branch }, folder.iter().map(|part| decoded(part)).collect()))
+        Some((
+            Repository { url, branch },
+            folder.iter().map(|part| decoded(part)).collect(),
+        ))
     }
 }
 
@@ -95,7 +124,10 @@ impl Checkout {
     pub(super) fn new(repository: Repository, access: &GitAccess) -> Result<Self, Fault> {
         match clone(&repository, access) {
             Ok(folder) => Ok(Checkout { repository, folder }),
-            Err(cause) => Err(Fault::unreadable(&without_credentials(&repository.url), cause)),
+            Err(cause) => Err(Fault::unreadable(
+                &without_credentials(&repository.url),
+                cause,
+            )),
         }
     }
 
@@ -106,7 +138,11 @@ impl Checkout {
     /// What to call `path`, if it is in this clone.
     pub(super) fn name(&self, path: &Path) -> Option<String> {
         let inside = path.strip_prefix(self.path()).ok()?;
-        Some(format!("{}/{}", without_credentials(&self.repository.url), inside.display()))
+        Some(format!(
+            "{}/{}",
+            without_credentials(&self.repository.url),
+            inside.display()
+        ))
     }
 }
 
@@ -115,22 +151,46 @@ fn clone(repository: &Repository, access: &GitAccess) -> io::Result<TempDir> {
     let mut git = Command::new("git");
     // A link in a stranger's repository must not lead to a file of this machine.
     git.args(["-c", "core.symlinks=false", "clone", "--quiet", "--depth=1"]);
-    git.args(repository.branch.iter().map(|branch| format!("--branch={branch}")));
-    git.arg("--").arg(repository.url.as_str()).arg(folder.path());
+    git.args(
+        repository
+            .branch
+            .iter()
+            .map(|branch| format!("--branch={branch}")),
+    );
+    git.arg("--")
+        .arg(repository.url.as_str())
+        .arg(folder.path());
     git.env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null());
-    git.env("GIT_HTTP_LOW_SPEED_LIMIT", "1").env("GIT_HTTP_LOW_SPEED_TIME", TIMEOUT.as_secs().to_string());
+    git.env("GIT_HTTP_LOW_SPEED_LIMIT", "1")
+        .env("GIT_HTTP_LOW_SPEED_TIME", TIMEOUT.as_secs().to_string());
     if access.username.is_some() || access.password.is_some() {
-        let pair = [&access.username, &access.password].map(|part| part.as_deref().unwrap_or_default()).join(":");
+        let pair = [&access.username, &access.password]
+            .map(|part| part.as_deref().unwrap_or_default())
+            .join(":");
         // Other users can read a process's arguments, but not its environment.
-        git.env("GIT_CONFIG_COUNT", "1").env("GIT_CONFIG_KEY_0", "http.extraHeader");
-        git.env("GIT_CONFIG_VALUE_0", format!("Authorization: Basic {}", STANDARD.encode(pair)));
+        git.env("GIT_CONFIG_COUNT", "1")
+            .env("GIT_CONFIG_KEY_0", "http.extraHeader");
+        git.env(
+            "GIT_CONFIG_VALUE_0",
+            format!("Authorization: Basic {}", STANDARD.encode(pair)),
+        );
     }
-    let output = git.output().map_err(|error| io::Error::other(format!("cannot run git: {error}; install it")))?;
+    let output = git
+        .output()
+        .map_err(|error| io::Error::other(format!("cannot run git: {error}; install it")))?;
     if output.status.success() {
         return Ok(folder);
     }
     let complaint = String::from_utf8_lossy(&output.stderr);
-    let cause = complaint.lines().find_map(|line| line.strip_prefix("fatal: ")).unwrap_or("git failed");
-    let cause = cause.replace(repository.url.as_str(), &without_credentials(&repository.url));
-    Err(io::Error::other(format!("{cause}; check the URL, --git-branch and the credentials")))
+    let cause = complaint
+        .lines()
+        .find_map(|line| line.strip_prefix("fatal: "))
+        .unwrap_or("git failed");
+    let cause = cause.replace(
+        repository.url.as_str(),
+        &without_credentials(&repository.url),
+    );
+    Err(io::Error::other(format!(
+        "{cause}; check the URL, --git-branch and the credentials"
+    )))
 }

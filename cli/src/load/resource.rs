@@ -5,22 +5,45 @@ use kyverno_engine::{Arena, Document, ResourceType, Value};
 use super::{Entry, Fault, Files, Manifest};
 
 /// Fields that a template may leave without a value, and that then hold no entries.
-const MAP_FIELDS: [&str; 6] = ["annotations", "labels", "matchLabels", "nodeSelector", "data", "stringData"];
+const MAP_FIELDS: [&str; 6] = [
+    "annotations",
+    "labels",
+    "matchLabels",
+    "nodeSelector",
+    "data",
+    "stringData",
+];
 
 /// The object of a manifest. As in Kyverno, one without a namespace is in `default`, whatever its scope.
 fn resource<'a>(arena: &'a Arena, manifest: &Manifest<'a>) -> Result<Value<'a>, Fault> {
     let object = manifest.value;
-    for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]] {
+    for path in [
+        &["apiVersion"][..],
+        &["kind"],
+        &["metadata", "name"],
+        &["metadata", "namespace"],
+    ] {
         if !matches!(object.at(path), Value::Str(_) | Value::Null) {
-            return Err(
-                manifest.fault(&path.join("/"), format!("{} is not a string; put it in quotes", path.join(".")))
-            );
+            return Err(manifest.fault(
+                &path.join("/"),
+                format!("{} is not a string; put it in quotes", path.join(".")),
+            ));
         }
     }
-    if let Some(absent) = ["apiVersion", "kind"].into_iter().find(|field| object.str_at(&[field]).is_empty()) {
-        return Err(manifest.fault(absent, format!("not a Kubernetes object: it has no {absent}")));
+    if let Some(absent) = ["apiVersion", "kind"]
+        .into_iter()
+        .find(|field| object.str_at(&[field]).is_empty())
+    {
+        return Err(manifest.fault(
+            absent,
+            format!("not a Kubernetes object: it has no {absent}"),
+        ));
     }
-    if !object.str_at(&["kind"]).bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+    if !object
+        .str_at(&["kind"])
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    {
         return Err(manifest.fault("kind", "a kind has only ASCII letters, digits and hyphens"));
     }
     if !matches!(object.at(&["metadata"]), Value::Map(_) | Value::Null) {
@@ -37,8 +60,8 @@ fn resource<'a>(arena: &'a Arena, manifest: &Manifest<'a>) -> Result<Value<'a>, 
 fn has_miscased_kind(object: Value<'_>) -> bool {
     let kind = object.str_at(&["kind"]);
     let is_lower = |letter: char| letter.is_ascii_lowercase();
-    let is_miscased =
-        kind.starts_with(is_lower) || kind.len() > 1 && kind.bytes().all(|byte| byte.is_ascii_uppercase());
+    let is_miscased = kind.starts_with(is_lower)
+        || kind.len() > 1 && kind.bytes().all(|byte| byte.is_ascii_uppercase());
     is_miscased && !object.str_at(&["apiVersion"]).contains('.')
 }
 
@@ -56,20 +79,40 @@ fn with_empty_maps<'a>(arena: &'a Arena, value: Value<'a>) -> Option<Value<'a>> 
             entries.get_or_insert_with(|| value.entries().to_vec())[at].1 = changed;
         }
     }
-    items.map(|items| arena.list(&items)).or_else(|| entries.map(|entries| arena.map(&entries)))
+    items
+        .map(|items| arena.list(&items))
+        .or_else(|| entries.map(|entries| arena.map(&entries)))
 }
 
 impl Files {
     /// The object of a manifest in `entry`. A faulty one is a gap, but a folder may hold other YAML too.
-    pub fn resource<'a>(&self, arena: &'a Arena, entry: &Entry, manifest: &Manifest<'a>) -> Option<Value<'a>> {
-        if !entry.named && ["apiVersion", "kind"].iter().all(|field| manifest.value.get(field).is_none()) {
-            self.coverage.notice(format!("passed over what is no Kubernetes object in {}", manifest.text.name));
+    pub fn resource<'a>(
+        &self,
+        arena: &'a Arena,
+        entry: &Entry,
+        manifest: &Manifest<'a>,
+    ) -> Option<Value<'a>> {
+        if !entry.named
+            && ["apiVersion", "kind"]
+                .iter()
+                .all(|field| manifest.value.get(field).is_none())
+        {
+            self.coverage.notice(format!(
+                "passed over what is no Kubernetes object in {}",
+                manifest.text.name
+            ));
             return None;
         }
         if has_miscased_kind(manifest.value) {
-            self.coverage.notice(manifest.fault("kind", "Kubernetes has no such kind; check its case").message);
+            self.coverage.notice(
+                manifest
+                    .fault("kind", "Kubernetes has no such kind; check its case")
+                    .message,
+            );
         }
-        resource(arena, manifest).map_err(|fault| self.report(fault)).ok()
+        resource(arena, manifest)
+            .map_err(|fault| self.report(fault))
+            .ok()
     }
 
     /// Every object that the arguments name, in memory.
@@ -77,8 +120,9 @@ impl Files {
         let mut objects = Vec::new();
         for entry in self.manifests(arguments) {
             self.each_document(&entry, |arena, document| {
-                document
-                    .flatten(arena, &mut |item| objects.extend(self.resource(arena, &entry, &item).map(Document::new)));
+                document.flatten(arena, &mut |item| {
+                    objects.extend(self.resource(arena, &entry, &item).map(Document::new))
+                });
             });
         }
         objects
@@ -92,23 +136,38 @@ pub struct Types(Vec<(String, String, ResourceType)>);
 impl Types {
     /// Makes objects of this `apiVersion` and `kind` count as `resource_type`.
     pub fn insert(&mut self, api_version: &str, kind: &str, resource_type: ResourceType) {
-        self.0.push((api_version.to_owned(), kind.to_owned(), resource_type));
+        self.0
+            .push((api_version.to_owned(), kind.to_owned(), resource_type));
     }
 
     /// Learns the plural and scope of a CustomResourceDefinition's kind.
     pub fn define(&mut self, definition: Value<'_>) {
         let spec = definition.at(&["spec"]);
-        let (kind, plural) = (spec.str_at(&["names", "kind"]), spec.str_at(&["names", "plural"]));
+        let (kind, plural) = (
+            spec.str_at(&["names", "kind"]),
+            spec.str_at(&["names", "plural"]),
+        );
         for version in spec.at(&["versions"]).items() {
             let api_version = format!("{}/{}", spec.str_at(&["group"]), version.str_at(&["name"]));
-            let defined = ResourceType::new(&api_version, kind, plural, spec.str_at(&["scope"]) != "Cluster");
+            let defined = ResourceType::new(
+                &api_version,
+                kind,
+                plural,
+                spec.str_at(&["scope"]) != "Cluster",
+            );
             self.insert(&api_version, kind, defined);
         }
     }
 
     pub fn of(&self, object: Value<'_>) -> ResourceType {
         let (api_version, kind) = (object.str_at(&["apiVersion"]), object.str_at(&["kind"]));
-        let known = self.0.iter().rfind(|known| known.0 == api_version && known.1 == kind);
-        known.map_or_else(|| ResourceType::guess(api_version, kind), |known| known.2.clone())
+        let known = self
+            .0
+            .iter()
+            .rfind(|known| known.0 == api_version && known.1 == kind);
+        known.map_or_else(
+            || ResourceType::guess(api_version, kind),
+            |known| known.2.clone(),
+        )
     }
 }

@@ -33,7 +33,12 @@ pub struct StandInArgs {
     pub parameter_resource: Vec<String>,
 
     /// Objects for policies to mutate as targets, or to clone
-    #[arg(long, visible_alias = "target-resources", value_name = "PATH", value_delimiter = ',')]
+    #[arg(
+        long,
+        visible_alias = "target-resources",
+        value_name = "PATH",
+        value_delimiter = ','
+    )]
     pub target_resource: Vec<String>,
 
     /// CustomResourceDefinitions, for kinds whose plural or scope cannot be guessed
@@ -58,7 +63,12 @@ pub struct StandIns {
 impl StandInArgs {
     /// Reads the files. Lookups that they cannot answer go to `fallback`.
     pub fn load(&self, files: &Files, fallback: Arc<dyn Lookup + Send>) -> Result<StandIns, Fault> {
-        let from_file = self.values_file.as_ref().map(|path| files.typed(path)).transpose()?.unwrap_or_default();
+        let from_file = self
+            .values_file
+            .as_ref()
+            .map(|path| files.typed(path))
+            .transpose()?
+            .unwrap_or_default();
         let values = self.values.as_ref().unwrap_or(&from_file);
         let mut inputs = Inputs::new();
         values.set_variables(&mut inputs, &self.set);
@@ -66,26 +76,41 @@ impl StandInArgs {
             inputs.set_user(files.typed::<UserInfo>(path)?.into());
         }
 
-        let (mut objects, mut images, mut crd_paths) = (values.namespaces(), Vec::new(), self.crd_paths.clone());
+        let (mut objects, mut images, mut crd_paths) =
+            (values.namespaces(), Vec::new(), self.crd_paths.clone());
         objects.extend(files.resources(&self.parameter_resource));
         objects.extend(files.resources(&self.target_resource));
         for path in self.context_file.iter().chain(&self.cluster_resources) {
             let Context { spec } = files.typed(path)?;
             if spec.resources.is_empty() && spec.images.is_empty() && spec.crds.is_empty() {
-                files.coverage.notice(format!("{path} has nothing under spec.resources or spec.images"));
+                files.coverage.notice(format!(
+                    "{path} has nothing under spec.resources or spec.images"
+                ));
             }
             let folder = Path::new(path).parent().unwrap_or(Path::new(""));
-            crd_paths.extend(spec.crds.iter().map(|crd| folder.join(crd).to_string_lossy().into_owned()));
+            crd_paths.extend(
+                spec.crds
+                    .iter()
+                    .map(|crd| folder.join(crd).to_string_lossy().into_owned()),
+            );
             objects.extend(spec.resources);
             images.extend(spec.images);
         }
 
         let mut types = Types::default();
-        files.resources(&crd_paths).iter().map(Document::value).for_each(|definition| types.define(definition));
+        files
+            .resources(&crd_paths)
+            .iter()
+            .map(Document::value)
+            .for_each(|definition| types.define(definition));
         let store = Store::new(objects, images, &types, !self.cluster_resources.is_empty());
         values.define_subresources(&mut types);
         let lookup = Arc::new(OfflineLookup::new(store, fallback, &files.coverage));
-        Ok(StandIns { inputs, lookup, types: Arc::new(types) })
+        Ok(StandIns {
+            inputs,
+            lookup,
+            types: Arc::new(types),
+        })
     }
 }
 

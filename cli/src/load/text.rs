@@ -30,22 +30,38 @@ impl Text {
             reader.take(limit + 1).read_to_end(&mut bytes)?;
         }
         if length.max(bytes.len() as u64) > limit {
-            return Err(io::Error::other(format!("it is larger than the limit of {MAX_FILE_MIB} MiB; split it")));
+            return Err(io::Error::other(format!(
+                "it is larger than the limit of {MAX_FILE_MIB} MiB; split it"
+            )));
         }
         let content = decode(bytes)?;
-        let mut content = if content.contains('\n') { content } else { content.replace('\r', "\n") };
+        let mut content = if content.contains('\n') {
+            content
+        } else {
+            content.replace('\r', "\n")
+        };
         // Kubernetes ends the last line too, which shows in a block scalar.
         if !content.ends_with('\n') {
             content.push('\n');
         }
-        Ok(Text { name: name.to_owned(), content, last_list: Mutex::default() })
+        Ok(Text {
+            name: name.to_owned(),
+            content,
+            last_list: Mutex::default(),
+        })
     }
 
     /// Where an item stands in a document that is a List. Many faults in one List cost one reading of it.
     pub(super) fn item(&self, document: &Range<usize>, index: usize) -> Option<Range<usize>> {
-        let mut last = self.last_list.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self
+            .last_list
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         if last.0 != *document {
-            *last = (document.clone(), yaml::list_items(self.content.get(document.clone())?).unwrap_or_default());
+            *last = (
+                document.clone(),
+                yaml::list_items(self.content.get(document.clone())?).unwrap_or_default(),
+            );
         }
         last.1.get(index).cloned()
     }
@@ -61,11 +77,15 @@ fn decode(mut bytes: Vec<u8>) -> io::Result<String> {
     bytes.drain(..mark);
     if encoding != UTF_8 {
         let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes);
-        return text.map(String::from).ok_or_else(|| io::Error::other("it is not valid UTF-16; save it as UTF-8"));
+        return text
+            .map(String::from)
+            .ok_or_else(|| io::Error::other("it is not valid UTF-16; save it as UTF-8"));
     }
     String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = memchr::memchr_iter(b'\n', valid).count() + 1;
-        io::Error::other(format!("line {line} is not valid UTF-8; save the file as UTF-8"))
+        io::Error::other(format!(
+            "line {line} is not valid UTF-8; save the file as UTF-8"
+        ))
     })
 }

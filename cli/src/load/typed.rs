@@ -8,7 +8,9 @@ use std::path::Path;
 
 use kyverno_engine::{Arena, FieldPath, Step, Value, yaml};
 use serde::de::value::StrDeserializer;
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor,
+};
 
 use super::{Fault, Files, Manifest};
 
@@ -17,9 +19,13 @@ impl Files {
     pub fn typed<T: DeserializeOwned + Default>(&self, path: &str) -> Result<T, Fault> {
         let (text, arena) = (self.read(Path::new(path))?, Arena::new());
         let mut documents = yaml::documents(&text.content);
-        let Some(first) = documents.next() else { return Ok(T::default()) };
+        let Some(first) = documents.next() else {
+            return Ok(T::default());
+        };
         if let Some(second) = documents.next() {
-            self.coverage.notice(Fault::at(&text, second, 0, "only the file's first document counts").message);
+            self.coverage.notice(
+                Fault::at(&text, second, 0, "only the file's first document counts").message,
+            );
         }
         read(&Manifest::read(&arena, &text, first)?)
     }
@@ -30,7 +36,11 @@ pub fn read<T: DeserializeOwned>(manifest: &Manifest<'_>) -> Result<T, Fault> {
     manifest.check_keys()?;
     let (arena, mut fields) = (Arena::new(), manifest.value.entries().to_vec());
     fields.retain(|(key, _)| !matches!(*key, "apiVersion" | "kind" | "metadata"));
-    let body = if manifest.value.as_map().is_some() { arena.map(&fields) } else { manifest.value };
+    let body = if manifest.value.as_map().is_some() {
+        arena.map(&fields)
+    } else {
+        manifest.value
+    };
     T::deserialize(Field(body)).map_err(|error| manifest.fault_in(&error.path, None, &error))
 }
 
@@ -47,12 +57,23 @@ impl Mismatch {
     }
 
     fn unknown(what: &str, given: &str, known: &[&str]) -> Self {
-        let distances =
-            known.iter().map(|name| (strsim::osa_distance(&given.to_lowercase(), &name.to_lowercase()), name));
-        de::Error::custom(match distances.min().filter(|(distance, _)| *distance <= given.len() / 3 + 1) {
-            Some((_, nearest)) => format!("unknown {what} `{given}`; did you mean `{nearest}`?"),
-            None => format!("unknown {what} `{given}`; use one of {}", known.join(", ")),
-        })
+        let distances = known.iter().map(|name| {
+            (
+                strsim::osa_distance(&given.to_lowercase(), &name.to_lowercase()),
+                name,
+            )
+        });
+        de::Error::custom(
+            match distances
+                .min()
+                .filter(|(distance, _)| *distance <= given.len() / 3 + 1)
+            {
+                Some((_, nearest)) => {
+                    format!("unknown {what} `{given}`; did you mean `{nearest}`?")
+                }
+                None => format!("unknown {what} `{given}`; use one of {}", known.join(", ")),
+            },
+        )
     }
 }
 
@@ -67,7 +88,10 @@ impl std::error::Error for Mismatch {}
 
 impl de::Error for Mismatch {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Mismatch { path: FieldPath::default(), message: message.to_string() }
+        Mismatch {
+            path: FieldPath::default(),
+            message: message.to_string(),
+        }
     }
 
     fn unknown_field(given: &str, known: &'static [&'static str]) -> Self {
@@ -103,7 +127,11 @@ impl<'de> Deserializer<'de> for Field<'de> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
@@ -117,7 +145,9 @@ impl<'de> Deserializer<'de> for Field<'de> {
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         match self.0 {
-            Value::Null | Value::List(_) => visitor.visit_seq(Items(self.0.items().iter().enumerate())),
+            Value::Null | Value::List(_) => {
+                visitor.visit_seq(Items(self.0.items().iter().enumerate()))
+            }
             _ => Field::expected("a list"),
         }
     }
@@ -133,7 +163,10 @@ impl<'de> Deserializer<'de> for Field<'de> {
         visitor: V,
     ) -> Result<V::Value, Mismatch> {
         match self.0 {
-            Value::Null | Value::Map(_) => visitor.visit_map(Entries { rest: self.0.entries(), fields }),
+            Value::Null | Value::Map(_) => visitor.visit_map(Entries {
+                rest: self.0.entries(),
+                fields,
+            }),
             _ => Field::expected("a map"),
         }
     }
@@ -144,9 +177,10 @@ impl<'de> Deserializer<'de> for Field<'de> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Mismatch> {
-        self.0
-            .as_str()
-            .map_or_else(|| Field::expected("a string"), |text| visitor.visit_enum(StrDeserializer::new(text)))
+        self.0.as_str().map_or_else(
+            || Field::expected("a string"),
+            |text| visitor.visit_enum(StrDeserializer::new(text)),
+        )
     }
 
     serde::forward_to_deserialize_any! {
@@ -160,9 +194,16 @@ struct Items<'a>(std::iter::Enumerate<std::slice::Iter<'a, Value<'a>>>);
 impl<'de> SeqAccess<'de> for Items<'de> {
     type Error = Mismatch;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mismatch> {
-        let Some((index, item)) = self.0.next() else { return Ok(None) };
-        seed.deserialize(Field(*item)).map(Some).map_err(|error| error.below(Step::Index(index)))
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Mismatch> {
+        let Some((index, item)) = self.0.next() else {
+            return Ok(None);
+        };
+        seed.deserialize(Field(*item))
+            .map(Some)
+            .map_err(|error| error.below(Step::Index(index)))
     }
 }
 
@@ -174,14 +215,28 @@ struct Entries<'a> {
 impl<'de> MapAccess<'de> for Entries<'de> {
     type Error = Mismatch;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mismatch> {
-        let Some((key, _)) = self.rest.first() else { return Ok(None) };
-        let name = self.fields.iter().find(|field| field.eq_ignore_ascii_case(key)).unwrap_or(key);
-        seed.deserialize(Field(Value::Str(name))).map(Some).map_err(|error| error.below(Step::Key((*key).into())))
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Mismatch> {
+        let Some((key, _)) = self.rest.first() else {
+            return Ok(None);
+        };
+        let name = self
+            .fields
+            .iter()
+            .find(|field| field.eq_ignore_ascii_case(key))
+            .unwrap_or(key);
+        seed.deserialize(Field(Value::Str(name)))
+            .map(Some)
+            .map_err(|error| error.below(Step::Key((*key).into())))
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mismatch> {
-        let Some((key, value)) = self.rest.split_off_first() else { return Field::expected("a value") };
-        seed.deserialize(Field(*value)).map_err(|error| error.below(Step::Key((*key).into())))
+        let Some((key, value)) = self.rest.split_off_first() else {
+            return Field::expected("a value");
+        };
+        seed.deserialize(Field(*value))
+            .map_err(|error| error.below(Step::Key((*key).into())))
     }
 }

@@ -70,7 +70,11 @@ struct ApiResource {
 
 impl ApiResource {
     fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+        if self.group.is_empty() {
+            self.version.clone()
+        } else {
+            format!("{}/{}", self.group, self.version)
+        }
     }
 }
 
@@ -86,13 +90,41 @@ impl Values {
             }
         };
         set(ValueScope::Global, &self.global_values);
-        for PolicyValues { name: policy, resources, rules } in &self.policies {
+        for PolicyValues {
+            name: policy,
+            resources,
+            rules,
+        } in &self.policies
+        {
             for ResourceValues { name, values } in resources {
-                set(ValueScope::Resource { policy: policy.clone(), resource: name.clone() }, values);
+                set(
+                    ValueScope::Resource {
+                        policy: policy.clone(),
+                        resource: name.clone(),
+                    },
+                    values,
+                );
             }
-            for RuleValues { name, values, foreach_values } in rules {
-                set(ValueScope::Rule { policy: policy.clone(), rule: name.clone() }, values);
-                set(ValueScope::Foreach { policy: policy.clone(), rule: name.clone() }, foreach_values);
+            for RuleValues {
+                name,
+                values,
+                foreach_values,
+            } in rules
+            {
+                set(
+                    ValueScope::Rule {
+                        policy: policy.clone(),
+                        rule: name.clone(),
+                    },
+                    values,
+                );
+                set(
+                    ValueScope::Foreach {
+                        policy: policy.clone(),
+                        rule: name.clone(),
+                    },
+                    foreach_values,
+                );
             }
         }
         for (name, value) in overrides {
@@ -103,24 +135,46 @@ impl Values {
     /// The Namespace objects that the file gives or describes.
     pub fn namespaces(&self) -> Vec<Document> {
         let arena = Arena::new();
-        let described = self.namespace_selector.iter().map(|NamespaceLabels { name, labels }| {
-            let labels: Vec<_> = labels.iter().map(|(key, value)| (key.as_str(), Value::Str(value))).collect();
-            arena.map(&[("metadata", arena.map(&[("name", Value::Str(name)), ("labels", arena.map(&labels))]))])
-        });
-        let typed = self.namespaces.iter().map(Document::value).chain(described).map(|namespace| {
-            let namespace = arena.with(namespace, &["apiVersion"], Value::Str("v1"));
-            Document::new(arena.with(namespace, &["kind"], Value::Str("Namespace")))
-        });
+        let described = self
+            .namespace_selector
+            .iter()
+            .map(|NamespaceLabels { name, labels }| {
+                let labels: Vec<_> = labels
+                    .iter()
+                    .map(|(key, value)| (key.as_str(), Value::Str(value)))
+                    .collect();
+                arena.map(&[(
+                    "metadata",
+                    arena.map(&[("name", Value::Str(name)), ("labels", arena.map(&labels))]),
+                )])
+            });
+        let typed = self
+            .namespaces
+            .iter()
+            .map(Document::value)
+            .chain(described)
+            .map(|namespace| {
+                let namespace = arena.with(namespace, &["apiVersion"], Value::Str("v1"));
+                Document::new(arena.with(namespace, &["kind"], Value::Str("Namespace")))
+            });
         typed.collect()
     }
 
     /// Makes objects of each subresource's kind, such as Scale, count as that subresource of its parent.
     /// Of several entries for one kind, the first counts.
     pub fn define_subresources(&self, types: &mut Types) {
-        for Subresource { subresource, parent_resource: parent } in self.subresources.iter().rev() {
+        for Subresource {
+            subresource,
+            parent_resource: parent,
+        } in self.subresources.iter().rev()
+        {
             let mut defined = ResourceType::guess(&parent.api_version(), &parent.kind);
             defined.plural.clone_from(&parent.name);
-            defined.subresource = subresource.name.split_once('/').map_or("", |(_, name)| name).to_owned();
+            defined.subresource = subresource
+                .name
+                .split_once('/')
+                .map_or("", |(_, name)| name)
+                .to_owned();
             types.insert(&subresource.api_version(), &subresource.kind, defined);
         }
     }
@@ -147,10 +201,19 @@ struct Identity {
 }
 
 impl From<UserInfo> for User {
-    fn from(UserInfo { roles, cluster_roles, user_info, .. }: UserInfo) -> Self {
+    fn from(
+        UserInfo {
+            roles,
+            cluster_roles,
+            user_info,
+            ..
+        }: UserInfo,
+    ) -> Self {
         let mut user = User::default();
-        (user.username, user.uid, user.groups) = (user_info.username, user_info.uid, user_info.groups);
-        (user.roles, user.cluster_roles, user.extra) = (roles, cluster_roles, user_info.extra.into_iter().collect());
+        (user.username, user.uid, user.groups) =
+            (user_info.username, user_info.uid, user_info.groups);
+        (user.roles, user.cluster_roles, user.extra) =
+            (roles, cluster_roles, user_info.extra.into_iter().collect());
         user
     }
 }

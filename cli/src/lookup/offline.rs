@@ -27,12 +27,25 @@ pub struct Store {
 
 impl OfflineLookup {
     pub fn new(store: Store, fallback: Arc<dyn Lookup + Send>, coverage: &Coverage) -> Self {
-        OfflineLookup { store, fallback, coverage: coverage.clone() }
+        OfflineLookup {
+            store,
+            fallback,
+            coverage: coverage.clone(),
+        }
     }
 
-    fn get(&self, query: &Query<'_>, api_version: &str, resource: &str, namespace: &str, name: &str) -> Answer {
+    fn get(
+        &self,
+        query: &Query<'_>,
+        api_version: &str,
+        resource: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Answer {
         let mut candidates = self.store.select(api_version, resource, namespace);
-        if let Some(found) = candidates.find(|object| object.value().str_at(&["metadata", "name"]) == name) {
+        if let Some(found) =
+            candidates.find(|object| object.value().str_at(&["metadata", "name"]) == name)
+        {
             return Ok(Arc::clone(found));
         }
         match self.fallback.fetch(query) {
@@ -42,18 +55,28 @@ impl OfflineLookup {
                 Err(LookupError::Offline)
             }
             Err(LookupError::Offline) if self.store.is_cluster => {
-                Err(LookupError::NotFound(format!("{} \"{name}\" not found", self.store.plural(api_version, resource))))
+                Err(LookupError::NotFound(format!(
+                    "{} \"{name}\" not found",
+                    self.store.plural(api_version, resource)
+                )))
             }
             answer => answer,
         }
     }
 
     fn list(&self, api_version: &str, resource: &str, namespace: &str, labels: &str) -> Answer {
-        let selector = labels.parse::<Selector>().map_err(|error| LookupError::Rejected(error.to_string()))?;
-        let objects = self.store.select(api_version, resource, namespace).map(|object| object.value());
+        let selector = labels
+            .parse::<Selector>()
+            .map_err(|error| LookupError::Rejected(error.to_string()))?;
+        let objects = self
+            .store
+            .select(api_version, resource, namespace)
+            .map(|object| object.value());
         let items: Vec<_> = objects.filter(|object| selector.matches(*object)).collect();
         let arena = Arena::new();
-        Ok(Arc::new(Document::new(arena.map(&[("items", arena.list(&items))]))))
+        Ok(Arc::new(Document::new(
+            arena.map(&[("items", arena.list(&items))]),
+        )))
     }
 
     /// Answers a GET by path as the query that it amounts to.
@@ -69,10 +92,21 @@ impl OfflineLookup {
             ["namespaces", namespace, rest @ ..] if !rest.is_empty() => (*namespace, rest),
             _ => ("", rest),
         };
-        let labels = url::form_urlencoded::parse(parameters.as_bytes()).find(|(name, _)| name == "labelSelector");
+        let labels = url::form_urlencoded::parse(parameters.as_bytes())
+            .find(|(name, _)| name == "labelSelector");
         match rest {
-            [resource] => self.list(&api_version, resource, namespace, &labels.unwrap_or_default().1),
-            [resource, name] => self.fetch(&Query::Get { api_version: &api_version, resource, namespace, name }),
+            [resource] => self.list(
+                &api_version,
+                resource,
+                namespace,
+                &labels.unwrap_or_default().1,
+            ),
+            [resource, name] => self.fetch(&Query::Get {
+                api_version: &api_version,
+                resource,
+                namespace,
+                name,
+            }),
             _ => Err(LookupError::Offline),
         }
     }
@@ -81,15 +115,27 @@ impl OfflineLookup {
 impl Lookup for OfflineLookup {
     fn fetch(&self, query: &Query<'_>) -> Answer {
         match *query {
-            Query::Get { api_version, resource, namespace, name } => {
-                self.get(query, api_version, resource, namespace, name)
-            }
-            Query::List { api_version, resource, namespace, selector } if self.store.knows(api_version, resource) => {
+            Query::Get {
+                api_version,
+                resource,
+                namespace,
+                name,
+            } => self.get(query, api_version, resource, namespace, name),
+            Query::List {
+                api_version,
+                resource,
+                namespace,
+                selector,
+            } if self.store.knows(api_version, resource) => {
                 self.list(api_version, resource, namespace, selector)
             }
             Query::Api { path, body: None } if self.store.is_cluster => self.api(path),
             Query::Image { reference } => {
-                let given = self.store.images.iter().find(|image| image.value().str_at(&["image"]) == reference);
+                let given = self
+                    .store
+                    .images
+                    .iter()
+                    .find(|image| image.value().str_at(&["image"]) == reference);
                 given.map_or_else(|| self.fallback.fetch(query), |image| Ok(Arc::clone(image)))
             }
             _ => self.fallback.fetch(query),
@@ -98,23 +144,46 @@ impl Lookup for OfflineLookup {
 }
 
 impl Store {
-    pub fn new(objects: Vec<Document>, images: Vec<Document>, types: &Types, is_cluster: bool) -> Self {
-        let objects = objects.into_iter().map(|object| (types.of(object.value()), Arc::new(object))).collect();
-        Store { objects, images: images.into_iter().map(Arc::new).collect(), is_cluster }
+    pub fn new(
+        objects: Vec<Document>,
+        images: Vec<Document>,
+        types: &Types,
+        is_cluster: bool,
+    ) -> Self {
+        let objects = objects
+            .into_iter()
+            .map(|object| (types.of(object.value()), Arc::new(object)))
+            .collect();
+        Store {
+            objects,
+            images: images.into_iter().map(Arc::new).collect(),
+            is_cluster,
+        }
     }
 
-    fn of_type(&self, api_version: &str, resource: &str) -> impl Iterator<Item = &(ResourceType, Arc<Document>)> {
+    fn of_type(
+        &self,
+        api_version: &str,
+        resource: &str,
+    ) -> impl Iterator<Item = &(ResourceType, Arc<Document>)> {
         self.objects.iter().filter(move |(known, object)| {
             (known.plural == resource || known.kind == resource)
                 && (api_version.is_empty() || object.value().str_at(&["apiVersion"]) == api_version)
         })
     }
 
-    fn select(&self, api_version: &str, resource: &str, namespace: &str) -> impl Iterator<Item = &Arc<Document>> {
-        let selected = self.of_type(api_version, resource).filter(move |(known, object)| {
-            let own = object.value().str_at(&["metadata", "namespace"]);
-            !known.namespaced || namespace.is_empty() || own.is_empty() || own == namespace
-        });
+    fn select(
+        &self,
+        api_version: &str,
+        resource: &str,
+        namespace: &str,
+    ) -> impl Iterator<Item = &Arc<Document>> {
+        let selected = self
+            .of_type(api_version, resource)
+            .filter(move |(known, object)| {
+                let own = object.value().str_at(&["metadata", "namespace"]);
+                !known.namespaced || namespace.is_empty() || own.is_empty() || own == namespace
+            });
         selected.map(|(_, object)| object)
     }
 
@@ -124,6 +193,9 @@ impl Store {
     }
 
     fn plural(&self, api_version: &str, resource: &str) -> String {
-        self.of_type(api_version, resource).next().map_or(resource, |(known, _)| &known.plural).to_owned()
+        self.of_type(api_version, resource)
+            .next()
+            .map_or(resource, |(known, _)| &known.plural)
+            .to_owned()
     }
 }

@@ -46,15 +46,18 @@ impl Sink {
         let (name, writer) = match destination {
             Destination::Stdout => ("to standard output".into(), open_stdout()),
             Destination::Log => ("the output".into(), Ok(Writer::Log(log::Lines::default()))),
-            Destination::File(path) => {
-                (path.display().to_string(), open_file(&path, |target| Draft::create(target, false)))
-            }
-            Destination::PrivateFile(path) => {
-                (path.display().to_string(), open_file(&path, |target| Draft::create(target, true)))
-            }
-            Destination::OwnersFile(path) => {
-                (path.display().to_string(), open_file(&path, |target| Draft::with_mode(target, PRIVATE)))
-            }
+            Destination::File(path) => (
+                path.display().to_string(),
+                open_file(&path, |target| Draft::create(target, false)),
+            ),
+            Destination::PrivateFile(path) => (
+                path.display().to_string(),
+                open_file(&path, |target| Draft::create(target, true)),
+            ),
+            Destination::OwnersFile(path) => (
+                path.display().to_string(),
+                open_file(&path, |target| Draft::with_mode(target, PRIVATE)),
+            ),
         };
         match writer {
             Ok(writer) => Ok(Sink { name, writer }),
@@ -78,26 +81,40 @@ impl Sink {
             Writer::Device(out) => write(out),
             Writer::Draft(out) => write(out),
         };
-        written.map_err(|source| Error::Write { name: self.name.clone(), source })
+        written.map_err(|source| Error::Write {
+            name: self.name.clone(),
+            source,
+        })
     }
 
     pub fn close(mut self) -> Result<()> {
         self.write(|out| out.flush())?;
-        let Writer::Draft(draft) = self.writer else { return Ok(()) };
-        draft.commit().map_err(|source| Error::Write { name: self.name, source })
+        let Writer::Draft(draft) = self.writer else {
+            return Ok(());
+        };
+        draft.commit().map_err(|source| Error::Write {
+            name: self.name,
+            source,
+        })
     }
 }
 
 /// The standard library's handle would search everything that we write for line ends.
 fn open_stdout() -> io::Result<Writer> {
-    Ok(Writer::Stdout(BufWriter::new(io::stdout().as_fd().try_clone_to_owned()?.into())))
+    Ok(Writer::Stdout(BufWriter::new(
+        io::stdout().as_fd().try_clone_to_owned()?.into(),
+    )))
 }
 
 fn open_file(path: &Path, draft: impl Fn(&Path) -> io::Result<Draft>) -> io::Result<Writer> {
     // These are links to our own descriptors, which may well be regular files.
-    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|known| path.starts_with(known));
+    let is_descriptor = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+        .iter()
+        .any(|known| path.starts_with(known));
     if is_descriptor || fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-        return Ok(Writer::Device(BufWriter::new(File::options().append(true).open(path)?)));
+        return Ok(Writer::Device(BufWriter::new(
+            File::options().append(true).open(path)?,
+        )));
     }
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     Ok(Writer::Draft(draft(&target)?))
@@ -115,19 +132,41 @@ impl Draft {
     /// An existing file keeps its permissions. A new one is readable by others unless `private`.
     pub fn create(target: &Path, private: bool) -> io::Result<Self> {
         let draft = Draft::with_mode(target, if private { PRIVATE } else { 0o666 })?;
-        if let Some(existing) = fs::symlink_metadata(target).ok().filter(fs::Metadata::is_file) {
-            draft.file.get_ref().set_permissions(existing.permissions())?;
+        if let Some(existing) = fs::symlink_metadata(target)
+            .ok()
+            .filter(fs::Metadata::is_file)
+        {
+            draft
+                .file
+                .get_ref()
+                .set_permissions(existing.permissions())?;
         }
         Ok(draft)
     }
 
     fn with_mode(target: &Path, mode: u32) -> io::Result<Self> {
-        let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = target
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
         // Unlike the crate's own way of opening it, this keeps the temporary name out of error messages.
-        let open = |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
-        let (file, path) = tempfile::Builder::new().prefix(".kyverno-").make_in(folder, open)?.into_parts();
+        let open = |path: &Path| {
+            File::options()
+                .write(true)
+                .create_new(true)
+                .mode(mode)
+                .open(path)
+        };
+        let (file, path) = tempfile::Builder::new()
+            .prefix(".kyverno-")
+            .make_in(folder, open)?
+            .into_parts();
         interrupt::remove_on_exit(&path);
-        Ok(Draft { file: BufWriter::new(file), path, target: target.to_owned() })
+        Ok(Draft {
+            file: BufWriter::new(file),
+            path,
+            target: target.to_owned(),
+        })
     }
 
     pub fn commit(self) -> io::Result<()> {

@@ -12,18 +12,33 @@ const CONTEXT_LINES: usize = 3;
 
 /// The hunks of a unified diff, or nothing if the two are equal. Null stands for no object.
 pub fn unified(before: Value<'_>, after: Value<'_>, paint: Paint) -> String {
-    let [before, after] =
-        [before, after].map(|object| if object.is_null() { String::new() } else { yaml::to_string(object) });
+    let [before, after] = [before, after].map(|object| {
+        if object.is_null() {
+            String::new()
+        } else {
+            yaml::to_string(object)
+        }
+    });
     let diff = TextDiff::from_lines(&before, &after);
     let mut text = String::new();
-    for hunk in diff.unified_diff().context_radius(CONTEXT_LINES).iter_hunks() {
+    for hunk in diff
+        .unified_diff()
+        .context_radius(CONTEXT_LINES)
+        .iter_hunks()
+    {
         let _ = writeln!(text, "{}", paint.apply(style::NAME, hunk.header()));
         for change in hunk.iter_changes() {
             let line = plain::line(change.value().trim_end_matches('\n'));
             let _ = match change.tag() {
                 ChangeTag::Equal => writeln!(text, " {line}"),
-                ChangeTag::Delete => writeln!(text, "{}", paint.apply(style::BAD, format_args!("-{line}"))),
-                ChangeTag::Insert => writeln!(text, "{}", paint.apply(style::GOOD, format_args!("+{line}"))),
+                ChangeTag::Delete => {
+                    writeln!(text, "{}", paint.apply(style::BAD, format_args!("-{line}")))
+                }
+                ChangeTag::Insert => writeln!(
+                    text,
+                    "{}",
+                    paint.apply(style::GOOD, format_args!("+{line}"))
+                ),
             };
         }
     }

@@ -15,12 +15,25 @@ pub struct Folded {
 
 impl Renderer for Folded {
     /// The totals are counted anew, so that they agree with the results that are listed.
-    fn finish(&self, summary: &Summary<'_>, body: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(
+        &self,
+        summary: &Summary<'_>,
+        body: &mut Spool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let (mut folded, stream, mut bytes) = (summary.clone(), self.renderer.stream(), Vec::new());
-        folded.tally.rules.iter_mut().for_each(|rule| rule.counts = Counts::default());
+        folded
+            .tally
+            .rules
+            .iter_mut()
+            .for_each(|rule| rule.counts = Counts::default());
         out.write_all(stream.unwrap_or_default().head.as_bytes())?;
         self.fold.replay(summary.rules, |judged| {
-            judged.findings.iter().for_each(|finding| folded.tally.rules[finding.rule.index].counts.add(finding.grade));
+            judged.findings.iter().for_each(|finding| {
+                folded.tally.rules[finding.rule.index]
+                    .counts
+                    .add(finding.grade)
+            });
             bytes.clear();
             self.renderer.object(judged, &mut bytes);
             match stream {

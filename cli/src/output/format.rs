@@ -50,14 +50,29 @@ impl FromStr for Report {
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, path) = text.split_once('=').unwrap_or((text, "-"));
         let format = <Format as ValueEnum>::from_str(name, true).map_err(|_| {
-            let known = Format::value_variants().iter().filter_map(ValueEnum::to_possible_value);
-            format!("the formats are {}", known.map(|value| value.get_name().to_owned()).collect::<Vec<_>>().join(", "))
+            let known = Format::value_variants()
+                .iter()
+                .filter_map(ValueEnum::to_possible_value);
+            format!(
+                "the formats are {}",
+                known
+                    .map(|value| value.get_name().to_owned())
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         })?;
         let destination = match path {
-            "" => return Err("give a path after '=', or leave the '=' out for standard output".into()),
+            "" => {
+                return Err(
+                    "give a path after '=', or leave the '=' out for standard output".into(),
+                );
+            }
             "-" => Destination::Stdout,
             path => Destination::File(path.into()),
         };
-        Ok(Report { format, destination })
+        Ok(Report {
+            format,
+            destination,
+        })
     }
 }

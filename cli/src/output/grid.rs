@@ -25,8 +25,18 @@ pub fn draw(
     headings: &[&str],
     mut rows: impl FnMut(&mut AddRow<'_>) -> io::Result<()>,
 ) -> io::Result<()> {
-    let result_column = headings.iter().position(|heading| *heading == "RESULT").map(|column| column + 1);
-    let (mut grid, mut count) = (Grid { widths: vec![0; headings.len() + 1], result_column, paint }, 0);
+    let result_column = headings
+        .iter()
+        .position(|heading| *heading == "RESULT")
+        .map(|column| column + 1);
+    let (mut grid, mut count) = (
+        Grid {
+            widths: vec![0; headings.len() + 1],
+            result_column,
+            paint,
+        },
+        0,
+    );
     rows(&mut |cells| {
         count += 1;
         grid.fit(&count.to_string(), cells);
@@ -38,7 +48,11 @@ pub fn draw(
         _ => format!("ID ({count}) "),
     };
     grid.fit(&id, headings);
-    let border: String = grid.widths.iter().map(|width| format!("│{}", "─".repeat(width + 2))).collect();
+    let border: String = grid
+        .widths
+        .iter()
+        .map(|width| format!("│{}", "─".repeat(width + 2)))
+        .collect();
     writeln!(out, "{border}│")?;
     grid.row(out, &id, headings)?;
     writeln!(out, "{border}│")?;
@@ -60,19 +74,31 @@ struct Grid {
 impl Grid {
     fn fit(&mut self, id: &str, cells: &[&str]) {
         for (width, cell) in self.widths.iter_mut().zip([id].iter().chain(cells)) {
-            let widest = cell.lines().map(|line| plain::line(line).width()).max().unwrap_or_default();
+            let widest = cell
+                .lines()
+                .map(|line| plain::line(line).width())
+                .max()
+                .unwrap_or_default();
             *width = widest.clamp(*width, MAX_COLUMN_WIDTH);
         }
     }
 
     fn row(&self, out: &mut dyn Write, id: &str, cells: &[&str]) -> io::Result<()> {
-        let cells = [id].into_iter().chain(cells.iter().copied()).take(self.widths.len());
+        let cells = [id]
+            .into_iter()
+            .chain(cells.iter().copied())
+            .take(self.widths.len());
         let mut columns: Vec<_> = cells.map(|cell| cell.lines().peekable()).collect();
         while columns.iter_mut().any(|lines| lines.peek().is_some()) {
             for (column, (width, lines)) in self.widths.iter().zip(&mut columns).enumerate() {
                 let line = plain::line(lines.next().unwrap_or_default());
                 let padding = width.saturating_sub(line.width());
-                write!(out, "│ {}{:padding$} ", self.paint.apply(self.style(column, &line), &line), "")?;
+                write!(
+                    out,
+                    "│ {}{:padding$} ",
+                    self.paint.apply(self.style(column, &line), &line),
+                    ""
+                )?;
             }
             writeln!(out, "│")?;
         }
@@ -80,7 +106,12 @@ impl Grid {
     }
 
     fn style(&self, column: usize, text: &str) -> Style {
-        let is_meant = |grade: &Grade| Some(column) == self.result_column && grade.name().eq_ignore_ascii_case(text);
-        Grade::ALL.into_iter().find(is_meant).map_or(Style::new(), style::of_grade)
+        let is_meant = |grade: &Grade| {
+            Some(column) == self.result_column && grade.name().eq_ignore_ascii_case(text)
+        };
+        Grade::ALL
+            .into_iter()
+            .find(is_meant)
+            .map_or(Style::new(), style::of_grade)
     }
 }

@@ -39,7 +39,12 @@ pub trait Renderer: Send + Sync {
     }
 
     /// Writes the rest: everything, or after a streamed body, what follows it.
-    fn finish(&self, summary: &Summary<'_>, body: &mut Spool, out: &mut dyn Write) -> io::Result<()>;
+    fn finish(
+        &self,
+        summary: &Summary<'_>,
+        body: &mut Spool,
+        out: &mut dyn Write,
+    ) -> io::Result<()>;
 
     /// Whether a scan that was not interrupted went well enough to replace an existing file.
     fn replaces_file(&self, summary: &Summary<'_>) -> bool {
@@ -63,8 +68,16 @@ pub struct Output {
 
 impl Output {
     /// Fails at once if the destination cannot be written, rather than after the scan.
-    pub fn open(renderer: Arc<dyn Renderer>, destination: Destination, coverage: &Coverage) -> Result<Self> {
-        Ok(Output { renderer, sink: Sink::open(destination)?, body: Spool::new(coverage) })
+    pub fn open(
+        renderer: Arc<dyn Renderer>,
+        destination: Destination,
+        coverage: &Coverage,
+    ) -> Result<Self> {
+        Ok(Output {
+            renderer,
+            sink: Sink::open(destination)?,
+            body: Spool::new(coverage),
+        })
     }
 
     pub fn renderer(&self) -> Arc<dyn Renderer> {
@@ -79,9 +92,12 @@ impl Output {
         if bytes.is_empty() {
             return Ok(());
         }
-        let Some(stream) = self.renderer.stream() else { return self.body.hold(bytes) };
+        let Some(stream) = self.renderer.stream() else {
+            return self.body.hold(bytes);
+        };
         if self.body.is_empty() {
-            self.sink.write(|out| out.write_all(stream.head.as_bytes()))?;
+            self.sink
+                .write(|out| out.write_all(stream.head.as_bytes()))?;
         }
         let bytes = self.body.pass_on(stream, bytes);
         self.sink.write(|out| out.write_all(bytes))
@@ -91,13 +107,18 @@ impl Output {
         if let Some(path) = self.sink.path()
             && (summary.interrupted || (path.exists() && !self.renderer.replaces_file(summary)))
         {
-            coverage.notice(format!("{} was not written, because the scan is incomplete", path.display()));
+            coverage.notice(format!(
+                "{} was not written, because the scan is incomplete",
+                path.display()
+            ));
             return Ok(());
         }
         if let Some(stream) = self.renderer.stream().filter(|_| self.body.is_empty()) {
-            self.sink.write(|out| out.write_all(stream.head.as_bytes()))?;
+            self.sink
+                .write(|out| out.write_all(stream.head.as_bytes()))?;
         }
-        self.sink.write(|out| self.renderer.finish(summary, &mut self.body, out))?;
+        self.sink
+            .write(|out| self.renderer.finish(summary, &mut self.body, out))?;
         self.sink.close()
     }
 }

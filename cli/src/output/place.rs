@@ -37,10 +37,21 @@ impl Place {
 
     /// Where the field at `pointer` stands, or else its nearest ancestor. None for an object of a cluster.
     pub fn of(judged: &Judged<'_>, pointer: &str) -> Option<Self> {
-        let Origin::File { path, text, document, item } = judged.origin else { return None };
+        let Origin::File {
+            path,
+            text,
+            document,
+            item,
+        } = judged.origin
+        else {
+            return None;
+        };
         BOOKMARK.with_borrow_mut(|bookmark| {
             if bookmark.file.0 != path || bookmark.file.1 != text.len() {
-                *bookmark = Bookmark { file: (path.to_owned(), text.len()), ..Bookmark::default() };
+                *bookmark = Bookmark {
+                    file: (path.to_owned(), text.len()),
+                    ..Bookmark::default()
+                };
             }
             bookmark.find(text, document, item, steps(judged.object, pointer))
         })
@@ -48,7 +59,10 @@ impl Place {
 
     fn after(self, text: &str) -> Self {
         match text.rsplit_once('\n') {
-            None => Place { column: self.column + text.chars().count(), ..self },
+            None => Place {
+                column: self.column + text.chars().count(),
+                ..self
+            },
             Some((lines, last)) => Place {
                 line: self.line + 1 + memchr::memchr_iter(b'\n', lines.as_bytes()).count(),
                 column: 1 + last.chars().count(),
@@ -58,7 +72,13 @@ impl Place {
 }
 
 impl Bookmark {
-    fn find(&mut self, text: &str, document: usize, item: Option<usize>, mut steps: Vec<Step>) -> Option<Place> {
+    fn find(
+        &mut self,
+        text: &str,
+        document: usize,
+        item: Option<usize>,
+        mut steps: Vec<Step>,
+    ) -> Option<Place> {
         let rest = text.get(document..)?;
         if let Some(index) = item {
             if self.list.replace(document) != Some(document) {
@@ -75,7 +95,10 @@ impl Bookmark {
     }
 
     fn move_to(&mut self, text: &str, offset: usize) -> Option<Place> {
-        let (from, place) = self.last.filter(|(last, _)| *last <= offset).unwrap_or((0, Place::START));
+        let (from, place) = self
+            .last
+            .filter(|(last, _)| *last <= offset)
+            .unwrap_or((0, Place::START));
         let place = place.after(text.get(from..offset)?);
         self.last = Some((offset, place));
         Some(place)
@@ -84,7 +107,11 @@ impl Bookmark {
 
 fn in_item(item: &str, start: Place, path: &FieldPath) -> Option<Place> {
     // The first key of a block map has to line up with the others.
-    let indent = if item.starts_with('{') { 0 } else { start.column - 1 };
+    let indent = if item.starts_with('{') {
+        0
+    } else {
+        start.column - 1
+    };
     let offset = yaml::locate(&(" ".repeat(indent) + item), path, None);
     Some(start.after(item.get(..offset.saturating_sub(indent))?))
 }

@@ -14,7 +14,11 @@ pub fn line(text: &str) -> Cow<'_, str> {
     }
     let mut shown = String::with_capacity(text.len() + 8);
     for character in text.chars() {
-        if is_unsafe(character) { shown.extend(character.escape_default()) } else { shown.push(character) }
+        if is_unsafe(character) {
+            shown.extend(character.escape_default())
+        } else {
+            shown.push(character)
+        }
     }
     Cow::Owned(shown)
 }

@@ -32,7 +32,9 @@ pub fn yaml(out: &mut Vec<u8>, text: &str) {
 
 // Without an early exit the compiler checks many bytes at a time.
 fn is_printable_ascii_without(text: &str, [first, second]: [u8; 2]) -> bool {
-    text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~') & (byte != first) & (byte != second))
+    text.bytes().fold(true, |all, byte| {
+        all & matches!(byte, b' '..=b'~') & (byte != first) & (byte != second)
+    })
 }
 
 fn escape(out: &mut Vec<u8>, character: char) {
@@ -42,7 +44,9 @@ fn escape(out: &mut Vec<u8>, character: char) {
         '\n' => out.extend_from_slice(b"\\n"),
         '\t' => out.extend_from_slice(b"\\t"),
         // YAML does not allow the last three raw.
-        _ if plain::is_unsafe(character) || matches!(character, '\u{feff}' | '\u{fffe}' | '\u{ffff}') => {
+        _ if plain::is_unsafe(character)
+            || matches!(character, '\u{feff}' | '\u{fffe}' | '\u{ffff}') =>
+        {
             let _ = write!(out, "\\u{:04x}", u32::from(character));
         }
         _ => out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
@@ -58,18 +62,30 @@ mod tests {
     #[test]
     fn every_string_reads_back_and_is_safe_to_show() {
         let pieces = [
-            "a", "no", "1", " ", ": ", " #", "-", "'", "\"", "\\", "\n", "\r", "\t", "\0", "\u{1b}", "\u{7f}",
-            "\u{85}", "\u{9b}", "é", "\u{2028}", "\u{202e}", "\u{feff}", "\u{ffff}", "😀", "{", "*", "~",
+            "a", "no", "1", " ", ": ", " #", "-", "'", "\"", "\\", "\n", "\r", "\t", "\0",
+            "\u{1b}", "\u{7f}", "\u{85}", "\u{9b}", "é", "\u{2028}", "\u{202e}", "\u{feff}",
+            "\u{ffff}", "😀", "{", "*", "~",
         ];
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {
-            let text: String = (0..random.usize(..5)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let text: String = (0..random.usize(..5))
+                .map(|_| pieces[random.usize(..pieces.len())])
+                .collect();
             let (mut as_json, mut as_yaml) = (Vec::new(), b"key: ".to_vec());
             json(&mut as_json, &text);
             yaml(&mut as_yaml, &text);
-            let [as_json, as_yaml] = [as_json, as_yaml].map(|bytes| String::from_utf8(bytes).unwrap());
+            let [as_json, as_yaml] =
+                [as_json, as_yaml].map(|bytes| String::from_utf8(bytes).unwrap());
             assert_eq!(serde_json::from_str::<String>(&as_json).unwrap(), text);
-            assert_eq!(Document::from_yaml(&as_yaml).unwrap().value().at(&["key"]).as_str(), Some(&*text), "{as_yaml}");
+            assert_eq!(
+                Document::from_yaml(&as_yaml)
+                    .unwrap()
+                    .value()
+                    .at(&["key"])
+                    .as_str(),
+                Some(&*text),
+                "{as_yaml}"
+            );
             assert!(!as_json.contains(plain::is_unsafe) && !as_yaml.contains(plain::is_unsafe));
         }
     }

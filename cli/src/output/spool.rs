@@ -25,7 +25,13 @@ pub struct Spool {
 
 impl Spool {
     pub(super) fn new(coverage: &Coverage) -> Self {
-        Spool { memory: Vec::new(), file: None, can_spill: true, is_empty: true, coverage: coverage.clone() }
+        Spool {
+            memory: Vec::new(),
+            file: None,
+            can_spill: true,
+            is_empty: true,
+            coverage: coverage.clone(),
+        }
     }
 
     /// Whether the renderer appended nothing, held or streamed.
@@ -35,18 +41,32 @@ impl Spool {
 
     /// What is held, from its start.
     pub fn reader(&mut self) -> io::Result<Box<dyn BufRead + '_>> {
-        let Some(file) = &mut self.file else { return Ok(Box::new(self.memory.as_slice())) };
+        let Some(file) = &mut self.file else {
+            return Ok(Box::new(self.memory.as_slice()));
+        };
         file.rewind()?;
-        Ok(Box::new(BufReader::with_capacity(64 << 10, file).chain(self.memory.as_slice())))
+        Ok(Box::new(
+            BufReader::with_capacity(64 << 10, file).chain(self.memory.as_slice()),
+        ))
     }
 
     /// A stretch of what is held.
     pub fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
-        let spilled = self.file.as_ref().map_or(Ok(0), |file| file.metadata().map(|found| found.len()))?;
+        let spilled = self
+            .file
+            .as_ref()
+            .map_or(Ok(0), |file| file.metadata().map(|found| found.len()))?;
         let mut bytes = vec![0; range.end.min(spilled).saturating_sub(range.start) as usize];
-        self.file.iter().try_for_each(|file| file.read_exact_at(&mut bytes, range.start))?;
-        let [start, end] = [range.start, range.end].map(|offset| offset.saturating_sub(spilled) as usize);
-        bytes.extend_from_slice(self.memory.get(start..end).ok_or(io::ErrorKind::UnexpectedEof)?);
+        self.file
+            .iter()
+            .try_for_each(|file| file.read_exact_at(&mut bytes, range.start))?;
+        let [start, end] =
+            [range.start, range.end].map(|offset| offset.saturating_sub(spilled) as usize);
+        bytes.extend_from_slice(
+            self.memory
+                .get(start..end)
+                .ok_or(io::ErrorKind::UnexpectedEof)?,
+        );
         Ok(bytes)
     }
 
@@ -57,7 +77,10 @@ impl Spool {
     /// What to write of `bytes` when the body is streamed: the first entry has no separator.
     pub(super) fn pass_on<'b>(&mut self, stream: Stream, bytes: &'b [u8]) -> &'b [u8] {
         let is_first = std::mem::replace(&mut self.is_empty, false);
-        bytes.strip_prefix(stream.separator.as_bytes()).filter(|_| is_first).unwrap_or(bytes)
+        bytes
+            .strip_prefix(stream.separator.as_bytes())
+            .filter(|_| is_first)
+            .unwrap_or(bytes)
     }
 
     pub(super) fn hold(&mut self, bytes: &[u8]) -> Result<()> {
@@ -66,15 +89,28 @@ impl Spool {
         if self.memory.len() < MEMORY_BYTES || !self.can_spill {
             return Ok(());
         }
-        let name = || format!("a temporary file in {} (set TMPDIR to choose the folder)", env::temp_dir().display());
+        let name = || {
+            format!(
+                "a temporary file in {} (set TMPDIR to choose the folder)",
+                env::temp_dir().display()
+            )
+        };
         match self.file.take().map_or_else(tempfile::tempfile, Ok) {
             Ok(mut file) => {
-                file.write_all(&self.memory).map_err(|source| Error::Write { name: name(), source })?;
+                file.write_all(&self.memory)
+                    .map_err(|source| Error::Write {
+                        name: name(),
+                        source,
+                    })?;
                 self.memory.clear();
                 self.file = Some(file);
             }
             Err(error) => {
-                self.coverage.notice(format!("output is held in memory: cannot create {}: {}", name(), error.kind()));
+                self.coverage.notice(format!(
+                    "output is held in memory: cannot create {}: {}",
+                    name(),
+                    error.kind()
+                ));
                 self.can_spill = false;
             }
         }

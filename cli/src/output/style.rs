@@ -30,7 +30,8 @@ pub struct Paint(bool);
 
 impl Paint {
     pub fn for_stdout(remove_color: bool) -> Self {
-        let refused = remove_color || env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let refused =
+            remove_color || env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let dumb = env::var_os("TERM").is_some_and(|term| term == "dumb");
         Paint(!refused && !dumb && io::stdout().is_terminal())
     }

@@ -8,7 +8,12 @@ use crate::source::cluster::catalog::Catalog;
 #[derive(Args, Clone, Copy, Debug)]
 pub struct PublishArgs {
     /// Keep the results in the cluster, as a report in each namespace [default API: whichever is served]
-    #[arg(long, value_name = "API", require_equals = true, help_heading = "Publishing")]
+    #[arg(
+        long,
+        value_name = "API",
+        require_equals = true,
+        help_heading = "Publishing"
+    )]
     pub publish: Option<Option<Api>>,
 
     /// List the passes in published reports, as well as counting them
@@ -30,13 +35,23 @@ impl Api {
 
     pub fn served(asked: Option<Api>, catalog: &Catalog) -> Result<Api, String> {
         let candidates = Api::candidates(asked);
-        let serves = |wanted: ResourceType| catalog.find(&wanted.api_version(), &wanted.plural).is_some();
+        let serves = |wanted: ResourceType| {
+            catalog
+                .find(&wanted.api_version(), &wanted.plural)
+                .is_some()
+        };
         if let Some(api) = candidates.iter().find(|api| serves(api.report_type(true))) {
             return Ok(*api);
         }
-        let versions: Vec<_> = candidates.iter().map(|api| api.report_type(true).api_version()).collect();
+        let versions: Vec<_> = candidates
+            .iter()
+            .map(|api| api.report_type(true).api_version())
+            .collect();
         let install = asked.unwrap_or(Api::Wgpolicyk8s).how_to_install();
-        Err(format!("the cluster does not serve {}; install the CRDs with `{install}`", versions.join(" or ")))
+        Err(format!(
+            "the cluster does not serve {}; install the CRDs with `{install}`",
+            versions.join(" or ")
+        ))
     }
 
     /// The type of a namespace's reports, or of the cluster's.
@@ -45,14 +60,30 @@ impl Api {
             Api::Wgpolicyk8s => ("wgpolicyk8s.io/v1alpha2", "PolicyReport"),
             Api::Openreports => ("openreports.io/v1alpha1", "Report"),
         };
-        let kind = if namespaced { kind.into() } else { format!("Cluster{kind}") };
-        ResourceType::new(api_version, &kind, &format!("{}s", kind.to_lowercase()), namespaced)
+        let kind = if namespaced {
+            kind.into()
+        } else {
+            format!("Cluster{kind}")
+        };
+        ResourceType::new(
+            api_version,
+            &kind,
+            &format!("{}s", kind.to_lowercase()),
+            namespaced,
+        )
     }
 
     fn how_to_install(self) -> String {
-        const KYVERNO: &str = "https://raw.githubusercontent.com/kyverno/kyverno/v1.17.1/config/crds/policyreport";
-        const OPENREPORTS: &str = "https://raw.githubusercontent.com/openreports/reports-api/main/config/install.yaml";
-        let file = |namespaced| format!("{KYVERNO}/wgpolicyk8s.io_{}.yaml", self.report_type(namespaced).plural);
+        const KYVERNO: &str =
+            "https://raw.githubusercontent.com/kyverno/kyverno/v1.17.1/config/crds/policyreport";
+        const OPENREPORTS: &str =
+            "https://raw.githubusercontent.com/openreports/reports-api/main/config/install.yaml";
+        let file = |namespaced| {
+            format!(
+                "{KYVERNO}/wgpolicyk8s.io_{}.yaml",
+                self.report_type(namespaced).plural
+            )
+        };
         match self {
             Api::Wgpolicyk8s => format!("kubectl apply -f {} -f {}", file(true), file(false)),
             Api::Openreports => format!("kubectl apply -f {OPENREPORTS}"),

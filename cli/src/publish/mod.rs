@@ -51,16 +51,40 @@ impl Publisher {
         }
     }
 
-    fn publish(&self, name: &str, cluster: &Cluster, summary: &Summary<'_>, records: &Records<'_>) -> Vec<String> {
-        let catalog = cluster.catalog(|_, _| false).map_err(|failure| discovery_gap(&failure).to_string());
-        let api = match catalog.and_then(|catalog| Api::served(self.flags.publish.flatten(), &catalog)) {
-            Ok(api) => api,
-            Err(problem) => return vec![problem],
-        };
+    fn publish(
+        &self,
+        name: &str,
+        cluster: &Cluster,
+        summary: &Summary<'_>,
+        records: &Records<'_>,
+    ) -> Vec<String> {
+        let catalog = cluster
+            .catalog(|_, _| false)
+            .map_err(|failure| discovery_gap(&failure).to_string());
+        let api =
+            match catalog.and_then(|catalog| Api::served(self.flags.publish.flatten(), &catalog)) {
+                Ok(api) => api,
+                Err(problem) => return vec![problem],
+            };
         let (store, covered) = (Store { cluster, api }, Covered::new(summary));
-        let update = Update { publisher: self, cluster: name, store, summary, covered, records };
-        let Progress { written, unchanged, removed, problems } = update.run();
-        let (group, place) = (api.report_type(true).group, if name.is_empty() { "" } else { " in " });
+        let update = Update {
+            publisher: self,
+            cluster: name,
+            store,
+            summary,
+            covered,
+            records,
+        };
+        let Progress {
+            written,
+            unchanged,
+            removed,
+            problems,
+        } = update.run();
+        let (group, place) = (
+            api.report_type(true).group,
+            if name.is_empty() { "" } else { " in " },
+        );
         self.coverage.notice(format!(
             "{group} reports{place}{name}: {written} written, {unchanged} unchanged, {removed} removed"
         ));
@@ -71,20 +95,36 @@ impl Publisher {
 impl Renderer for Publisher {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
         if matches!(judged.origin, crate::source::Origin::Cluster) {
-            records::write(judged, self.flags.publish_passes, self.started.as_second(), body);
+            records::write(
+                judged,
+                self.flags.publish_passes,
+                self.started.as_second(),
+                body,
+            );
         }
     }
 
     fn finish(&self, summary: &Summary<'_>, body: &mut Spool, _: &mut dyn Write) -> io::Result<()> {
         let mut problems = Vec::new();
         if summary.interrupted || !(summary.is_complete() || summary.checked_something()) {
-            self.coverage.notice("nothing was published, because the scan is incomplete");
+            self.coverage
+                .notice("nothing was published, because the scan is incomplete");
             return Ok(());
         }
         let records = Records::index(body, summary.rules)?;
         for (name, cluster) in &self.clusters {
-            let named = |problem| if name.is_empty() { problem } else { format!("{name}: {problem}") };
-            problems.extend(self.publish(name, cluster, summary, &records).into_iter().map(named));
+            let named = |problem| {
+                if name.is_empty() {
+                    problem
+                } else {
+                    format!("{name}: {problem}")
+                }
+            };
+            problems.extend(
+                self.publish(name, cluster, summary, &records)
+                    .into_iter()
+                    .map(named),
+            );
         }
         self.problems.get_or_init(|| problems);
         Ok(())

@@ -32,14 +32,27 @@ pub struct Part {
 
 /// The name of a namespace's report with this index, or of the cluster's if `namespace` is empty.
 pub fn name(namespace: &str, index: u64) -> String {
-    let first = if namespace.is_empty() { "polr-cluster".into() } else { format!("polr-ns-{namespace}") };
-    if index == 0 { first } else { format!("{first}-{}", index.saturating_add(1)) }
+    let first = if namespace.is_empty() {
+        "polr-cluster".into()
+    } else {
+        format!("polr-ns-{namespace}")
+    };
+    if index == 0 {
+        first
+    } else {
+        format!("{first}-{}", index.saturating_add(1))
+    }
 }
 
 /// The reverse of [`name`].
 pub fn index(namespace: &str, report: &str) -> Option<u64> {
-    let numbered = report.rsplit_once('-').and_then(|(_, number)| number.parse::<u64>().ok()?.checked_sub(1));
-    [Some(0), numbered].into_iter().flatten().find(|index| name(namespace, *index) == report)
+    let numbered = report
+        .rsplit_once('-')
+        .and_then(|(_, number)| number.parse::<u64>().ok()?.checked_sub(1));
+    [Some(0), numbered]
+        .into_iter()
+        .flatten()
+        .find(|index| name(namespace, *index) == report)
 }
 
 type Share<'a> = Vec<(&'a ObjectKey, &'a ObjectResults)>;
@@ -58,10 +71,16 @@ impl<'a> Division<'a> {
             let mut shares = BTreeMap::<_, Share<'_>>::new();
             for (object, said) in &results.0 {
                 shares.entry(0).or_default();
-                shares.entry(object.name_hash % count).or_default().push((object, said));
+                shares
+                    .entry(object.name_hash % count)
+                    .or_default()
+                    .push((object, said));
             }
             if count == PART_LIMIT || shares.values().all(|share| share.len() == 1 || fits(share)) {
-                return Division { shares, totals: results.counts() };
+                return Division {
+                    shares,
+                    totals: results.counts(),
+                };
             }
             count *= 2;
         }
@@ -74,15 +93,31 @@ impl<'a> Division<'a> {
     /// The parts by index, in the order in which they are safe to write: the first comes last.
     pub fn parts(&self) -> impl Iterator<Item = (u64, Part)> {
         self.shares.iter().rev().map(|(index, share)| {
-            let counts = if *index == 0 { self.totals } else { Counts::default() };
-            let summary = Grade::ALL.map(|grade| (grade.name().into(), counts.of(grade))).into();
-            (*index, Part { summary, results: listed(share).cloned().collect(), ledger: ledger::write(share) })
+            let counts = if *index == 0 {
+                self.totals
+            } else {
+                Counts::default()
+            };
+            let summary = Grade::ALL
+                .map(|grade| (grade.name().into(), counts.of(grade)))
+                .into();
+            (
+                *index,
+                Part {
+                    summary,
+                    results: listed(share).cloned().collect(),
+                    ledger: ledger::write(share),
+                },
+            )
         })
     }
 }
 
 fn listed<'a>(share: &Share<'a>) -> impl Iterator<Item = &'a Entry> {
-    share.iter().flat_map(|(_, results)| results.values()).flat_map(|said| &said.listed)
+    share
+        .iter()
+        .flat_map(|(_, results)| results.values())
+        .flat_map(|said| &said.listed)
 }
 
 fn fits(share: &Share<'_>) -> bool {
@@ -112,25 +147,49 @@ mod tests {
 
     #[test]
     fn only_our_names_have_an_index() {
-        for (report, expected) in [("polr-ns-a-2", Some(0)), ("polr-ns-a-2-2", Some(1)), ("polr-ns-a-2-17", Some(16))] {
+        for (report, expected) in [
+            ("polr-ns-a-2", Some(0)),
+            ("polr-ns-a-2-2", Some(1)),
+            ("polr-ns-a-2-17", Some(16)),
+        ] {
             assert_eq!(index("a-2", report), expected);
         }
-        for report in ["polr-ns-a-1", "polr-ns-a-0", "polr-ns-a-02", "polr-ns-a-copy", "polr-ns-b-2"] {
+        for report in [
+            "polr-ns-a-1",
+            "polr-ns-a-0",
+            "polr-ns-a-02",
+            "polr-ns-a-copy",
+            "polr-ns-b-2",
+        ] {
             assert_eq!(index("a", report), None, "{report}");
         }
     }
 
     #[test]
     fn passes_alone_can_need_several_parts() {
-        let (mut results, rule) = (Results::default(), RuleKey::new(("policy".into(), "rule".into())));
+        let (mut results, rule) = (
+            Results::default(),
+            RuleKey::new(("policy".into(), "rule".into())),
+        );
         for number in 0..20_000 {
-            results.said(ObjectKey::new("v1", "Pod", &format!("pod-{number}")), rule.clone()).unlisted_passes = 1;
+            results
+                .said(
+                    ObjectKey::new("v1", "Pod", &format!("pod-{number}")),
+                    rule.clone(),
+                )
+                .unlisted_passes = 1;
         }
         let parts: Vec<_> = Division::of(&results).parts().collect();
-        let passes: Vec<_> = parts.iter().map(|(index, part)| (*index, part.summary["pass"])).collect();
+        let passes: Vec<_> = parts
+            .iter()
+            .map(|(index, part)| (*index, part.summary["pass"]))
+            .collect();
         assert_eq!(passes, [(1, 0), (0, 20_000)]);
         let mut again = Results::default();
-        parts.iter().chain(&parts).for_each(|(_, part)| part.add_to(&mut again).unwrap());
+        parts
+            .iter()
+            .chain(&parts)
+            .for_each(|(_, part)| part.add_to(&mut again).unwrap());
         assert_eq!(again.counts(), results.counts());
     }
 }

@@ -25,7 +25,11 @@ struct Record {
 pub fn write(judged: &Judged<'_>, list_passes: bool, seconds: i64, body: &mut Vec<u8>) {
     let resource = &judged.resource;
     let object = ObjectKey::new(resource.api_version, resource.kind, resource.name);
-    let mut record = Record { object, listed: Vec::new(), passed: Vec::new() };
+    let mut record = Record {
+        object,
+        listed: Vec::new(),
+        passed: Vec::new(),
+    };
     for finding in judged.findings.iter().chain(judged.known) {
         match finding.grade {
             Grade::Pass if !list_passes => record.passed.push(finding.rule.index),
@@ -60,20 +64,45 @@ impl<'a> Records<'a> {
             place.clear();
         }
         drop(reader);
-        let key = |rule: &RuleInfo| RuleKey::new((policy_name(&rule.policy).into(), rule.name.clone()));
-        Ok(Records { spool, rules: rules.iter().map(key).collect(), stretches })
+        let key =
+            |rule: &RuleInfo| RuleKey::new((policy_name(&rule.policy).into(), rule.name.clone()));
+        Ok(Records {
+            spool,
+            rules: rules.iter().map(key).collect(),
+            stretches,
+        })
     }
 
     pub fn namespaces(&self, cluster: &str) -> impl Iterator<Item = String> {
-        self.stretches.keys().filter(move |place| place.0 == cluster).map(|place| place.1.clone())
+        self.stretches
+            .keys()
+            .filter(move |place| place.0 == cluster)
+            .map(|place| place.1.clone())
     }
 
     pub fn results(&self, cluster: &str, namespace: &str) -> io::Result<Results> {
         let mut results = Results::default();
-        for stretch in self.stretches.get(&(cluster.into(), namespace.into())).into_iter().flatten() {
-            for line in self.spool.read(stretch.clone())?.split(|byte| *byte == b'\n').skip(1).step_by(2) {
-                let Record { object, listed, passed } = serde_json::from_slice(line)?;
-                listed.into_iter().for_each(|entry| results.list(object.clone(), entry));
+        for stretch in self
+            .stretches
+            .get(&(cluster.into(), namespace.into()))
+            .into_iter()
+            .flatten()
+        {
+            for line in self
+                .spool
+                .read(stretch.clone())?
+                .split(|byte| *byte == b'\n')
+                .skip(1)
+                .step_by(2)
+            {
+                let Record {
+                    object,
+                    listed,
+                    passed,
+                } = serde_json::from_slice(line)?;
+                listed
+                    .into_iter()
+                    .for_each(|entry| results.list(object.clone(), entry));
                 let said = results.0.entry(object).or_default();
                 for rule in passed.into_iter().filter_map(|index| self.rules.get(index)) {
                     said.entry(rule.clone()).or_default().unlisted_passes += 1;

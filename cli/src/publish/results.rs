@@ -71,13 +71,21 @@ impl Entry {
             category: policy.category.clone(),
             severity: policy_report::severity(policy).into(),
             scored: policy.scored,
-            properties: finding.properties.iter().map(|(name, value)| ((*name).into(), cut(value))).collect(),
+            properties: finding
+                .properties
+                .iter()
+                .map(|(name, value)| ((*name).into(), cut(value)))
+                .collect(),
             timestamp: Timestamp { seconds, nanos: 0 },
         }
     }
 
     fn says_the_same(&self, other: &Entry) -> bool {
-        *self == Entry { timestamp: self.timestamp, ..other.clone() }
+        *self
+            == Entry {
+                timestamp: self.timestamp,
+                ..other.clone()
+            }
     }
 }
 
@@ -92,8 +100,15 @@ pub struct ObjectKey {
 impl ObjectKey {
     pub fn new(api_version: &str, kind: &str, name: &str) -> Self {
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        let name_hash = Sha256::digest(name).iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte));
-        ObjectKey { group: group.into(), kind: kind.into(), name_hash }
+        let name_hash = Sha256::digest(name)
+            .iter()
+            .take(8)
+            .fold(0, |hash, byte| hash << 8 | u64::from(*byte));
+        ObjectKey {
+            group: group.into(),
+            kind: kind.into(),
+            name_hash,
+        }
     }
 }
 
@@ -133,20 +148,33 @@ impl Results {
     }
 
     pub fn list(&mut self, object: ObjectKey, entry: Entry) {
-        self.said(object, RuleKey::new((entry.policy.clone(), entry.rule.clone()))).listed.push(entry);
+        self.said(
+            object,
+            RuleKey::new((entry.policy.clone(), entry.rule.clone())),
+        )
+        .listed
+        .push(entry);
     }
 
     /// Takes over from `earlier` the times of the results that stand, and the results that are not known to be gone.
     pub fn merge(&mut self, earlier: Results, is_gone: impl Fn(&Missing<'_>) -> bool) {
         for (object, rules) in earlier.0 {
             let was_judged = self.0.contains_key(&object);
-            let references = rules.values().flat_map(|said| &said.listed).flat_map(|entry| &entry.resources);
+            let references = rules
+                .values()
+                .flat_map(|said| &said.listed)
+                .flat_map(|entry| &entry.resources);
             let name = references.map(|reference| reference.name.clone()).next();
             let now = self.0.entry(object.clone()).or_default();
             for (rule, before) in rules {
                 if let Some(said) = now.get_mut(&rule) {
                     said.keep_times(&before);
-                } else if !is_gone(&Missing { object: &object, rule: &rule, name: name.as_deref(), was_judged }) {
+                } else if !is_gone(&Missing {
+                    object: &object,
+                    rule: &rule,
+                    name: name.as_deref(),
+                    was_judged,
+                }) {
                     now.insert(rule, before);
                 }
             }
@@ -157,9 +185,17 @@ impl Results {
     pub fn counts(&self) -> Counts {
         let mut counts = Counts::default();
         for said in self.0.values().flat_map(BTreeMap::values) {
-            let grade = |entry: &Entry| Grade::ALL.into_iter().find(|grade| grade.name() == entry.result);
+            let grade = |entry: &Entry| {
+                Grade::ALL
+                    .into_iter()
+                    .find(|grade| grade.name() == entry.result)
+            };
             let unlisted = std::iter::repeat_n(Grade::Pass, said.unlisted_passes);
-            said.listed.iter().filter_map(grade).chain(unlisted).for_each(|grade| counts.add(grade));
+            said.listed
+                .iter()
+                .filter_map(grade)
+                .chain(unlisted)
+                .for_each(|grade| counts.add(grade));
         }
         counts
     }
@@ -168,7 +204,11 @@ impl Results {
 impl Said {
     fn keep_times(&mut self, before: &Said) {
         for entry in &mut self.listed {
-            if let Some(same) = before.listed.iter().find(|earlier| earlier.says_the_same(entry)) {
+            if let Some(same) = before
+                .listed
+                .iter()
+                .find(|earlier| earlier.says_the_same(entry))
+            {
                 entry.timestamp = same.timestamp;
             }
         }

@@ -19,15 +19,23 @@ pub const VERBS: [&str; 4] = ["create", "delete", "list", "patch"];
 
 const OWNER_LABEL: &str = "app.kubernetes.io/managed-by";
 const OWNER: &str = "kyverno-rs";
-const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const APPLIED_METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_ONLY: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const APPLIED_METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const PAGE_SIZE: u32 = 50;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
     #[error("{}", explain(.failure, .verb, .path))]
-    Request { failure: Failure, verb: &'static str, path: String },
-    #[error("the report {0} is not ours, and was left alone; remove it, or leave its namespace out of the scan")]
+    Request {
+        failure: Failure,
+        verb: &'static str,
+        path: String,
+    },
+    #[error(
+        "the report {0} is not ours, and was left alone; remove it, or leave its namespace out of the scan"
+    )]
     Taken(String),
     #[error("the report {0} was edited, or written by a later version; delete it")]
     Unreadable(String),
@@ -36,7 +44,10 @@ pub enum Problem {
 impl Problem {
     fn refusal(&self) -> Option<(StatusCode, &str)> {
         match self {
-            Problem::Request { failure: Failure::Refused(refusal), .. } => Some((refusal.status, &refusal.message)),
+            Problem::Request {
+                failure: Failure::Refused(refusal),
+                ..
+            } => Some((refusal.status, &refusal.message)),
             _ => None,
         }
     }
@@ -49,7 +60,9 @@ impl Problem {
     /// Whether the namespace has gone since it was scanned, or is going.
     pub fn is_namespace_gone(&self) -> bool {
         match self.refusal() {
-            Some((StatusCode::FORBIDDEN, message)) => message.contains("because it is being terminated"),
+            Some((StatusCode::FORBIDDEN, message)) => {
+                message.contains("because it is being terminated")
+            }
             Some((StatusCode::NOT_FOUND, message)) => message.starts_with("namespaces "),
             _ => false,
         }
@@ -105,32 +118,66 @@ pub struct Store<'a> {
 impl Store<'_> {
     /// The namespaces that hold reports of ours.
     pub fn namespaces(&self) -> Result<BTreeSet<String>, Problem> {
-        let (path, mut found) = (address::collection(&self.api.report_type(true), ""), BTreeSet::new());
-        self.list(&path, &ours(), METADATA_ONLY, |report: Named| _ = found.insert(report.metadata.namespace))?;
+        let (path, mut found) = (
+            address::collection(&self.api.report_type(true), ""),
+            BTreeSet::new(),
+        );
+        self.list(&path, &ours(), METADATA_ONLY, |report: Named| {
+            _ = found.insert(report.metadata.namespace)
+        })?;
         Ok(found)
     }
 
     /// Our reports by index: those with both our label and one of our names.
     pub fn read(&self, namespace: &str) -> Result<BTreeMap<u64, Stored>, Problem> {
         let mut found = BTreeMap::new();
-        self.list(&self.collection(namespace), &ours(), "application/json", |mut report: Stored| {
-            report.part.ledger = report.metadata.annotations.remove(ledger::ANNOTATION).unwrap_or_default();
-            found.extend(parts::index(namespace, &report.metadata.name).map(|index| (index, report)));
-        })?;
+        self.list(
+            &self.collection(namespace),
+            &ours(),
+            "application/json",
+            |mut report: Stored| {
+                report.part.ledger = report
+                    .metadata
+                    .annotations
+                    .remove(ledger::ANNOTATION)
+                    .unwrap_or_default();
+                found.extend(
+                    parts::index(namespace, &report.metadata.name).map(|index| (index, report)),
+                );
+            },
+        )?;
         Ok(found)
     }
 
     /// Fails if someone else's report has the name. Kyverno's own once had the same names.
     pub fn check_free(&self, namespace: &str, name: &str) -> Result<(), Problem> {
         let not_ours = escape(&format!("{OWNER_LABEL}!={OWNER}")).to_string();
-        let query = format!("labelSelector={not_ours}&fieldSelector=metadata.name%3D{}", escape(name));
+        let query = format!(
+            "labelSelector={not_ours}&fieldSelector=metadata.name%3D{}",
+            escape(name)
+        );
         let mut is_taken = false;
-        self.list(&self.collection(namespace), &query, METADATA_ONLY, |_: Named| is_taken = true)?;
-        if is_taken { Err(Problem::Taken(name.into())) } else { Ok(()) }
+        self.list(
+            &self.collection(namespace),
+            &query,
+            METADATA_ONLY,
+            |_: Named| is_taken = true,
+        )?;
+        if is_taken {
+            Err(Problem::Taken(name.into()))
+        } else {
+            Ok(())
+        }
     }
 
     /// Applies a report. It is a conflict if `earlier` has changed since it was read.
-    pub fn write(&self, namespace: &str, name: &str, part: &Part, earlier: Option<&Stored>) -> Result<(), Problem> {
+    pub fn write(
+        &self,
+        namespace: &str,
+        name: &str,
+        part: &Part,
+        earlier: Option<&Stored>,
+    ) -> Result<(), Problem> {
         let report_type = self.api.report_type(!namespace.is_empty());
         let mut report = json!({
             "apiVersion": report_type.api_version(),
@@ -155,16 +202,29 @@ impl Store<'_> {
             accept: APPLIED_METADATA,
             content_type: "application/apply-patch+yaml",
             body: report.to_string().into(),
-            ..Call::get(format!("{collection}/{}?fieldManager={OWNER}&force={force}", escape(name)))
+            ..Call::get(format!(
+                "{collection}/{}?fieldManager={OWNER}&force={force}",
+                escape(name)
+            ))
         };
         self.send(&call, "patch")
     }
 
     pub fn remove(&self, namespace: &str, report: &Stored) -> Result<(), Problem> {
-        let Metadata { name, uid, resource_version, .. } = &report.metadata;
-        let options = json!({ "preconditions": { "uid": uid, "resourceVersion": resource_version } });
+        let Metadata {
+            name,
+            uid,
+            resource_version,
+            ..
+        } = &report.metadata;
+        let options =
+            json!({ "preconditions": { "uid": uid, "resourceVersion": resource_version } });
         let path = format!("{}/{}", self.collection(namespace), escape(name));
-        let call = Call { method: Method::DELETE, body: options.to_string().into(), ..Call::get(path) };
+        let call = Call {
+            method: Method::DELETE,
+            body: options.to_string().into(),
+            ..Call::get(path)
+        };
         match self.send(&call, "delete") {
             Err(problem) if matches!(problem.refusal(), Some((StatusCode::NOT_FOUND, _))) => Ok(()),
             outcome => outcome,
@@ -176,8 +236,16 @@ impl Store<'_> {
     }
 
     fn send(&self, call: &Call, verb: &'static str) -> Result<(), Problem> {
-        let answer = self.cluster.wait(self.cluster.client().send(call, |body| body.json::<serde::de::IgnoredAny>()));
-        answer.map(drop).map_err(|failure| Problem::Request { failure, verb, path: call.path.clone() })
+        let answer = self.cluster.wait(
+            self.cluster
+                .client()
+                .send(call, |body| body.json::<serde::de::IgnoredAny>()),
+        );
+        answer.map(drop).map_err(|failure| Problem::Request {
+            failure,
+            verb,
+            path: call.path.clone(),
+        })
     }
 
     fn list<T: DeserializeOwned>(
@@ -192,17 +260,30 @@ impl Store<'_> {
             metadata: ListMeta,
             items: Option<Vec<T>>,
         }
-        let problem = |failure| Problem::Request { failure, verb: "list", path: path.into() };
+        let problem = |failure| Problem::Request {
+            failure,
+            verb: "list",
+            path: path.into(),
+        };
         let mut token = String::new();
         loop {
-            let call =
-                Call { accept, ..Call::get(format!("{path}?{query}&limit={PAGE_SIZE}&continue={}", escape(&token))) };
-            let page: Page<T> =
-                self.cluster.wait(self.cluster.client().send(&call, |body| body.json())).map_err(problem)?;
+            let call = Call {
+                accept,
+                ..Call::get(format!(
+                    "{path}?{query}&limit={PAGE_SIZE}&continue={}",
+                    escape(&token)
+                ))
+            };
+            let page: Page<T> = self
+                .cluster
+                .wait(self.cluster.client().send(&call, |body| body.json()))
+                .map_err(problem)?;
             page.items.into_iter().flatten().for_each(&mut visit);
             match page.metadata.token.filter(|next| !next.is_empty()) {
                 None => return Ok(()),
-                Some(next) if next == token => return Err(problem(Failure::Paging("repeat themselves"))),
+                Some(next) if next == token => {
+                    return Err(problem(Failure::Paging("repeat themselves")));
+                }
                 Some(next) => token = next,
             }
         }
@@ -210,5 +291,8 @@ impl Store<'_> {
 }
 
 fn ours() -> String {
-    format!("labelSelector={}", escape(&format!("{OWNER_LABEL}={OWNER}")))
+    format!(
+        "labelSelector={}",
+        escape(&format!("{OWNER_LABEL}={OWNER}"))
+    )
 }

@@ -53,7 +53,10 @@ impl Update<'_> {
     fn namespaces(&self, progress: &mut Progress) -> BTreeSet<String> {
         let reach = &self.publisher.reach;
         let mut candidates = reach.named_namespaces().unwrap_or_else(|| {
-            self.store.namespaces().map_err(|problem| progress.problems.push(problem.to_string())).unwrap_or_default()
+            self.store
+                .namespaces()
+                .map_err(|problem| progress.problems.push(problem.to_string()))
+                .unwrap_or_default()
         });
         candidates.insert(String::new());
         candidates.retain(|namespace| reach.includes(namespace));
@@ -64,17 +67,26 @@ impl Update<'_> {
     fn persist(&self, namespace: &str, progress: &mut Progress) -> Result<(), String> {
         for _ in 0..ATTEMPTS {
             let results = self.records.results(self.cluster, namespace);
-            let results = results.map_err(|error| format!("cannot read back a temporary file: {error}"))?;
+            let results =
+                results.map_err(|error| format!("cannot read back a temporary file: {error}"))?;
             match self.update(namespace, results, progress) {
                 Err(problem) if problem.is_conflict() => {}
                 Err(problem) if !problem.is_namespace_gone() => return Err(problem.to_string()),
                 _ => return Ok(()),
             }
         }
-        Err(format!("the report {} keeps changing; let one scan publish at a time", parts::name(namespace, 0)))
+        Err(format!(
+            "the report {} keeps changing; let one scan publish at a time",
+            parts::name(namespace, 0)
+        ))
     }
 
-    fn update(&self, namespace: &str, mut results: Results, progress: &mut Progress) -> Result<(), Problem> {
+    fn update(
+        &self,
+        namespace: &str,
+        mut results: Results,
+        progress: &mut Progress,
+    ) -> Result<(), Problem> {
         let stored = self.store.read(namespace)?;
         let (is_whole, mut earlier) = (self.is_whole(namespace), Results::default());
         for report in stored.values() {
@@ -82,7 +94,9 @@ impl Update<'_> {
                 return Err(Problem::Unreadable(report.metadata.name.clone()));
             }
         }
-        results.merge(earlier, |missing| is_whole || self.looked_for(namespace, missing));
+        results.merge(earlier, |missing| {
+            is_whole || self.looked_for(namespace, missing)
+        });
         let division = Division::of(&results);
         for (index, part) in division.parts() {
             let (name, earlier) = (parts::name(namespace, index), stored.get(&index));
@@ -109,13 +123,32 @@ impl Update<'_> {
         let differs = |part: &str, ours: &str| !part.is_empty() && part != ours;
         let mut scopes = self.summary.gaps.iter().map(|gap| &gap.scope);
         self.publisher.is_unfiltered
-            && scopes.all(|scope| differs(&scope.cluster, self.cluster) || differs(&scope.namespace, namespace))
+            && scopes.all(|scope| {
+                differs(&scope.cluster, self.cluster) || differs(&scope.namespace, namespace)
+            })
     }
 
     fn looked_for(&self, namespace: &str, missing: &Missing<'_>) -> bool {
-        let Missing { object, rule, name, was_judged } = *missing;
+        let Missing {
+            object,
+            rule,
+            name,
+            was_judged,
+        } = *missing;
         let (cluster, (policy, rule)) = (self.cluster, &**rule);
-        let question = Question { cluster, policy, rule, group: &object.group, kind: &object.kind, namespace, name };
-        if was_judged { self.covered.ran(&question) } else { self.covered.includes(&question) }
+        let question = Question {
+            cluster,
+            policy,
+            rule,
+            group: &object.group,
+            kind: &object.kind,
+            namespace,
+            name,
+        };
+        if was_judged {
+            self.covered.ran(&question)
+        } else {
+            self.covered.includes(&question)
+        }
     }
 }

@@ -67,7 +67,11 @@ pub struct Setting {
 
 impl Setting {
     pub fn rule_indexes(&self) -> BTreeSet<usize> {
-        self.policies.rules().iter().map(|rule| rule.index).collect()
+        self.policies
+            .rules()
+            .iter()
+            .map(|rule| rule.index)
+            .collect()
     }
 }
 
@@ -108,12 +112,18 @@ impl Scan<'_> {
         match self.write(&queued, &signal, &recycle, &mut tally) {
             Ok(()) => {
                 if workers.into_iter().any(|worker| worker.join().is_err()) {
-                    self.coverage.gap(Gap::new("some objects were lost to an internal error", "please report it"));
+                    self.coverage.gap(Gap::new(
+                        "some objects were lost to an internal error",
+                        "please report it",
+                    ));
                 }
             }
             Err(Stop::Interrupted) => tally.interrupted = true,
             Err(Stop::Gap) => {
-                self.coverage.gap(Gap::new("stopped early", "without --continue-on-error=false the rest is checked"));
+                self.coverage.gap(Gap::new(
+                    "stopped early",
+                    "without --continue-on-error=false the rest is checked",
+                ));
             }
             Err(Stop::Output(error)) => return Err(error),
         }
@@ -161,7 +171,10 @@ fn spawn_workers(threads: usize, shared: Shared) -> Result<Vec<JoinHandle<()>>> 
     let shared = Arc::new(shared);
     let spawn = || {
         let shared = Arc::clone(&shared);
-        thread::Builder::new().name("judge".into()).stack_size(WORKER_STACK_BYTES).spawn(move || shared.work())
+        thread::Builder::new()
+            .name("judge".into())
+            .stack_size(WORKER_STACK_BYTES)
+            .spawn(move || shared.work())
     };
     let mut workers = vec![spawn().map_err(Error::Thread)?];
     workers.extend((1..threads).map_while(|_| spawn().ok()));

@@ -18,7 +18,11 @@ impl Policies {
             let policy = &rule.policy;
             [&policy.kind, &policy.namespace, &policy.name, &rule.name].map(String::clone)
         };
-        let earlier: FxHashMap<_, _> = self.rules.iter().map(|rule| (identity(rule), rule.index)).collect();
+        let earlier: FxHashMap<_, _> = self
+            .rules
+            .iter()
+            .map(|rule| (identity(rule), rule.index))
+            .collect();
         set.renumber(|rule| {
             earlier.get(&identity(rule)).copied().unwrap_or_else(|| {
                 let mut numbered = rule.clone();

@@ -11,7 +11,9 @@ use crate::log;
 use crate::output::Output;
 
 /// A cluster does not say beforehand how many objects it has, so the bar sweeps instead of filling.
-const FRAMES: [&str; 9] = ["==    ", " ==   ", "  ==  ", "   == ", "    ==", "   == ", "  ==  ", " ==   ", "======"];
+const FRAMES: [&str; 9] = [
+    "==    ", " ==   ", "  ==  ", "   == ", "    ==", "   == ", "  ==  ", " ==   ", "======",
+];
 const FRAME_TIME: Duration = Duration::from_millis(100);
 
 /// It leaves nothing on the screen when dropped.
@@ -19,8 +21,10 @@ pub struct Progress(Option<ProgressBar>);
 
 impl Progress {
     pub fn start(outputs: &[Output]) -> Self {
-        let screen_in_use = outputs.iter().any(Output::streams_to_stdout) && io::stdout().is_terminal();
-        let wanted = io::stderr().is_terminal() && log::format() == log::Format::Text && !screen_in_use;
+        let screen_in_use =
+            outputs.iter().any(Output::streams_to_stdout) && io::stdout().is_terminal();
+        let wanted =
+            io::stderr().is_terminal() && log::format() == log::Format::Text && !screen_in_use;
         Progress(wanted.then(bar))
     }
 
@@ -39,9 +43,15 @@ impl Drop for Progress {
 }
 
 fn bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("[{spinner}] {human_pos} objects checked, {msg} failures, {elapsed}");
-    let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner()).tick_strings(&FRAMES);
-    let bar = ProgressBar::new_spinner().with_style(style).with_message("0");
+    let style = ProgressStyle::with_template(
+        "[{spinner}] {human_pos} objects checked, {msg} failures, {elapsed}",
+    );
+    let style = style
+        .unwrap_or_else(|_| ProgressStyle::default_spinner())
+        .tick_strings(&FRAMES);
+    let bar = ProgressBar::new_spinner()
+        .with_style(style)
+        .with_message("0");
     bar.enable_steady_tick(FRAME_TIME);
     bar
 }

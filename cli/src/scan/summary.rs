@@ -37,8 +37,16 @@ pub struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     /// Adds to `coverage` what only the totals show.
-    pub fn new(rules: &'a [RuleInfo], tally: Tally, coverage: &Coverage, elapsed: Duration) -> Self {
-        tally.kinds.iter().for_each(|(resource_type, objects)| coverage.scanned(resource_type, *objects));
+    pub fn new(
+        rules: &'a [RuleInfo],
+        tally: Tally,
+        coverage: &Coverage,
+        elapsed: Duration,
+    ) -> Self {
+        tally
+            .kinds
+            .iter()
+            .for_each(|(resource_type, objects)| coverage.scanned(resource_type, *objects));
         report_unchecked(rules, &tally, coverage);
         report_missing_variables(rules, &tally, coverage);
         if tally.interrupted {
@@ -89,45 +97,67 @@ fn report_missing_variables(rules: &[RuleInfo], tally: &Tally, coverage: &Covera
     for (rule, counted) in rules.iter().zip(&tally.rules) {
         for name in counted.missing_variables.iter() {
             let policy = policy_name(&rule.policy);
-            coverage.notice(format!("policy {policy} uses {name}, which has no value; {}", how_to_supply(name)));
+            coverage.notice(format!(
+                "policy {policy} uses {name}, which has no value; {}",
+                how_to_supply(name)
+            ));
         }
     }
 }
 
 fn how_to_supply(variable: &str) -> String {
-    const USER: [&str; 4] = ["request.userInfo", "request.roles", "request.clusterRoles", "serviceAccountName"];
+    const USER: [&str; 4] = [
+        "request.userInfo",
+        "request.roles",
+        "request.clusterRoles",
+        "serviceAccountName",
+    ];
     if USER.iter().any(|known| variable.starts_with(known)) {
         "say who makes the request with --userinfo".into()
     } else {
-        format!("give it one with --set {variable}=VALUE or --values-file, or with --cluster if it is looked up")
+        format!(
+            "give it one with --set {variable}=VALUE or --values-file, or with --cluster if it is looked up"
+        )
     }
 }
 
 fn report_idle_rules(rules: &[RuleInfo], tally: &Tally, coverage: &Coverage) {
-    let mut idle: Vec<_> = unmatched(rules, tally).filter(|rule| rule.admission_only).map(rule_name).collect();
+    let mut idle: Vec<_> = unmatched(rules, tally)
+        .filter(|rule| rule.admission_only)
+        .map(rule_name)
+        .collect();
     if idle.len() > RULES_NAMED {
         let rest = idle.split_off(RULES_NAMED).len();
         idle.push(format!("and {rest} more"));
     }
     if !idle.is_empty() {
-        coverage.notice(format!("these rules cannot apply outside admission: {}", idle.join(", ")));
+        coverage.notice(format!(
+            "these rules cannot apply outside admission: {}",
+            idle.join(", ")
+        ));
     }
     if !tally.has_results() && coverage.is_complete() {
         coverage.notice(match tally.objects {
             0 => "nothing matched: there is no object to check".into(),
-            objects => format!("nothing matched: no rule applies to any of the {objects} object(s)"),
+            objects => {
+                format!("nothing matched: no rule applies to any of the {objects} object(s)")
+            }
         });
     }
 }
 
 fn unmatched<'a>(rules: &'a [RuleInfo], tally: &'a Tally) -> impl Iterator<Item = &'a RuleInfo> {
-    rules.chunk_by(|a, b| std::ptr::eq(&*a.policy, &*b.policy)).flat_map(move |policy| {
-        let matched = move |rule: &RuleInfo| {
-            policy.iter().any(|other| {
-                tally.rules[other.index].matched()
-                    && written_rule(policy, other).index == written_rule(policy, rule).index
-            })
-        };
-        policy.iter().filter(move |rule| !rule.autogen && !rule.targets.is_empty() && !matched(rule))
-    })
+    rules
+        .chunk_by(|a, b| std::ptr::eq(&*a.policy, &*b.policy))
+        .flat_map(move |policy| {
+            let matched = move |rule: &RuleInfo| {
+                policy.iter().any(|other| {
+                    tally.rules[other.index].matched()
+                        && written_rule(policy, other).index == written_rule(policy, rule).index
+                })
+            };
+            policy
+                .iter()
+                .filter(move |rule| !rule.autogen && !rule.targets.is_empty() && !matched(rule))
+        })
 }

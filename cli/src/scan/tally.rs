@@ -51,7 +51,10 @@ pub struct Timings {
 
 impl Tally {
     pub fn new(rules: usize) -> Self {
-        Tally { rules: vec![RuleTally::default(); rules], ..Tally::default() }
+        Tally {
+            rules: vec![RuleTally::default(); rules],
+            ..Tally::default()
+        }
     }
 
     pub fn add(&mut self, judged: &Judged<'_>) {
@@ -63,7 +66,10 @@ impl Tally {
         for finding in judged.findings {
             self.rules[finding.rule.index].counts.add(finding.grade);
         }
-        judged.known.iter().for_each(|finding| self.rules[finding.rule.index].known += 1);
+        judged
+            .known
+            .iter()
+            .for_each(|finding| self.rules[finding.rule.index].known += 1);
     }
 
     pub fn add_unchecked(&mut self, rule: &RuleInfo, cause: &str) {
@@ -79,7 +85,9 @@ impl Tally {
     }
 
     pub fn has_results(&self) -> bool {
-        self.rules.iter().any(|rule| rule.counts.total() + rule.known > 0)
+        self.rules
+            .iter()
+            .any(|rule| rule.counts.total() + rule.known > 0)
     }
 
     /// Moves the counts of a worker's part here, and leaves it empty.
@@ -88,12 +96,18 @@ impl Tally {
         for (resource_type, count) in mem::take(&mut part.kinds) {
             *self.kinds.entry(resource_type).or_default() += count;
         }
-        for (rule, more) in self.rules.iter_mut().zip(part.rules.iter_mut().map(mem::take)) {
+        for (rule, more) in self
+            .rules
+            .iter_mut()
+            .zip(part.rules.iter_mut().map(mem::take))
+        {
             rule.counts += more.counts;
             rule.known += more.known;
             rule.unchecked += more.unchecked;
             more.causes.iter().for_each(|cause| rule.causes.add(cause));
-            more.missing_variables.iter().for_each(|name| rule.missing_variables.add(name));
+            more.missing_variables
+                .iter()
+                .for_each(|name| rule.missing_variables.add(name));
         }
         let timings = mem::take(&mut part.timings);
         self.timings.waiting += timings.waiting;

@@ -53,7 +53,13 @@ struct Job {
 
 impl Queue {
     pub fn new(feeds: Vec<Feed>, order: Sender<Receiver<Part>>) -> Self {
-        Queue { feeds: feeds.into_iter().map(|feed| (feed.batches, Arc::new(feed.setting))).collect(), order }
+        Queue {
+            feeds: feeds
+                .into_iter()
+                .map(|feed| (feed.batches, Arc::new(feed.setting)))
+                .collect(),
+            order,
+        }
     }
 
     /// None when the feeds are exhausted, or the writer has stopped.
@@ -65,7 +71,12 @@ impl Queue {
                 let waited = started.elapsed();
                 let (parts, receiver) = crossbeam_channel::bounded(PARTS_PER_BATCH);
                 self.order.send(receiver).ok()?;
-                return Some(Job { batch, setting: Arc::clone(setting), parts, waited });
+                return Some(Job {
+                    batch,
+                    setting: Arc::clone(setting),
+                    parts,
+                    waited,
+                });
             }
             self.feeds.pop_front();
         }
@@ -75,7 +86,12 @@ impl Queue {
 impl Shared {
     pub fn work(&self) {
         let mut arena = Arena::new();
-        let next_job = || self.queue.lock().unwrap_or_else(PoisonError::into_inner).next_job();
+        let next_job = || {
+            self.queue
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .next_job()
+        };
         while let Some(job) = next_job() {
             self.run(&job, &mut arena);
         }
@@ -85,21 +101,37 @@ impl Shared {
         let mut part = self.empty_part();
         part.tally.timings.waiting += job.waited;
         let mut clock = Instant::now();
-        job.batch.for_each(arena, &mut |arena, object, resource_type, origin| {
-            part.tally.timings.parsing += lap(&mut clock);
-            self.judge(&job.setting, Object { arena, value: object, resource_type, origin }, &mut part, &mut clock);
-            if part.bodies.iter().map(Vec::len).sum::<usize>() >= PART_BYTES {
-                // If the writer has stopped, the next call of `next_job` finds out.
-                let _ = job.parts.send(mem::replace(&mut part, self.empty_part()));
-                clock = Instant::now();
-            }
-        });
+        job.batch
+            .for_each(arena, &mut |arena, object, resource_type, origin| {
+                part.tally.timings.parsing += lap(&mut clock);
+                self.judge(
+                    &job.setting,
+                    Object {
+                        arena,
+                        value: object,
+                        resource_type,
+                        origin,
+                    },
+                    &mut part,
+                    &mut clock,
+                );
+                if part.bodies.iter().map(Vec::len).sum::<usize>() >= PART_BYTES {
+                    // If the writer has stopped, the next call of `next_job` finds out.
+                    let _ = job.parts.send(mem::replace(&mut part, self.empty_part()));
+                    clock = Instant::now();
+                }
+            });
         part.tally.timings.parsing += lap(&mut clock);
         let _ = job.parts.send(part);
     }
 
     fn judge(&self, setting: &Setting, object: Object<'_>, part: &mut Part, clock: &mut Instant) {
-        let Object { arena, value, resource_type, origin } = object;
+        let Object {
+            arena,
+            value,
+            resource_type,
+            origin,
+        } = object;
         let lookup = Watch::new(&*setting.lookup);
         let mut request = Request::new(value, resource_type);
         request.mode = setting.mode;
@@ -111,17 +143,34 @@ impl Shared {
 
         let secrets = lookup.secrets(value, evaluation.verdicts);
         for (rule, name) in evaluation.missing_variables {
-            part.tally.rules[rule.index].missing_variables.add(secrets.mask(arena, name));
+            part.tally.rules[rule.index]
+                .missing_variables
+                .add(secrets.mask(arena, name));
         }
         let mut verdicts = Cow::Borrowed(evaluation.verdicts);
-        for rule in setting.withheld.iter().flat_map(|data| data.blind(value, resource_type, evaluation.verdicts)) {
-            verdicts.to_mut().retain(|verdict| verdict.rule.index != rule.index);
+        for rule in setting
+            .withheld
+            .iter()
+            .flat_map(|data| data.blind(value, resource_type, evaluation.verdicts))
+        {
+            verdicts
+                .to_mut()
+                .retain(|verdict| verdict.rule.index != rule.index);
             part.tally.add_unchecked(rule, Withheld::CAUSE);
         }
-        let findings = self.findings(arena, &setting.cluster, &verdicts, &secrets, &mut part.tally);
+        let findings = self.findings(
+            arena,
+            &setting.cluster,
+            &verdicts,
+            &secrets,
+            &mut part.tally,
+        );
         let resource = Resource::of(value);
-        let top =
-            setting.owners.as_ref().filter(|_| !findings.is_empty()).and_then(|owners| owners.top(arena, &resource));
+        let top = setting
+            .owners
+            .as_ref()
+            .filter(|_| !findings.is_empty())
+            .and_then(|owners| owners.top(arena, &resource));
         let mut judged = Judged {
             resource,
             top_owner: top.map(|top| top.owner),
@@ -134,7 +183,12 @@ impl Shared {
             unmasked: evaluation,
             secrets: &secrets,
         };
-        let sifted = self.judge.triage.baseline.as_ref().map(|baseline| baseline.sift(&judged));
+        let sifted = self
+            .judge
+            .triage
+            .baseline
+            .as_ref()
+            .map(|baseline| baseline.sift(&judged));
         if let Some((shown, known)) = &sifted {
             (judged.findings, judged.known) = (shown, known);
         }
@@ -165,9 +219,10 @@ impl Shared {
                     triage::add_violations_property(arena, &mut finding);
                     findings.push(finding);
                 }
-                None => {
-                    tally.add_unchecked(verdict.rule, &in_cluster(cluster, secrets.mask(arena, verdict.message).into()))
-                }
+                None => tally.add_unchecked(
+                    verdict.rule,
+                    &in_cluster(cluster, secrets.mask(arena, verdict.message).into()),
+                ),
             }
         }
         findings

@@ -11,7 +11,8 @@ use rustc_hash::FxHashSet;
 use super::{COPIES, DATA_FIELDS, MASK, Secrets, is_secret};
 
 /// The words of the engine's messages. One that is missing here is masked, which is the safe side.
-static WORDING: LazyLock<FxHashSet<&str>> = LazyLock::new(|| include_str!("wording.txt").split_whitespace().collect());
+static WORDING: LazyLock<FxHashSet<&str>> =
+    LazyLock::new(|| include_str!("wording.txt").split_whitespace().collect());
 /// Properties that name other policy objects.
 const NAMING_PROPERTIES: [&str; 2] = ["exceptions", "binding"];
 /// A number this short is taken for an index or a count.
@@ -23,7 +24,9 @@ pub struct Words(FxHashSet<Box<str>>);
 impl Words {
     pub fn of(object: Value<'_>, has_secrets: bool) -> Self {
         let mut found = FxHashSet::default();
-        each_text(object, has_secrets, &mut |text| found.extend(words(text).map(Box::from)));
+        each_text(object, has_secrets, &mut |text| {
+            found.extend(words(text).map(Box::from))
+        });
         Words(found)
     }
 
@@ -35,13 +38,19 @@ impl Words {
 /// Whether a rule's lookups can reach a Secret.
 pub fn may_read_secrets(rule: &RuleInfo) -> bool {
     rule.needs.iter().any(|need| match need {
-        Need::Objects { resource, .. } => resource.contains('*') || matches!(&**resource, "secrets" | "Secret"),
+        Need::Objects { resource, .. } => {
+            resource.contains('*') || matches!(&**resource, "secrets" | "Secret")
+        }
         _ => true,
     })
 }
 
 /// The pieces of a verdict that have a word of no known source.
-pub fn unexplained(verdict: &Verdict<'_>, secrets: &Secrets, is_public: &dyn Fn(&str) -> bool) -> Vec<String> {
+pub fn unexplained(
+    verdict: &Verdict<'_>,
+    secrets: &Secrets,
+    is_public: &dyn Fn(&str) -> bool,
+) -> Vec<String> {
     let (arena, mut found) = (Arena::new(), Vec::new());
     let is_known = |word: &str| {
         (word.len() <= SMALL_NUMBER_DIGITS && word.bytes().all(|byte| byte.is_ascii_digit()))
@@ -51,42 +60,59 @@ pub fn unexplained(verdict: &Verdict<'_>, secrets: &Secrets, is_public: &dyn Fn(
             || is_public(word)
     };
     let mut check = |text: &str, earlier: Option<&Words>| {
-        let is_new = |word: &str| !earlier.is_some_and(|earlier| earlier.contains(word)) && !is_known(word);
+        let is_new =
+            |word: &str| !earlier.is_some_and(|earlier| earlier.contains(word)) && !is_known(word);
         if words(text).any(is_new) {
-            let pieces = pieces(secrets.mask(&arena, text)).filter(|piece| words(piece).any(is_new));
+            let pieces =
+                pieces(secrets.mask(&arena, text)).filter(|piece| words(piece).any(is_new));
             found.extend(pieces.map(str::to_owned));
         }
     };
     // A pass has a fixed message, and so has the skip that an exception gives.
-    let is_excused = verdict.properties.iter().any(|(key, _)| *key == "exceptions");
+    let is_excused = verdict
+        .properties
+        .iter()
+        .any(|(key, _)| *key == "exceptions");
     if !matches!(verdict.outcome, Outcome::Pass | Outcome::Unchecked) && !is_excused {
         check(verdict.message, None);
     }
-    let properties = verdict.properties.iter().filter(|(key, _)| !NAMING_PROPERTIES.contains(key));
+    let properties = verdict
+        .properties
+        .iter()
+        .filter(|(key, _)| !NAMING_PROPERTIES.contains(key));
     properties.for_each(|(_, value)| check(value, None));
     for violation in verdict.violations {
         check(violation.expected, None);
-        each_text(violation.found.unwrap_or_default(), false, &mut |text| check(text, None));
+        each_text(violation.found.unwrap_or_default(), false, &mut |text| {
+            check(text, None)
+        });
     }
     for effect in verdict.effects {
         let (before, after) = match *effect {
-            Effect::Patch { before, after } | Effect::PatchTarget { before, after } => (before, after),
+            Effect::Patch { before, after } | Effect::PatchTarget { before, after } => {
+                (before, after)
+            }
             Effect::Generate(object) => (Value::Null, object),
             _ => continue,
         };
         let earlier = Words::of(before, is_secret(before));
-        each_text(after, is_secret(after), &mut |text| check(text, Some(&earlier)));
+        each_text(after, is_secret(after), &mut |text| {
+            check(text, Some(&earlier))
+        });
     }
     found
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty())
+    text.split(|character: char| !character.is_alphanumeric())
+        .filter(|word| !word.is_empty())
 }
 
 /// What stands between spaces, quotes and masks. It is hidden whole, for punctuation may be secret too.
 fn pieces(text: &str) -> impl Iterator<Item = &str> {
-    let unmasked = text.split(MASK).flat_map(|part| part.split(|it: char| it.is_whitespace() || it == '"'));
+    let unmasked = text
+        .split(MASK)
+        .flat_map(|part| part.split(|it: char| it.is_whitespace() || it == '"'));
     unmasked.map(|piece| piece.trim_matches(['\'', '.', ',', ':', ';']))
 }
 
@@ -95,7 +121,10 @@ fn each_text(value: Value<'_>, has_secrets: bool, visit: &mut dyn FnMut(&str)) {
     match value {
         Value::Str(text) => visit(text),
         Value::Int(_) | Value::Float(_) => visit(&value.to_string()),
-        _ => value.items().iter().for_each(|item| each_text(*item, has_secrets, visit)),
+        _ => value
+            .items()
+            .iter()
+            .for_each(|item| each_text(*item, has_secrets, visit)),
     }
     for (key, child) in value.entries() {
         visit(key);

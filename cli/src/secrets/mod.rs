@@ -20,8 +20,11 @@ const MASK: &str = "***";
 const CHANGED_MASK: &str = "*** (changed)";
 pub const DATA_FIELDS: [&str; 2] = ["data", "stringData"];
 /// Annotations in which tools keep a copy of the data.
-pub const COPIES: [&str; 3] =
-    ["kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original", "openshift.io/token-secret.value"];
+pub const COPIES: [&str; 3] = [
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kapp.k14s.io/original",
+    "openshift.io/token-secret.value",
+];
 
 /// The texts that must not be shown.
 #[derive(Debug, Default)]
@@ -52,7 +55,10 @@ impl Secrets {
     }
 
     fn texts(&self) -> impl Iterator<Item = &Texts> {
-        self.looked_up.iter().map(|texts| &**texts).chain([&self.own])
+        self.looked_up
+            .iter()
+            .map(|texts| &**texts)
+            .chain([&self.own])
     }
 
     fn is_empty(&self) -> bool {
@@ -75,7 +81,9 @@ impl Secrets {
         for violation in finding.violations.to_mut() {
             violation.expected = self.mask(arena, violation.expected);
             violation.found = violation.found.map(|found| match found {
-                Value::Int(_) | Value::Float(_) if self.mask(arena, arena.str(&found.to_string())) == MASK => {
+                Value::Int(_) | Value::Float(_)
+                    if self.mask(arena, arena.str(&found.to_string())) == MASK =>
+                {
                     Value::Str(MASK)
                 }
                 _ => self.mask_value(arena, found),
@@ -94,19 +102,35 @@ impl Secrets {
     }
 
     /// Masks a whole object but for what identifies it. Data that differs from `earlier` is marked.
-    pub fn mask_object<'a>(&self, arena: &'a Arena, object: Value<'a>, earlier: Value<'_>) -> Value<'a> {
+    pub fn mask_object<'a>(
+        &self,
+        arena: &'a Arena,
+        object: Value<'a>,
+        earlier: Value<'_>,
+    ) -> Value<'a> {
         if self.is_empty() {
             return object;
         }
         let mut masked = self.mask_value(arena, object);
-        for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]] {
+        for path in [
+            &["apiVersion"][..],
+            &["kind"],
+            &["metadata", "name"],
+            &["metadata", "namespace"],
+        ] {
             if !object.at(path).is_null() {
                 masked = arena.with(masked, path, object.at(path));
             }
         }
-        for field in DATA_FIELDS.into_iter().filter(|field| is_secret(object) && object.get(field).is_some()) {
+        for field in DATA_FIELDS
+            .into_iter()
+            .filter(|field| is_secret(object) && object.get(field).is_some())
+        {
             let hide = |&(key, value): &(&'a str, Value<'a>)| {
-                let changed = earlier.at(&[field]).get(key).is_some_and(|old| old != value);
+                let changed = earlier
+                    .at(&[field])
+                    .get(key)
+                    .is_some_and(|old| old != value);
                 (key, Value::Str(if changed { CHANGED_MASK } else { MASK }))
             };
             let hidden = match object.at(&[field]) {
@@ -124,9 +148,12 @@ impl Secrets {
         match value {
             Value::Str(text) => Value::Str(self.mask(arena, text)),
             Value::List(items) => arena.list(&items.iter().copied().map(child).collect::<Vec<_>>()),
-            Value::Map(map) => {
-                arena.map(&map.entries().iter().map(|&(key, value)| (key, child(value))).collect::<Vec<_>>())
-            }
+            Value::Map(map) => arena.map(
+                &map.entries()
+                    .iter()
+                    .map(|&(key, value)| (key, child(value)))
+                    .collect::<Vec<_>>(),
+            ),
             _ => value,
         }
     }

@@ -52,11 +52,23 @@ impl Texts {
     /// Policies take apart what is JSON, such as a registry's credentials, so its strings count too.
     fn learn_content(&mut self, content: &str) {
         self.learn_text(content);
-        let Ok(parsed) = Document::from_json(content) else { return };
+        let Ok(parsed) = Document::from_json(content) else {
+            return;
+        };
         let mut open = vec![parsed.value()];
         while let Some(value) = open.pop() {
-            open.extend(value.items().iter().chain(value.entries().iter().map(|(_, child)| child)));
-            self.learn_text(value.as_str().filter(|text| text.len() >= DISTINCTIVE_LEN).unwrap_or_default());
+            open.extend(
+                value
+                    .items()
+                    .iter()
+                    .chain(value.entries().iter().map(|(_, child)| child)),
+            );
+            self.learn_text(
+                value
+                    .as_str()
+                    .filter(|text| text.len() >= DISTINCTIVE_LEN)
+                    .unwrap_or_default(),
+            );
         }
     }
 
@@ -68,9 +80,17 @@ impl Texts {
         }
         let quoted = Value::Str(text).to_string();
         let escaped = quoted.get(1..quoted.len() - 1).unwrap_or_default();
-        let html_escaped = escaped.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
-        let lines = text.lines().map(str::trim).filter(|line| line.len() >= DISTINCTIVE_LEN);
-        let variants = lines.chain([escaped, &html_escaped]).filter(|variant| *variant != text);
+        let html_escaped = escaped
+            .replace('<', "\\u003c")
+            .replace('>', "\\u003e")
+            .replace('&', "\\u0026");
+        let lines = text
+            .lines()
+            .map(str::trim)
+            .filter(|line| line.len() >= DISTINCTIVE_LEN);
+        let variants = lines
+            .chain([escaped, &html_escaped])
+            .filter(|variant| *variant != text);
         for variant in variants.chain([text]) {
             if variant.len() > INDEXED_LEN {
                 self.long.push(variant.to_owned());
@@ -86,26 +106,39 @@ impl Texts {
 
     /// Where they stand in `text`, in no order.
     pub fn find_in(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
-        let long = self.long.iter().filter(move |secret| secret.len() <= text.len());
+        let long = self
+            .long
+            .iter()
+            .filter(move |secret| secret.len() <= text.len());
         let long = long.flat_map(move |secret| text.match_indices(secret));
-        let indexed = (0..text.len()).filter_map(move |start| self.longest_at(text.as_bytes(), start));
-        long.map(|(start, secret)| start..start + secret.len()).chain(indexed)
+        let indexed =
+            (0..text.len()).filter_map(move |start| self.longest_at(text.as_bytes(), start));
+        long.map(|(start, secret)| start..start + secret.len())
+            .chain(indexed)
     }
 
     /// The longest indexed secret that stands at `start`.
     fn longest_at(&self, text: &[u8], start: usize) -> Option<Range<usize>> {
-        let in_word = |at: Option<usize>| at.and_then(|at| text.get(at)).is_some_and(u8::is_ascii_alphanumeric);
+        let in_word = |at: Option<usize>| {
+            at.and_then(|at| text.get(at))
+                .is_some_and(u8::is_ascii_alphanumeric)
+        };
         let mut rest = text.get(start..)?;
         loop {
             // Every secret that `rest` starts with is also a prefix of the last one that sorts no later.
-            let nearest = self.indexed.range::<[u8], _>((Bound::Unbounded, Bound::Included(rest))).next_back()?;
+            let nearest = self
+                .indexed
+                .range::<[u8], _>((Bound::Unbounded, Bound::Included(rest)))
+                .next_back()?;
             let shared = nearest.iter().zip(rest).take_while(|(a, b)| a == b).count();
-            let stands_out =
-                shared >= DISTINCTIVE_LEN || !(in_word(start.checked_sub(1)) || in_word(Some(start + shared)));
+            let stands_out = shared >= DISTINCTIVE_LEN
+                || !(in_word(start.checked_sub(1)) || in_word(Some(start + shared)));
             if shared == nearest.len() && stands_out {
                 return Some(start..start + shared);
             }
-            rest = rest.get(..shared.min(nearest.len().saturating_sub(1))).filter(|rest| !rest.is_empty())?;
+            rest = rest
+                .get(..shared.min(nearest.len().saturating_sub(1)))
+                .filter(|rest| !rest.is_empty())?;
         }
     }
 }
@@ -113,7 +146,12 @@ impl Texts {
 /// The values of a data field. In a faulty manifest it may be a list, or one value.
 fn values(field: Value<'_>) -> impl Iterator<Item = Value<'_>> {
     let alone = (!matches!(field, Value::Map(_) | Value::List(_))).then_some(field);
-    field.entries().iter().map(|(_, value)| *value).chain(field.items().iter().copied()).chain(alone)
+    field
+        .entries()
+        .iter()
+        .map(|(_, value)| *value)
+        .chain(field.items().iter().copied())
+        .chain(alone)
 }
 
 fn scalar_text(value: Value<'_>) -> Cow<'_, str> {
@@ -133,8 +171,17 @@ mod tests {
 
     #[test]
     fn secrets_that_start_alike_or_overlap_are_all_masked() {
-        let (arena, mut secrets, long) = (Arena::new(), Secrets::default(), "é".repeat(INDEXED_LEN));
-        for secret in ["a", "a-b", "hunter2", "hunter2-now", "hunter2-old", "nowhere", &long] {
+        let (arena, mut secrets, long) =
+            (Arena::new(), Secrets::default(), "é".repeat(INDEXED_LEN));
+        for secret in [
+            "a",
+            "a-b",
+            "hunter2",
+            "hunter2-now",
+            "hunter2-old",
+            "nowhere",
+            &long,
+        ] {
             secrets.own.learn_text(secret);
         }
         for (text, masked) in [

@@ -25,12 +25,16 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     pub fn new(inner: &'a dyn Lookup) -> Self {
-        Watch { inner, seen: Mutex::default() }
+        Watch {
+            inner,
+            seen: Mutex::default(),
+        }
     }
 
     pub fn has_seen_secrets(&self) -> bool {
         let seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-        seen.iter().any(|answer| !secrets_in(&answer.value()).is_empty())
+        seen.iter()
+            .any(|answer| !secrets_in(&answer.value()).is_empty())
     }
 
     /// All that the verdicts on `object` may give away: what was looked up, judged, changed or created.
@@ -38,7 +42,10 @@ impl<'a> Watch<'a> {
         let mut secrets = Secrets::default();
         secrets.learn(object);
         let judges_data = !secrets.is_empty();
-        verdicts.iter().flat_map(|verdict| verdict.effects).for_each(|effect| secrets.learn_effect(*effect));
+        verdicts
+            .iter()
+            .flat_map(|verdict| verdict.effects)
+            .for_each(|effect| secrets.learn_effect(*effect));
         if !judges_data && !self.has_seen_secrets() {
             return secrets;
         }
@@ -46,15 +53,26 @@ impl<'a> Watch<'a> {
         seen.sort_unstable_by_key(Arc::as_ptr);
         seen.dedup_by_key(|answer| Arc::as_ptr(answer));
         let studies: Vec<_> = seen.iter().map(Study::of).collect();
-        secrets.looked_up.extend(studies.iter().map(|study| Arc::clone(&study.texts)).filter(|it| !it.is_empty()));
+        secrets.looked_up.extend(
+            studies
+                .iter()
+                .map(|study| Arc::clone(&study.texts))
+                .filter(|it| !it.is_empty()),
+        );
 
         let own_words = OnceCell::new();
         let is_public = |word: &str| {
-            own_words.get_or_init(|| Words::of(object, is_secret(object))).contains(word)
+            own_words
+                .get_or_init(|| Words::of(object, is_secret(object)))
+                .contains(word)
                 || studies.iter().any(|study| study.words.contains(word))
         };
-        let suspects = verdicts.iter().filter(|verdict| judges_data || derived::may_read_secrets(verdict.rule));
-        let found: Vec<_> = suspects.flat_map(|verdict| derived::unexplained(verdict, &secrets, &is_public)).collect();
+        let suspects = verdicts
+            .iter()
+            .filter(|verdict| judges_data || derived::may_read_secrets(verdict.rule));
+        let found: Vec<_> = suspects
+            .flat_map(|verdict| derived::unexplained(verdict, &secrets, &is_public))
+            .collect();
         found.iter().for_each(|text| secrets.own.learn_text(text));
         secrets
     }
@@ -70,7 +88,10 @@ impl Lookup for Watch<'_> {
         {
             return Ok(answer);
         }
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::clone(&answer));
+        self.seen
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(Arc::clone(&answer));
         Ok(answer)
     }
 }
@@ -85,8 +106,12 @@ struct Study {
 impl Study {
     fn of(answer: &Arc<Document>) -> Rc<Self> {
         STUDIES.with_borrow_mut(|studies| {
-            let place = studies.iter().position(|study| study.answer.as_ptr() == Arc::as_ptr(answer));
-            let study = place.and_then(|place| studies.remove(place)).unwrap_or_else(|| Rc::new(Study::new(answer)));
+            let place = studies
+                .iter()
+                .position(|study| study.answer.as_ptr() == Arc::as_ptr(answer));
+            let study = place
+                .and_then(|place| studies.remove(place))
+                .unwrap_or_else(|| Rc::new(Study::new(answer)));
             studies.push_front(Rc::clone(&study));
             studies.truncate(STUDIES_KEPT);
             study
@@ -96,8 +121,14 @@ impl Study {
     fn new(answer: &Arc<Document>) -> Self {
         let (value, mut texts) = (answer.value(), Texts::default());
         let secrets = secrets_in(&value);
-        secrets.iter().for_each(|secret| texts.learn_secret(*secret));
-        Study { answer: Arc::downgrade(answer), texts: Arc::new(texts), words: Words::of(value, !secrets.is_empty()) }
+        secrets
+            .iter()
+            .for_each(|secret| texts.learn_secret(*secret));
+        Study {
+            answer: Arc::downgrade(answer),
+            texts: Arc::new(texts),
+            words: Words::of(value, !secrets.is_empty()),
+        }
     }
 }
 

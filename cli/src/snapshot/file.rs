@@ -36,7 +36,9 @@ pub enum Unreadable {
     Io(#[from] io::Error),
     #[error("it is not a snapshot; take one with `kyverno snapshot`")]
     Foreign,
-    #[error("its format is version {0}, and this program reads version {VERSION}; use a newer kyverno")]
+    #[error(
+        "its format is version {0}, and this program reads version {VERSION}; use a newer kyverno"
+    )]
     Version(u64),
     #[error("it is cut short; copy it or take it again")]
     Truncated,
@@ -65,16 +67,22 @@ impl Trailer {
     fn member(&self) -> Vec<u8> {
         let (Extent(offset, length), crc32) = (self.index, self.crc32);
         let json = format!(r#"{{"index":[{offset},{length}],"crc32":{crc32}}}"#);
-        let text = format!("{json:width$}\n", width = usize::from(TRAILER_TEXT_BYTES) - 1);
+        let text = format!(
+            "{json:width$}\n",
+            width = usize::from(TRAILER_TEXT_BYTES) - 1
+        );
         let mut crc = Crc::new();
         crc.update(text.as_bytes());
-        let lengths = [TRAILER_TEXT_BYTES, !TRAILER_TEXT_BYTES].map(u16::to_le_bytes).concat();
+        let lengths = [TRAILER_TEXT_BYTES, !TRAILER_TEXT_BYTES]
+            .map(u16::to_le_bytes)
+            .concat();
         let checks = [crc.sum(), crc.amount()].map(u32::to_le_bytes).concat();
         [&STORED_MEMBER[..], &lengths, text.as_bytes(), &checks].concat()
     }
 
     fn read(member: &[u8; TRAILER_BYTES]) -> Option<Self> {
-        let trailer: Trailer = serde_json::from_slice(&member[TRAILER_TEXT_START..TRAILER_BYTES - 8]).ok()?;
+        let trailer: Trailer =
+            serde_json::from_slice(&member[TRAILER_TEXT_START..TRAILER_BYTES - 8]).ok()?;
         (trailer.member() == member).then_some(trailer)
     }
 }
@@ -104,8 +112,15 @@ pub struct Writer {
 
 impl Writer {
     pub fn create(destination: Destination) -> Result<Self> {
-        let mut writer = Writer { sink: Sink::open(destination)?, written: 0, crc: Crc::new() };
-        writer.append(Part::of(&Header { format: FORMAT.into(), version: VERSION }))?;
+        let mut writer = Writer {
+            sink: Sink::open(destination)?,
+            written: 0,
+            crc: Crc::new(),
+        };
+        writer.append(Part::of(&Header {
+            format: FORMAT.into(),
+            version: VERSION,
+        }))?;
         Ok(writer)
     }
 
@@ -123,7 +138,13 @@ impl Writer {
     /// Gives the size of the file.
     pub fn finish(mut self, index: &impl Serialize) -> Result<u64> {
         let index = self.append(Part::of(index))?;
-        self.append(Ok(Part(Trailer { index, crc32: self.crc.sum() }.member())))?;
+        self.append(Ok(Part(
+            Trailer {
+                index,
+                crc32: self.crc.sum(),
+            }
+            .member(),
+        )))?;
         self.sink.close().map(|()| self.written)
     }
 }
@@ -139,7 +160,11 @@ impl Reader {
     pub fn open<I: DeserializeOwned>(path: &Path) -> Result<(Self, I), Unreadable> {
         let mut file = seekable(path)?;
         check_header(BufReader::new(&file))?;
-        let size = file.metadata()?.len().checked_sub(TRAILER_BYTES as u64).ok_or(Unreadable::Truncated)?;
+        let size = file
+            .metadata()?
+            .len()
+            .checked_sub(TRAILER_BYTES as u64)
+            .ok_or(Unreadable::Truncated)?;
         let mut member = [0; TRAILER_BYTES];
         file.read_exact_at(&mut member, size)?;
         let trailer = Trailer::read(&member).ok_or(Unreadable::Truncated)?;
@@ -151,14 +176,25 @@ impl Reader {
             return Err(Unreadable::Damaged);
         }
         let reader = Reader { file, size };
-        let index = reader.part(trailer.index)?.json().map_err(|_| Unreadable::Damaged)?;
+        let index = reader
+            .part(trailer.index)?
+            .json()
+            .map_err(|_| Unreadable::Damaged)?;
         Ok((reader, index))
     }
 
     /// Still compressed, like a page from a server.
     pub fn part(&self, Extent(offset, length): Extent) -> Result<Body, Unreadable> {
-        let is_inside = offset.checked_add(length).is_some_and(|end| end <= self.size);
-        let mut bytes = vec![0; usize::try_from(length).ok().filter(|_| is_inside).ok_or(Unreadable::Damaged)?];
+        let is_inside = offset
+            .checked_add(length)
+            .is_some_and(|end| end <= self.size);
+        let mut bytes = vec![
+            0;
+            usize::try_from(length)
+                .ok()
+                .filter(|_| is_inside)
+                .ok_or(Unreadable::Damaged)?
+        ];
         self.file.read_exact_at(&mut bytes, offset)?;
         Ok(Body { bytes, gzip: true })
     }
@@ -166,7 +202,11 @@ impl Reader {
 
 /// A pipe is copied to a file that has no name.
 fn seekable(path: &Path) -> io::Result<File> {
-    let mut file = File::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })?;
+    let mut file = File::open(if path == Path::new("-") {
+        Path::new("/dev/stdin")
+    } else {
+        path
+    })?;
     if file.metadata()?.is_file() {
         return Ok(file);
     }
@@ -180,7 +220,10 @@ fn check_header(file: impl BufRead) -> Result<(), Unreadable> {
     match BufReader::new(GzDecoder::new(file).take(HEADER_LIMIT)).read_until(b'\n', &mut line) {
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(Unreadable::Truncated),
         _ => match serde_json::from_slice(&line) {
-            Ok(Header { format, version: VERSION }) if format == FORMAT => Ok(()),
+            Ok(Header {
+                format,
+                version: VERSION,
+            }) if format == FORMAT => Ok(()),
             Ok(Header { format, version }) if format == FORMAT => Err(Unreadable::Version(version)),
             _ => Err(Unreadable::Foreign),
         },

@@ -62,7 +62,11 @@ impl Filters {
             cluster_wide_resources: args.cluster_wide_resources,
             kind: args.kind.clone(),
             resource: names.to_vec(),
-            selector: args.selector.iter().map(|selector| selector.as_str().to_owned()).collect(),
+            selector: args
+                .selector
+                .iter()
+                .map(|selector| selector.as_str().to_owned())
+                .collect(),
             shard: args.shard.map(|shard| shard.to_string()),
             exception_namespace: exception_namespace.to_vec(),
         }
@@ -76,7 +80,11 @@ impl Filters {
             exclude_namespace: self.exclude_namespace.clone(),
             cluster_wide_resources: self.cluster_wide_resources,
             kind: self.kind.clone(),
-            selector: self.selector.iter().map(|text| text.parse().ok()).collect::<Option<_>>()?,
+            selector: self
+                .selector
+                .iter()
+                .map(|text| text.parse().ok())
+                .collect::<Option<_>>()?,
             shard: self.shard.as_deref().map(str::parse).transpose().ok()?,
         })
     }
@@ -91,10 +99,21 @@ impl Filters {
             ("-l", &self.selector),
             ("--shard", self.shard.as_slice()),
         ];
-        let flags =
-            valued.into_iter().flat_map(|(flag, values)| values.iter().map(move |value| format!(" {flag} {value}")));
-        let switches = [(self.all_namespaces, " -A"), (self.cluster_wide_resources, " --cluster-wide-resources")];
-        flags.chain(switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag.to_owned())).collect()
+        let flags = valued
+            .into_iter()
+            .flat_map(|(flag, values)| values.iter().map(move |value| format!(" {flag} {value}")));
+        let switches = [
+            (self.all_namespaces, " -A"),
+            (self.cluster_wide_resources, " --cluster-wide-resources"),
+        ];
+        flags
+            .chain(
+                switches
+                    .into_iter()
+                    .filter(|(is_on, _)| *is_on)
+                    .map(|(_, flag)| flag.to_owned()),
+            )
+            .collect()
     }
 }
 
@@ -120,15 +139,46 @@ struct StoredType {
 
 impl Discovery {
     pub fn new(catalog: &Catalog) -> Self {
-        let store = |Served { resource_type, singular, traits }| {
-            let ResourceType { kind, plural, namespaced, .. } = ResourceType::clone(&resource_type);
-            let (api_version, Traits { verbs, short_names, categories }) = (resource_type.api_version(), traits);
-            StoredType { api_version, kind, plural, singular, namespaced, verbs, short_names, categories }
+        let store = |Served {
+                         resource_type,
+                         singular,
+                         traits,
+                     }| {
+            let ResourceType {
+                kind,
+                plural,
+                namespaced,
+                ..
+            } = ResourceType::clone(&resource_type);
+            let (
+                api_version,
+                Traits {
+                    verbs,
+                    short_names,
+                    categories,
+                },
+            ) = (resource_type.api_version(), traits);
+            StoredType {
+                api_version,
+                kind,
+                plural,
+                singular,
+                namespaced,
+                verbs,
+                short_names,
+                categories,
+            }
         };
-        let Catalog { served, unavailable } = catalog.clone();
+        let Catalog {
+            served,
+            unavailable,
+        } = catalog.clone();
         Discovery {
             served: served.into_iter().map(store).collect(),
-            unavailable: unavailable.into_iter().map(|GroupVersion { group, version }| (group, version)).collect(),
+            unavailable: unavailable
+                .into_iter()
+                .map(|GroupVersion { group, version }| (group, version))
+                .collect(),
         }
     }
 
@@ -141,10 +191,20 @@ impl Discovery {
                 stored.namespaced,
             )),
             singular: stored.singular,
-            traits: Traits { verbs: stored.verbs, short_names: stored.short_names, categories: stored.categories },
+            traits: Traits {
+                verbs: stored.verbs,
+                short_names: stored.short_names,
+                categories: stored.categories,
+            },
         });
-        let unavailable = self.unavailable.into_iter().map(|(group, version)| GroupVersion { group, version });
-        Catalog { served: served.collect(), unavailable: unavailable.collect() }
+        let unavailable = self
+            .unavailable
+            .into_iter()
+            .map(|(group, version)| GroupVersion { group, version });
+        Catalog {
+            served: served.collect(),
+            unavailable: unavailable.collect(),
+        }
     }
 }
 
@@ -160,7 +220,11 @@ pub struct Policies {
 impl Policies {
     pub fn new(installed: &Installed, exceptions_only: bool) -> Self {
         let gaps = installed.gaps.iter().map(StoredGap::new).collect();
-        Policies { exceptions_only, documents: installed.documents.clone(), gaps }
+        Policies {
+            exceptions_only,
+            documents: installed.documents.clone(),
+            gaps,
+        }
     }
 }
 
@@ -199,15 +263,30 @@ impl From<&LookupError> for Answer {
 /// The name under which an answer is stored. `None` for a query that cannot be.
 pub fn query_key(query: &Query<'_>) -> Option<String> {
     let key = match *query {
-        Query::Get { api_version, resource, namespace, name } => json!(["get", api_version, resource, namespace, name]),
-        Query::List { api_version, resource, namespace, selector } => {
+        Query::Get {
+            api_version,
+            resource,
+            namespace,
+            name,
+        } => json!(["get", api_version, resource, namespace, name]),
+        Query::List {
+            api_version,
+            resource,
+            namespace,
+            selector,
+        } => {
             json!(["list", api_version, resource, namespace, selector])
         }
         Query::Api { path, body } => json!(["api", path, body]),
         Query::GlobalContext { name, projection } => json!(["globalContext", name, projection]),
         // A URL or a header may hold credentials.
-        Query::Http { url, headers, body, .. } => {
-            json!(["http", hex::encode(Sha256::digest(json!([url, headers, body]).to_string()))])
+        Query::Http {
+            url, headers, body, ..
+        } => {
+            json!([
+                "http",
+                hex::encode(Sha256::digest(json!([url, headers, body]).to_string()))
+            ])
         }
         Query::Image { reference } => json!(["image", reference]),
         _ => return None,
@@ -238,8 +317,15 @@ pub struct StoredGap {
 
 impl StoredGap {
     pub fn new(gap: &Gap) -> Self {
-        let Scope { kind, namespace, .. } = Scope::clone(&gap.scope);
-        StoredGap { cause: gap.cause.clone(), remedy: gap.remedy.clone(), kind, namespace }
+        let Scope {
+            kind, namespace, ..
+        } = Scope::clone(&gap.scope);
+        StoredGap {
+            cause: gap.cause.clone(),
+            remedy: gap.remedy.clone(),
+            kind,
+            namespace,
+        }
     }
 
     pub fn gap(&self) -> Gap {

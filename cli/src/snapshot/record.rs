@@ -8,7 +8,8 @@ use kyverno_engine::{Arena, Document, Lookup, LookupError, Query, RuleInfo};
 
 use super::file::{Extent, Part, Writer};
 use super::index::{
-    Answer, Discovery, Filters, Index, Policies, StoredGap, StoredOwner, owner_key, query_key, type_key,
+    Answer, Discovery, Filters, Index, Policies, StoredGap, StoredOwner, owner_key, query_key,
+    type_key,
 };
 use super::secret;
 use crate::coverage::{Coverage, Gap};
@@ -40,15 +41,28 @@ struct State {
 type Place = (String, String);
 
 impl Recorder {
-    pub fn create(destination: Destination, args: &ClusterArgs, names: &[String], secret_data: bool) -> Result<Self> {
+    pub fn create(
+        destination: Destination,
+        args: &ClusterArgs,
+        names: &[String],
+        secret_data: bool,
+    ) -> Result<Self> {
         let index = Index {
             taken: format!("{:.0}", jiff::Timestamp::now()),
             filters: Filters::new(&args.filter, names, &args.exception_namespace),
             secret_data,
             ..Index::default()
         };
-        let state = State { writer: Some(Writer::create(destination)?), error: None, index, parts: BTreeMap::new() };
-        Ok(Recorder { secret_data, state: Arc::new(Mutex::new(state)) })
+        let state = State {
+            writer: Some(Writer::create(destination)?),
+            error: None,
+            index,
+            parts: BTreeMap::new(),
+        };
+        Ok(Recorder {
+            secret_data,
+            state: Arc::new(Mutex::new(state)),
+        })
     }
 
     pub fn installed(&self, installed: &Installed, wanted: Wanted) {
@@ -57,12 +71,17 @@ impl Recorder {
 
     /// Saves the names of all namespaces, and the Namespaces that the filters select, if they can be listed.
     pub fn namespaces(&self, cluster: &Cluster, args: &ClusterArgs) {
-        let Ok(all) = cluster.namespaces() else { return };
+        let Ok(all) = cluster.namespaces() else {
+            return;
+        };
         let mut names = Vec::new();
         for namespace in all.value().at(&["items"]).items() {
             let name = namespace.str_at(&["metadata", "name"]);
             if args.filter.allows_namespace(name) {
-                self.answer(&Query::namespace(name), &Ok(Arc::new(Document::new(*namespace))));
+                self.answer(
+                    &Query::namespace(name),
+                    &Ok(Arc::new(Document::new(*namespace))),
+                );
             }
             names.push(name.to_owned());
         }
@@ -73,32 +92,70 @@ impl Recorder {
     pub fn batches(&self, batches: Batches, ask: Ask, coverage: &Coverage) -> Batches {
         let owners = Arc::new(Owners::of_cluster(self.owners(ask), false, coverage));
         let (recorder, watcher) = (self.clone(), self.clone());
-        let batches = batches.take_while(move |_| watcher.state().writer.is_some()).enumerate();
+        let batches = batches
+            .take_while(move |_| watcher.state().writer.is_some())
+            .enumerate();
         Box::new(batches.map(move |(number, inner)| {
-            Box::new(Saving { inner, number, recorder: recorder.clone(), owners: Arc::clone(&owners) }) as _
+            Box::new(Saving {
+                inner,
+                number,
+                recorder: recorder.clone(),
+                owners: Arc::clone(&owners),
+            }) as _
         }))
     }
 
     /// The same lookup, whose answers are saved. What the cluster fails to answer is a gap in `coverage`.
-    pub fn lookup(&self, inner: Arc<dyn Lookup + Send>, coverage: &Coverage) -> Arc<dyn Lookup + Send> {
-        Arc::new(Asking { inner, recorder: self.clone(), coverage: coverage.clone() })
+    pub fn lookup(
+        &self,
+        inner: Arc<dyn Lookup + Send>,
+        coverage: &Coverage,
+    ) -> Arc<dyn Lookup + Send> {
+        Arc::new(Asking {
+            inner,
+            recorder: self.clone(),
+            coverage: coverage.clone(),
+        })
     }
 
     /// Puts the file in its place, and gives its size. `source` has the lists and the gaps of the objects.
     pub fn finish(&self, catalog: &Catalog, rules: &[RuleInfo], source: &Coverage) -> Result<u64> {
-        let State { writer, error, index, parts } = &mut *self.state();
+        let State {
+            writer,
+            error,
+            index,
+            parts,
+        } = &mut *self.state();
         index.discovery = Discovery::new(catalog);
-        index.policies = rules.iter().map(|rule| policy_name(&rule.policy).into()).collect();
+        index.policies = rules
+            .iter()
+            .map(|rule| policy_name(&rule.policy).into())
+            .collect();
         for listing in source.listings() {
-            index.objects.entry(type_key(&listing.resource_type)).or_default().listed.insert(listing.namespace);
+            index
+                .objects
+                .entry(type_key(&listing.resource_type))
+                .or_default()
+                .listed
+                .insert(listing.namespace);
         }
         for ((key, namespace), extent) in std::mem::take(parts).into_values().flatten() {
-            index.objects.entry(key).or_default().parts.push((namespace, extent));
+            index
+                .objects
+                .entry(key)
+                .or_default()
+                .parts
+                .push((namespace, extent));
         }
         // The planner finds these again, for those policies that they bear on.
         let unavailable: Vec<_> = catalog.unavailable.iter().map(GroupVersion::gap).collect();
         let is_lasting = |gap: &&Gap| gap.scope.policy.is_empty() && !unavailable.contains(gap);
-        index.gaps = source.gaps().iter().filter(is_lasting).map(StoredGap::new).collect();
+        index.gaps = source
+            .gaps()
+            .iter()
+            .filter(is_lasting)
+            .map(StoredGap::new)
+            .collect();
         match writer.take() {
             Some(writer) => writer.finish(index),
             None => error.take().map_or(Ok(0), Err),
@@ -115,16 +172,26 @@ impl Recorder {
         Box::new(move |owner, namespace| {
             let answer = ask(owner, namespace);
             let stored = match &answer {
-                Ok(found) => found.clone().map_or(StoredOwner::Missing, StoredOwner::Controller),
+                Ok(found) => found
+                    .clone()
+                    .map_or(StoredOwner::Missing, StoredOwner::Controller),
                 Err(gap) => StoredOwner::Unknown(StoredGap::new(gap)),
             };
-            recorder.state().index.owners.insert(owner_key(owner, namespace), stored);
+            recorder
+                .state()
+                .index
+                .owners
+                .insert(owner_key(owner, namespace), stored);
             answer
         })
     }
 
     fn answer(&self, query: &Query<'_>, answer: &Result<Arc<Document>, LookupError>) {
-        let Some(key) = query_key(query).filter(|key| !self.state().index.lookups.contains_key(key)) else { return };
+        let Some(key) =
+            query_key(query).filter(|key| !self.state().index.lookups.contains_key(key))
+        else {
+            return;
+        };
         let stored = match answer {
             Ok(document) => self.append(Part::of(&**document)).map(Answer::Found),
             Err(error) => Some(error.into()),
@@ -137,7 +204,9 @@ impl Recorder {
     fn append(&self, part: io::Result<Part>) -> Option<Extent> {
         let mut state = self.state();
         let appended = state.writer.as_mut()?.append(part);
-        appended.map_err(|error| (state.writer, state.error) = (None, Some(error))).ok()
+        appended
+            .map_err(|error| (state.writer, state.error) = (None, Some(error)))
+            .ok()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -156,20 +225,28 @@ impl Batch for Saving {
     /// A batch has objects of one type. Each namespace gets its own part, which can be read without the others.
     fn for_each(&self, arena: &mut Arena, visit: &mut Visit<'_>) {
         let mut lists: Vec<(Place, Vec<u8>)> = Vec::new();
-        self.inner.for_each(arena, &mut |arena, object, resource_type, origin| {
-            let object = if self.recorder.secret_data { object } else { secret::strip(arena, object) };
-            let namespace = object.str_at(&["metadata", "namespace"]);
-            match lists.last_mut().filter(|((_, last), _)| last == namespace) {
-                Some((_, json)) => json.push(b','),
-                None => lists.push(((type_key(resource_type), namespace.into()), br#"{"items":["#.into())),
-            }
-            if let Some((_, json)) = lists.last_mut() {
-                // Neither a value nor a vector can make this fail.
-                let _ = serde_json::to_writer(json, &object);
-            }
-            self.owners.top(arena, &Resource::of(object));
-            visit(arena, object, resource_type, origin);
-        });
+        self.inner
+            .for_each(arena, &mut |arena, object, resource_type, origin| {
+                let object = if self.recorder.secret_data {
+                    object
+                } else {
+                    secret::strip(arena, object)
+                };
+                let namespace = object.str_at(&["metadata", "namespace"]);
+                match lists.last_mut().filter(|((_, last), _)| last == namespace) {
+                    Some((_, json)) => json.push(b','),
+                    None => lists.push((
+                        (type_key(resource_type), namespace.into()),
+                        br#"{"items":["#.into(),
+                    )),
+                }
+                if let Some((_, json)) = lists.last_mut() {
+                    // Neither a value nor a vector can make this fail.
+                    let _ = serde_json::to_writer(json, &object);
+                }
+                self.owners.top(arena, &Resource::of(object));
+                visit(arena, object, resource_type, origin);
+            });
         let saved = lists.into_iter().filter_map(|(place, mut json)| {
             json.extend_from_slice(b"]}");
             Some((place, self.recorder.append(Part::of_json(&json))?))

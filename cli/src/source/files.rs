@@ -26,11 +26,22 @@ fn batches(files: &Files, paths: &[String], types: Option<Arc<Types>>) -> Batche
     let entries = files.manifests(paths).into_iter();
     let mut pieces = entries.flat_map(move |entry| cut(&reader, entry, splits_lists));
     Box::new(std::iter::from_fn(move || {
-        let (mut batch, mut bytes) = (FileBatch { files: files.clone(), types: types.clone(), pieces: Vec::new() }, 0);
+        let (mut batch, mut bytes) = (
+            FileBatch {
+                files: files.clone(),
+                types: types.clone(),
+                pieces: Vec::new(),
+            },
+            0,
+        );
         while bytes < BATCH_BYTES
             && let Some(piece) = pieces.next()
         {
-            bytes += if piece.list.is_some() { BATCH_BYTES } else { piece.document.len() };
+            bytes += if piece.list.is_some() {
+                BATCH_BYTES
+            } else {
+                piece.document.len()
+            };
             batch.pieces.push(piece);
         }
         (!batch.pieces.is_empty()).then(|| Box::new(batch) as Box<dyn Batch>)
@@ -47,32 +58,59 @@ struct Piece {
 }
 
 fn cut(files: &Files, entry: Entry, splits_lists: bool) -> impl Iterator<Item = Piece> + use<> {
-    let (files, file) = (files.clone(), files.text(&entry).map(|text| Arc::new((entry, text))));
+    let (files, file) = (
+        files.clone(),
+        files.text(&entry).map(|text| Arc::new((entry, text))),
+    );
     let whole = file.iter().flat_map(|file| {
-        yaml::documents(&file.1.content).map(|document| Piece { file: Arc::clone(file), document, list: None })
+        yaml::documents(&file.1.content).map(|document| Piece {
+            file: Arc::clone(file),
+            document,
+            list: None,
+        })
     });
-    whole.collect::<Vec<_>>().into_iter().flat_map(move |piece| {
-        if splits_lists && piece.document.len() > 2 * BATCH_BYTES {
-            split_list(piece).map_err(|fault| files.report(fault)).unwrap_or_default()
-        } else {
-            vec![piece]
-        }
-    })
+    whole
+        .collect::<Vec<_>>()
+        .into_iter()
+        .flat_map(move |piece| {
+            if splits_lists && piece.document.len() > 2 * BATCH_BYTES {
+                split_list(piece)
+                    .map_err(|fault| files.report(fault))
+                    .unwrap_or_default()
+            } else {
+                vec![piece]
+            }
+        })
 }
 
 fn split_list(piece: Piece) -> Result<Vec<Piece>, Fault> {
     let (text, document) = (&piece.file.1, piece.document.clone());
     let parsed = Document::from_yaml(&text.content[document.clone()]);
-    let list = Arc::new(parsed.map_err(|error| Fault::at(text, document.clone(), error.offset, error))?);
-    let Some(count) = piece.manifest(list.value()).items().map(<[_]>::len) else { return Ok(vec![piece]) };
+    let list =
+        Arc::new(parsed.map_err(|error| Fault::at(text, document.clone(), error.offset, error))?);
+    let Some(count) = piece.manifest(list.value()).items().map(<[_]>::len) else {
+        return Ok(vec![piece]);
+    };
     let step = count.div_ceil(document.len() / BATCH_BYTES).max(1);
-    let parts = (0..count).step_by(step).map(|start| start..count.min(start + step));
-    Ok(parts.map(|part| Piece { list: Some((Arc::clone(&list), part)), ..piece.clone() }).collect())
+    let parts = (0..count)
+        .step_by(step)
+        .map(|start| start..count.min(start + step));
+    Ok(parts
+        .map(|part| Piece {
+            list: Some((Arc::clone(&list), part)),
+            ..piece.clone()
+        })
+        .collect())
 }
 
 impl Piece {
     fn manifest<'a>(&'a self, value: Value<'a>) -> Manifest<'a> {
-        Manifest { value, text: &self.file.1, document: self.document.clone(), item: None }
+        Manifest {
+            value,
+            text: &self.file.1,
+            document: self.document.clone(),
+            item: None,
+        }
     }
 }
 
@@ -95,7 +133,9 @@ impl Batch for FileBatch {
                 self.visit_one(arena, entry, &manifest, visit);
             };
             if let Some((list, part)) = &piece.list {
-                piece.manifest(list.value()).flatten_part(&documents, part.clone(), &mut judge);
+                piece
+                    .manifest(list.value())
+                    .flatten_part(&documents, part.clone(), &mut judge);
                 continue;
             }
             match Manifest::read(&documents, text, piece.document.clone()) {
@@ -108,10 +148,28 @@ impl Batch for FileBatch {
 }
 
 impl FileBatch {
-    fn visit_one<'a>(&self, arena: &'a Arena, entry: &Entry, manifest: &Manifest<'a>, visit: &mut Visit<'_>) {
-        let Manifest { text, document, item, .. } = manifest;
-        let origin = Origin::File { path: &text.name, text: &text.content, document: document.start, item: *item };
-        let Some(types) = &self.types else { return visit(arena, manifest.value, &ResourceType::default(), origin) };
+    fn visit_one<'a>(
+        &self,
+        arena: &'a Arena,
+        entry: &Entry,
+        manifest: &Manifest<'a>,
+        visit: &mut Visit<'_>,
+    ) {
+        let Manifest {
+            text,
+            document,
+            item,
+            ..
+        } = manifest;
+        let origin = Origin::File {
+            path: &text.name,
+            text: &text.content,
+            document: document.start,
+            item: *item,
+        };
+        let Some(types) = &self.types else {
+            return visit(arena, manifest.value, &ResourceType::default(), origin);
+        };
         if let Some(object) = self.files.resource(arena, entry, manifest) {
             visit(arena, object, &types.of(object), origin);
         }

@@ -10,7 +10,12 @@ use crate::severity::Severity;
 #[derive(Debug, Args)]
 pub struct ChoiceArgs {
     /// Run only these of the policies, by name or glob
-    #[arg(long = "policy", id = "chosen_policies", value_name = "NAME", value_delimiter = ',')]
+    #[arg(
+        long = "policy",
+        id = "chosen_policies",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
     pub policies: Vec<String>,
 
     /// Run only the policies of these severities, as in high,critical
@@ -54,6 +59,10 @@ impl TriageArgs {
 }
 
 fn severity_or_none() -> impl TypedValueParser<Value = Severity> {
-    let names = Severity::value_variants().iter().map(|severity| severity.name()).chain(["none"]);
-    PossibleValuesParser::new(names).map(|name| Severity::from_str(&name, true).unwrap_or(Severity::Unset))
+    let names = Severity::value_variants()
+        .iter()
+        .map(|severity| severity.name())
+        .chain(["none"]);
+    PossibleValuesParser::new(names)
+        .map(|name| Severity::from_str(&name, true).unwrap_or(Severity::Unset))
 }

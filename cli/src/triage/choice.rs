@@ -18,9 +18,12 @@ pub fn choose_policies(builder: &mut PolicySetBuilder, args: &ChoiceArgs, covera
     if args.is_everything() {
         return;
     }
-    let is_named =
-        |policy: &PolicyInfo| args.policies.is_empty() || args.policies.iter().any(|glob| matches(glob, policy));
-    let is_severe = |policy: &PolicyInfo| args.severity.is_empty() || args.severity.contains(&Severity::of(policy));
+    let is_named = |policy: &PolicyInfo| {
+        args.policies.is_empty() || args.policies.iter().any(|glob| matches(glob, policy))
+    };
+    let is_severe = |policy: &PolicyInfo| {
+        args.severity.is_empty() || args.severity.contains(&Severity::of(policy))
+    };
     let mut loaded = Vec::new();
     builder.retain(|policy| {
         loaded.push(policy.clone());
@@ -29,21 +32,35 @@ pub fn choose_policies(builder: &mut PolicySetBuilder, args: &ChoiceArgs, covera
     if loaded.is_empty() {
         return;
     }
-    for glob in args.policies.iter().filter(|glob| !loaded.iter().any(|policy| matches(glob, policy))) {
+    for glob in args
+        .policies
+        .iter()
+        .filter(|glob| !loaded.iter().any(|policy| matches(glob, policy)))
+    {
         let nearest = did_you_mean(glob, loaded.iter().map(|policy| policy.name.as_str()));
-        let remedy = nearest.unwrap_or_else(|| format!("the loaded ones are {}", some_names(&loaded)));
+        let remedy =
+            nearest.unwrap_or_else(|| format!("the loaded ones are {}", some_names(&loaded)));
         let mut gap = Gap::new(format!("no policy matches --policy {glob}"), remedy);
         gap.scope.policy.clone_from(glob);
         coverage.gap(gap);
     }
-    let (chosen, left_out): (Vec<_>, Vec<_>) =
-        loaded.iter().filter(|policy| is_named(policy)).partition(|p| is_severe(p));
+    let (chosen, left_out): (Vec<_>, Vec<_>) = loaded
+        .iter()
+        .filter(|policy| is_named(policy))
+        .partition(|p| is_severe(p));
     if chosen.is_empty() && !left_out.is_empty() {
         let present: BTreeSet<_> = left_out.iter().map(|policy| Severity::of(policy)).collect();
         let present: Vec<_> = present.into_iter().map(Severity::label).collect();
-        coverage.gap(Gap::new("no policy matches --severity", format!("theirs are {}", present.join(", "))));
+        coverage.gap(Gap::new(
+            "no policy matches --severity",
+            format!("theirs are {}", present.join(", ")),
+        ));
     }
-    let unrated = some_names(left_out.into_iter().filter(|policy| Severity::of(policy) == Severity::Unset));
+    let unrated = some_names(
+        left_out
+            .into_iter()
+            .filter(|policy| Severity::of(policy) == Severity::Unset),
+    );
     if !chosen.is_empty() && !unrated.is_empty() {
         coverage.notice(format!(
             "--severity leaves out policies that have none: {unrated}; put `none` in its list to run them"
@@ -52,13 +69,19 @@ pub fn choose_policies(builder: &mut PolicySetBuilder, args: &ChoiceArgs, covera
 }
 
 fn matches(glob: &str, policy: &PolicyInfo) -> bool {
-    wildcard_matches(glob.trim(), &policy.name) || wildcard_matches(glob.trim(), &policy_name(policy))
+    wildcard_matches(glob.trim(), &policy.name)
+        || wildcard_matches(glob.trim(), &policy_name(policy))
 }
 
 /// The first few names, and the number of the others.
 pub fn some_names<'a>(policies: impl IntoIterator<Item = &'a PolicyInfo>) -> String {
     let names: BTreeSet<_> = policies.into_iter().map(policy_name).collect();
-    let shown = names.iter().take(POLICIES_NAMED).cloned().collect::<Vec<_>>().join(", ");
+    let shown = names
+        .iter()
+        .take(POLICIES_NAMED)
+        .cloned()
+        .collect::<Vec<_>>()
+        .join(", ");
     match names.len().saturating_sub(POLICIES_NAMED) {
         0 => shown,
         rest => format!("{shown} and {rest} more"),

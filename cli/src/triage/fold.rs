@@ -83,7 +83,10 @@ struct Details {
 
 impl Fold {
     pub fn new(written: Vec<usize>) -> Self {
-        Fold { written, state: Mutex::default() }
+        Fold {
+            written,
+            state: Mutex::default(),
+        }
     }
 
     /// `distance` is the number of owners above the object.
@@ -94,14 +97,30 @@ impl Fold {
         let mut state = self.state();
         let member = Arc::new(Member::of(judged, distance, &mut state.texts));
         let group = state.groups.entry(Key::of(judged)).or_default();
-        group.known.extend(judged.known.iter().map(|finding| self.written[finding.rule.index]));
+        group.known.extend(
+            judged
+                .known
+                .iter()
+                .map(|finding| self.written[finding.rule.index]),
+        );
         for finding in judged.findings {
-            let first = || Merged { members: Vec::new(), shown: Arc::clone(&member), details: Details::of(finding) };
-            let merged = group.results.entry((self.written[finding.rule.index], finding.grade)).or_insert_with(first);
+            let first = || Merged {
+                members: Vec::new(),
+                shown: Arc::clone(&member),
+                details: Details::of(finding),
+            };
+            let merged = group
+                .results
+                .entry((self.written[finding.rule.index], finding.grade))
+                .or_insert_with(first);
             if member.rank() < merged.shown.rank() {
                 (merged.shown, merged.details) = (Arc::clone(&member), Details::of(finding));
             }
-            if !merged.members.last().is_some_and(|last| Arc::ptr_eq(last, &member)) {
+            if !merged
+                .members
+                .last()
+                .is_some_and(|last| Arc::ptr_eq(last, &member))
+            {
                 merged.members.push(Arc::clone(&member));
             }
         }
@@ -109,10 +128,18 @@ impl Fold {
 
     /// Visits each top owner as if it had been judged: those of files in their order, the others by name.
     /// An owner comes once for each manifest that its findings point into.
-    pub fn replay<E>(&self, rules: &[RuleInfo], mut visit: impl FnMut(&Judged<'_>) -> Result<(), E>) -> Result<(), E> {
+    pub fn replay<E>(
+        &self,
+        rules: &[RuleInfo],
+        mut visit: impl FnMut(&Judged<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let (state, mut turns) = (self.state(), Vec::new());
         for (key, group) in &state.groups {
-            let mut results: Vec<_> = group.results.iter().filter(|(slot, _)| group.shows(**slot)).collect();
+            let mut results: Vec<_> = group
+                .results
+                .iter()
+                .filter(|(slot, _)| group.shows(**slot))
+                .collect();
             results.sort_by_key(|((rule, _), merged)| (&merged.shown.place, rules[*rule].stage));
             let by_place = results.chunk_by(|(_, a), (_, b)| a.shown.place == b.shown.place);
             turns.extend(by_place.map(|results| (key, group, results.to_vec())));
@@ -123,7 +150,9 @@ impl Fold {
             arena.reset();
             let findings = results.iter().map(|((rule, grade), merged)| {
                 let behind = merged.behind(&arena, &key.kind, group.top_passes(*rule, *grade));
-                merged.details.finding(&arena, &rules[*rule], *grade, behind)
+                merged
+                    .details
+                    .finding(&arena, &rules[*rule], *grade, behind)
             });
             let (findings, shown) = (findings.collect::<Vec<_>>(), &results[0].1.shown);
             let resource_type = ResourceType::guess(&shown.top[0], &key.kind);
@@ -139,9 +168,22 @@ impl Fold {
 impl Key {
     fn of(judged: &Judged<'_>) -> Self {
         let top = judged.top();
-        let [cluster, namespace, kind, name, group] =
-            [judged.cluster, judged.resource.namespace, top.kind, top.name, top.group()].map(str::to_owned);
-        Key { cluster, namespace, kind, name, group, place: place(judged.origin).filter(|_| top.name.is_empty()) }
+        let [cluster, namespace, kind, name, group] = [
+            judged.cluster,
+            judged.resource.namespace,
+            top.kind,
+            top.name,
+            top.group(),
+        ]
+        .map(str::to_owned);
+        Key {
+            cluster,
+            namespace,
+            kind,
+            name,
+            group,
+            place: place(judged.origin).filter(|_| top.name.is_empty()),
+        }
     }
 
     fn judged<'a>(
@@ -151,14 +193,39 @@ impl Key {
         resource_type: &'a ResourceType,
         secrets: &'a Secrets,
     ) -> Judged<'a> {
-        let (Key { cluster, namespace, kind, name, .. }, [api_version, uid]) = (self, &shown.top);
-        let (text, object) = shown.source.as_ref().map_or(("", Value::Null), |(text, object)| (text, object.value()));
+        let (
+            Key {
+                cluster,
+                namespace,
+                kind,
+                name,
+                ..
+            },
+            [api_version, uid],
+        ) = (self, &shown.top);
+        let (text, object) = shown
+            .source
+            .as_ref()
+            .map_or(("", Value::Null), |(text, object)| (text, object.value()));
         let origin = match &shown.place {
-            Some((path, document, item)) => Origin::File { path, text, document: *document, item: *item },
+            Some((path, document, item)) => Origin::File {
+                path,
+                text,
+                document: *document,
+                item: *item,
+            },
             None => Origin::Cluster,
         };
         Judged {
-            resource: Resource { api_version, kind, namespace, name, uid, resource_version: "", owner: None },
+            resource: Resource {
+                api_version,
+                kind,
+                namespace,
+                name,
+                uid,
+                resource_version: "",
+                owner: None,
+            },
             top_owner: None,
             resource_type,
             origin,
@@ -173,7 +240,15 @@ impl Key {
 }
 
 fn place(origin: Origin<'_>) -> Option<Place> {
-    let Origin::File { path, document, item, .. } = origin else { return None };
+    let Origin::File {
+        path,
+        document,
+        item,
+        ..
+    } = origin
+    else {
+        return None;
+    };
     Some((path.to_owned(), document, item))
 }
 
@@ -181,21 +256,36 @@ impl Group {
     /// Problems always show. A pass shows where there is none, and a skip where there is nothing else.
     fn shows(&self, (rule, grade): (usize, Grade)) -> bool {
         let has = |other| self.results.contains_key(&(rule, other));
-        let has_problem = self.known.contains(&rule) || Grade::ALL.into_iter().filter(|it| is_problem(*it)).any(has);
+        let has_problem = self.known.contains(&rule)
+            || Grade::ALL.into_iter().filter(|it| is_problem(*it)).any(has);
         is_problem(grade) || !has_problem && (grade == Grade::Pass || !has(Grade::Pass))
     }
 
     fn top_passes(&self, rule: usize, grade: Grade) -> bool {
-        is_problem(grade) && self.results.get(&(rule, Grade::Pass)).is_some_and(|passes| passes.shown.distance == 0)
+        is_problem(grade)
+            && self
+                .results
+                .get(&(rule, Grade::Pass))
+                .is_some_and(|passes| passes.shown.distance == 0)
     }
 }
 
 impl Merged {
     /// Such as `5 objects: Deployment, ReplicaSet, 3 × Pod`. It is empty for an object that stands alone.
     fn behind<'a>(&self, arena: &'a Arena, top_kind: &str, top_passes: bool) -> Behind<'a> {
-        let (objects, Member { distance, kind, name, .. }) = (self.members.len(), &*self.shown);
+        let (
+            objects,
+            Member {
+                distance,
+                kind,
+                name,
+                ..
+            },
+        ) = (self.members.len(), &*self.shown);
         let mut kinds = BTreeMap::<_, usize>::new();
-        self.members.iter().for_each(|member| *kinds.entry((member.distance, &member.kind)).or_default() += 1);
+        self.members
+            .iter()
+            .for_each(|member| *kinds.entry((member.distance, &member.kind)).or_default() += 1);
         let kinds = kinds.into_iter().map(|((_, kind), count)| match count {
             1 => kind.clone(),
             _ => format!("{count} × {kind}"),
@@ -210,7 +300,10 @@ impl Merged {
         if top_passes && *distance > 0 {
             text += &format!("; the {top_kind} itself passes");
         }
-        Behind { objects, text: arena.str(&text) }
+        Behind {
+            objects,
+            text: arena.str(&text),
+        }
     }
 }
 
@@ -218,14 +311,26 @@ impl Member {
     fn of(judged: &Judged<'_>, distance: usize, texts: &mut FxHashMap<String, Arc<str>>) -> Self {
         let (top, Resource { kind, name, .. }) = (judged.top(), judged.resource);
         let source = match judged.origin {
-            Origin::File { path, text, .. } if judged.findings.iter().any(|finding| is_problem(finding.grade)) => {
+            Origin::File { path, text, .. }
+                if judged
+                    .findings
+                    .iter()
+                    .any(|finding| is_problem(finding.grade)) =>
+            {
                 let text = texts.entry(path.into()).or_insert_with(|| text.into());
                 Some((Arc::clone(text), Document::new(judged.object)))
             }
             _ => None,
         };
         let top = [top.api_version, top.uid].map(str::to_owned);
-        Member { distance, kind: kind.into(), name: name.into(), place: place(judged.origin), top, source }
+        Member {
+            distance,
+            kind: kind.into(),
+            name: name.into(),
+            place: place(judged.origin),
+            top,
+            source,
+        }
     }
 
     /// The least is shown, whichever worker came first.
@@ -236,33 +341,61 @@ impl Member {
 
 impl Details {
     fn of(finding: &Finding<'_>) -> Self {
-        let keep =
-            |it: &Violation<'_>| ([it.path, it.container, it.expected].map(str::to_owned), it.found.map(Document::new));
+        let keep = |it: &Violation<'_>| {
+            (
+                [it.path, it.container, it.expected].map(str::to_owned),
+                it.found.map(Document::new),
+            )
+        };
         Details {
             audit_warning: finding.audit_warning,
             message: finding.message.into(),
             path: finding.path.into(),
-            properties: finding.properties.iter().map(|(name, value)| [*name, *value].map(str::to_owned)).collect(),
+            properties: finding
+                .properties
+                .iter()
+                .map(|(name, value)| [*name, *value].map(str::to_owned))
+                .collect(),
             violations: finding.violations.iter().map(keep).collect(),
         }
     }
 
-    fn finding<'a>(&'a self, arena: &'a Arena, rule: &'a RuleInfo, grade: Grade, behind: Behind<'a>) -> Finding<'a> {
-        let violations = self.violations.iter().map(|([path, container, expected], found)| {
-            let mut violation = Violation::default();
-            (violation.path, violation.container, violation.expected) = (path, container, expected);
-            violation.found = found.as_ref().map(Document::value);
-            violation
-        });
-        let added = [("objects", arena.str(&behind.objects.to_string())), ("foldedFrom", behind.text)];
-        let own = self.properties.iter().map(|[name, value]| (name.as_str(), value.as_str()));
+    fn finding<'a>(
+        &'a self,
+        arena: &'a Arena,
+        rule: &'a RuleInfo,
+        grade: Grade,
+        behind: Behind<'a>,
+    ) -> Finding<'a> {
+        let violations = self
+            .violations
+            .iter()
+            .map(|([path, container, expected], found)| {
+                let mut violation = Violation::default();
+                (violation.path, violation.container, violation.expected) =
+                    (path, container, expected);
+                violation.found = found.as_ref().map(Document::value);
+                violation
+            });
+        let added = [
+            ("objects", arena.str(&behind.objects.to_string())),
+            ("foldedFrom", behind.text),
+        ];
+        let own = self
+            .properties
+            .iter()
+            .map(|[name, value]| (name.as_str(), value.as_str()));
         Finding {
             rule,
             grade,
             audit_warning: self.audit_warning,
             message: &self.message,
             path: &self.path,
-            properties: added.into_iter().filter(|(_, value)| !value.is_empty()).chain(own).collect(),
+            properties: added
+                .into_iter()
+                .filter(|(_, value)| !value.is_empty())
+                .chain(own)
+                .collect(),
             effects: Vec::new().into(),
             violations: violations.collect(),
             behind: Some(behind),

@@ -37,9 +37,18 @@ impl Triage {
     /// Fails if a baseline cannot be read: without it every failure would look new.
     pub fn new(args: &TriageArgs, rules: &[RuleInfo], coverage: &Coverage) -> Result<Self> {
         let written = || rules.iter().map(|rule| written_rule(rules, rule));
-        let baseline = args.has_baseline().then(|| Baseline::open(args, written(), coverage)).transpose()?;
-        let fold = args.by_owner.then(|| Arc::new(Fold::new(written().map(|rule| rule.index).collect())));
-        Ok(Triage { all_violations: args.all_violations, baseline: baseline.map(Arc::new), fold })
+        let baseline = args
+            .has_baseline()
+            .then(|| Baseline::open(args, written(), coverage))
+            .transpose()?;
+        let fold = args
+            .by_owner
+            .then(|| Arc::new(Fold::new(written().map(|rule| rule.index).collect())));
+        Ok(Triage {
+            all_violations: args.all_violations,
+            baseline: baseline.map(Arc::new),
+            fold,
+        })
     }
 }
 
@@ -47,6 +56,9 @@ impl Triage {
 pub fn add_violations_property<'a>(arena: &'a Arena, finding: &mut Finding<'a>) {
     if !finding.violations.is_empty() {
         let lines: Vec<_> = finding.violations.iter().map(wording::violation).collect();
-        finding.properties.to_mut().push(("violations", arena.str(&lines.join("\n"))));
+        finding
+            .properties
+            .to_mut()
+            .push(("violations", arena.str(&lines.join("\n"))));
     }
 }

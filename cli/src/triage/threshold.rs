@@ -12,7 +12,10 @@ use crate::severity::Severity;
 /// has said that it does not matter.
 pub fn tolerated(summary: &Summary<'_>, least: Option<Severity>) -> u64 {
     let is_below = |severity| severity != Severity::Unset && Some(severity) < least;
-    let rules = summary.rules.iter().filter(|rule| is_below(Severity::of(&rule.policy)));
+    let rules = summary
+        .rules
+        .iter()
+        .filter(|rule| is_below(Severity::of(&rule.policy)));
     rules.map(|rule| failures(summary, rule)).sum()
 }
 
@@ -20,9 +23,16 @@ pub fn tolerated(summary: &Summary<'_>, least: Option<Severity>) -> u64 {
 pub fn explain(summary: &Summary<'_>, least: Severity, coverage: &Coverage) {
     let count = tolerated(summary, Some(least));
     if count > 0 {
-        coverage.notice(format!("{count} failure(s) below severity {} do not fail the run", least.name()));
+        coverage.notice(format!(
+            "{count} failure(s) below severity {} do not fail the run",
+            least.name()
+        ));
     }
-    let failing = summary.rules.iter().filter(|rule| failures(summary, rule) > 0).map(|rule| &*rule.policy);
+    let failing = summary
+        .rules
+        .iter()
+        .filter(|rule| failures(summary, rule) > 0)
+        .map(|rule| &*rule.policy);
     let unrated = some_names(failing.filter(|policy| Severity::of(policy) == Severity::Unset));
     if !unrated.is_empty() {
         coverage.notice(format!(

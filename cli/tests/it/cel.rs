@@ -34,13 +34,17 @@ fn policy(name: &str, expression: &str) -> [Value; 2] {
         "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"],
         "resourceNames": [name],
     });
-    let validations = json!([{"expression": format!("({expression}) ? true : false"), "message": "it is false"}]);
+    let validations =
+        json!([{"expression": format!("({expression}) ? true : false"), "message": "it is false"}]);
     [
         resource(
             "ValidatingAdmissionPolicy",
             json!({"matchConstraints": {"resourceRules": [rule]}, "validations": validations}),
         ),
-        resource("ValidatingAdmissionPolicyBinding", json!({"policyName": name, "validationActions": ["Deny"]})),
+        resource(
+            "ValidatingAdmissionPolicyBinding",
+            json!({"policyName": name, "validationActions": ["Deny"]}),
+        ),
     ]
 }
 
@@ -61,7 +65,10 @@ fn refusal(message: &str) -> String {
 }
 
 fn dry_run(server: &ApiServer, name: &str) -> String {
-    let mut request = Request::new("POST", &format!("/api/v1/namespaces/{NAMESPACE}/configmaps?dryRun=All"));
+    let mut request = Request::new(
+        "POST",
+        &format!("/api/v1/namespaces/{NAMESPACE}/configmaps?dryRun=All"),
+    );
     request.body = object(name).to_string().into();
     match server.forward(&request) {
         response if response.status == 201 => "true".into(),
@@ -76,40 +83,68 @@ fn install(server: &ApiServer, policies: &[Value]) {
     }
     let start = Instant::now();
     while dry_run(server, "last") != "false" {
-        assert!(start.elapsed() < Duration::from_secs(120), "the server never enforced the policies");
+        assert!(
+            start.elapsed() < Duration::from_secs(120),
+            "the server never enforced the policies"
+        );
         std::thread::sleep(Duration::from_millis(100));
     }
 }
 
 #[test]
 fn every_expression_means_what_it_means_to_the_api_server() {
-    let lines = TABLES.into_iter().flat_map(str::lines).filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let cases: Vec<_> =
-        lines.zip(0..).map(|(line, n)| (format!("case-{n}"), line.split_once(" => ").unwrap())).collect();
-    let policies: Vec<_> = cases.iter().flat_map(|(name, (expression, _))| policy(name, expression)).collect();
+    let lines = TABLES
+        .into_iter()
+        .flat_map(str::lines)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let cases: Vec<_> = lines
+        .zip(0..)
+        .map(|(line, n)| (format!("case-{n}"), line.split_once(" => ").unwrap()))
+        .collect();
+    let policies: Vec<_> = cases
+        .iter()
+        .flat_map(|(name, (expression, _))| policy(name, expression))
+        .collect();
     let objects: Vec<_> = cases.iter().map(|(name, _)| object(name)).collect();
 
     let server = ApiServer::start();
     server.create_namespace(NAMESPACE, json!({}));
-    server.user("reader", NAMESPACE, json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]));
+    server.user(
+        "reader",
+        NAMESPACE,
+        json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]),
+    );
     install(&server, &policies);
 
     let sandbox = server.sandbox();
     let list = |items| json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
-    sandbox.write("policies.json", list(policies)).write("objects.json", list(objects));
+    sandbox
+        .write("policies.json", list(policies))
+        .write("objects.json", list(objects));
     let run = support::scan(&sandbox, "policies.json -r ./objects.json");
     assert_eq!(run.code, 1, "{}", run.stderr);
     let report = run.json();
     let ours = |name: &str| {
-        let result = report["results"].as_array().unwrap().iter().find(|result| result["policy"] == name).unwrap();
-        if result["result"] == "pass" { "true".into() } else { refusal(result["message"].as_str().unwrap()) }
+        let result = report["results"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|result| result["policy"] == name)
+            .unwrap();
+        if result["result"] == "pass" {
+            "true".into()
+        } else {
+            refusal(result["message"].as_str().unwrap())
+        }
     };
 
     let mut differences = Vec::new();
     for (name, (expression, expected)) in &cases {
         let (theirs, ours) = (dry_run(&server, name), ours(name));
         if theirs != *expected || ours != *expected {
-            differences.push(format!("{expression} => {expected}\n    server: {theirs}\n    ours:   {ours}"));
+            differences.push(format!(
+                "{expression} => {expected}\n    server: {theirs}\n    ours:   {ours}"
+            ));
         }
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));

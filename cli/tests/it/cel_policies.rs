@@ -7,25 +7,53 @@ use crate::support::{ApiServer, pod, results, scan};
 
 /// A policy named `p` for the v1 `resources` of the core group. `spec` is the inside of a YAML flow map.
 fn policy(kind: &str, resources: &str, selector: &str, spec: &str) -> String {
-    let group = if kind.contains("Admission") { "admissionregistration.k8s.io" } else { "policies.kyverno.io" };
-    let rule = format!("{{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [{resources}]}}");
+    let group = if kind.contains("Admission") {
+        "admissionregistration.k8s.io"
+    } else {
+        "policies.kyverno.io"
+    };
+    let rule = format!(
+        "{{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [{resources}]}}"
+    );
     format!(
         "apiVersion: {group}/v1\nkind: {kind}\nmetadata: {{name: p}}\n\
          spec: {{matchConstraints: {{resourceRules: [{rule}], namespaceSelector: {{{selector}}}}}, {spec}}}\n"
     )
 }
 
-const CONFIG_MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: shop}, data: {k: v}}";
+const CONFIG_MAP: &str =
+    "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: shop}, data: {k: v}}";
 
 #[test]
 fn a_policy_that_does_not_compile_is_shown_and_leaves_the_others_whole() {
     let sandbox = Sandbox::new();
-    sandbox.write("good.yaml", policy("ValidatingPolicy", "configmaps", "", "validations: [{expression: 'true'}]"));
-    sandbox.write("bad.yaml", policy("ValidatingPolicy", "configmaps", "", "\n  validations: [{expression: objct.a}]"));
-    let run = sandbox.pipe("apply bad.yaml good.yaml -r - --policy-report --output-format json", CONFIG_MAP);
+    sandbox.write(
+        "good.yaml",
+        policy(
+            "ValidatingPolicy",
+            "configmaps",
+            "",
+            "validations: [{expression: 'true'}]",
+        ),
+    );
+    sandbox.write(
+        "bad.yaml",
+        policy(
+            "ValidatingPolicy",
+            "configmaps",
+            "",
+            "\n  validations: [{expression: objct.a}]",
+        ),
+    );
+    let run = sandbox.pipe(
+        "apply bad.yaml good.yaml -r - --policy-report --output-format json",
+        CONFIG_MAP,
+    );
     assert_eq!(results(&run), ["pass p/ ConfigMap shop/a"]);
     assert!(
-        run.stderr.contains("bad.yaml:5:30") && run.stderr.contains("'objct'") && run.stderr.contains('^'),
+        run.stderr.contains("bad.yaml:5:30")
+            && run.stderr.contains("'objct'")
+            && run.stderr.contains('^'),
         "{run}"
     );
     assert_eq!(run.code, 2);
@@ -36,8 +64,17 @@ fn audit_warn_follows_the_validation_actions() {
     for (action, status) in [("Audit", 0), ("Deny", 1)] {
         let spec = format!("validationActions: [{action}], validations: [{{expression: 'false'}}]");
         let sandbox = Sandbox::new();
-        sandbox.write("p.yaml", policy("ValidatingPolicy", "configmaps", "", &spec));
-        assert_eq!(sandbox.pipe("apply p.yaml -r - --audit-warn", CONFIG_MAP).code, status, "{action}");
+        sandbox.write(
+            "p.yaml",
+            policy("ValidatingPolicy", "configmaps", "", &spec),
+        );
+        assert_eq!(
+            sandbox
+                .pipe("apply p.yaml -r - --audit-warn", CONFIG_MAP)
+                .code,
+            status,
+            "{action}"
+        );
     }
 }
 
@@ -56,10 +93,22 @@ fn a_cluster_scan_heeds_the_namespace_selector_and_reads_live_objects() {
     let allowed = r#"[namespaceObject.metadata.labels.allowed, resource.Get("v1", "configmaps", "cel-open", "allowed").data.pod]"#;
     let spec = format!("validations: [{{expression: 'object.metadata.name in {allowed}'}}]");
     let sandbox = server.sandbox();
-    sandbox.write("p.yaml", policy("ValidatingPolicy", "pods", "matchLabels: {guarded: 'yes'}", &spec));
+    sandbox.write(
+        "p.yaml",
+        policy(
+            "ValidatingPolicy",
+            "pods",
+            "matchLabels: {guarded: 'yes'}",
+            &spec,
+        ),
+    );
     assert_eq!(
         results(&scan(&sandbox, "p.yaml -n cel-guarded,cel-open")),
-        ["pass p/ Pod cel-guarded/first", "fail p/ Pod cel-guarded/second", "pass p/ Pod cel-guarded/third"]
+        [
+            "pass p/ Pod cel-guarded/first",
+            "fail p/ Pod cel-guarded/second",
+            "pass p/ Pod cel-guarded/third"
+        ]
     );
 }
 
@@ -74,9 +123,17 @@ fn a_cluster_scan_lists_the_controllers_of_autogen() {
     let sandbox = server.sandbox();
     sandbox.write(
         "p.yaml",
-        policy("ValidatingPolicy", "pods", "", "validations: [{expression: '!has(object.spec.hostPID)'}]"),
+        policy(
+            "ValidatingPolicy",
+            "pods",
+            "",
+            "validations: [{expression: '!has(object.spec.hostPID)'}]",
+        ),
     );
-    assert_eq!(results(&scan(&sandbox, "p.yaml -n cel-autogen")), ["fail p/ CronJob cel-autogen/nightly"]);
+    assert_eq!(
+        results(&scan(&sandbox, "p.yaml -n cel-autogen")),
+        ["fail p/ CronJob cel-autogen/nightly"]
+    );
 }
 
 #[test]
@@ -91,8 +148,14 @@ fn a_binding_takes_its_parameters_from_the_cluster() {
     }
     let spec = "paramKind: {apiVersion: v1, kind: ConfigMap}, validations: [{expression: object.metadata.name != params.data.pod}]";
     let sandbox = server.sandbox();
-    sandbox.write("p.yaml", policy("ValidatingAdmissionPolicy", "pods", "", spec));
-    for reference in [json!({"name": "banned"}), json!({"selector": {"matchLabels": {"for": "p"}}})] {
+    sandbox.write(
+        "p.yaml",
+        policy("ValidatingAdmissionPolicy", "pods", "", spec),
+    );
+    for reference in [
+        json!({"name": "banned"}),
+        json!({"selector": {"matchLabels": {"for": "p"}}}),
+    ] {
         let binding = json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "ValidatingAdmissionPolicyBinding",
@@ -101,6 +164,12 @@ fn a_binding_takes_its_parameters_from_the_cluster() {
         });
         sandbox.write("binding.json", binding.to_string());
         let run = scan(&sandbox, "p.yaml binding.json -n cel-params");
-        assert_eq!(results(&run), ["pass p/p Pod cel-params/first", "fail p/p Pod cel-params/second"]);
+        assert_eq!(
+            results(&run),
+            [
+                "pass p/p Pod cel-params/first",
+                "fail p/p Pod cel-params/second"
+            ]
+        );
     }
 }

@@ -30,9 +30,14 @@ fn a_created_test_runs_with_created_values() {
           b: "1"
     "#);
     let results = "--pass team,label,good,default,Pod --fail team,label,bad,,Pod";
-    sandbox.run(&format!("create test -p policy.yaml -r pods.yaml -f v.yaml {results} -o kyverno-test.yaml"));
+    sandbox.run(&format!(
+        "create test -p policy.yaml -r pods.yaml -f v.yaml {results} -o kyverno-test.yaml"
+    ));
     let run = sandbox.run("test . --strict");
-    assert!(run.code == 0 && run.stdout.contains("2 tests passed"), "{run}");
+    assert!(
+        run.code == 0 && run.stdout.contains("2 tests passed"),
+        "{run}"
+    );
 }
 
 #[test]
@@ -40,12 +45,22 @@ fn a_created_exception_excuses_what_it_names() {
     let sandbox = sandbox();
     sandbox.run("create exception e --policy-rules team,label --any kind=Pod,name=b* -o e.yaml");
     let run = apply(&sandbox, "policy.yaml -r pods.yaml -e e.yaml");
-    assert_eq!(results(&run), ["pass team/label Pod default/good", "skip team/label Pod default/bad"]);
+    assert_eq!(
+        results(&run),
+        [
+            "pass team/label Pod default/good",
+            "skip team/label Pod default/bad"
+        ]
+    );
 }
 
 #[test]
 fn a_malformed_flag_is_a_usage_error() {
-    for args in ["test --pass a,b", "values --rule a=b", "exception e --policy-rules p --any kind=Pod"] {
+    for args in [
+        "test --pass a,b",
+        "values --rule a=b",
+        "exception e --policy-rules p --any kind=Pod",
+    ] {
         let run = sandbox().run(&format!("create {args}"));
         assert_eq!((run.code, run.stdout.as_str()), (2, ""), "{args}");
     }
@@ -55,6 +70,9 @@ fn a_malformed_flag_is_a_usage_error() {
 fn each_shells_completion_knows_the_flags() {
     for shell in ["bash", "zsh", "fish", "powershell"] {
         let run = sandbox().run(&format!("completion {shell}"));
-        assert!(run.code == 0 && run.stdout.contains("test-case-selector"), "{shell}");
+        assert!(
+            run.code == 0 && run.stdout.contains("test-case-selector"),
+            "{shell}"
+        );
     }
 }

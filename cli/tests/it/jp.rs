@@ -5,11 +5,27 @@ use crate::sandbox::Sandbox;
 #[test]
 fn query_prints_each_expression_with_its_result() {
     let sandbox = Sandbox::new();
-    sandbox.write("in.yaml", "a: {z: 1.0, b: <x}").write("query", "length(a)\n");
+    sandbox
+        .write("in.yaml", "a: {z: 1.0, b: <x}")
+        .write("query", "length(a)\n");
     let run = sandbox.run("jp query -i in.yaml -q query a");
-    assert_eq!((run.code, &*run.stdout), (0, "# a\n{\n  \"b\": \"\\u003cx\",\n  \"z\": 1\n}\n# length(a)\n2\n"));
-    assert_eq!(sandbox.pipe("jp query -c -u a a[0]", r#"{"a": ["x", 2]}"#).stdout, "# a\n[\"x\",2]\n# a[0]\nx\n");
-    assert_eq!(sandbox.pipe("jp query -i in.yaml", "to_upper(a.b)").stdout, "# to_upper(a.b)\n\"\\u003cX\"\n");
+    assert_eq!(
+        (run.code, &*run.stdout),
+        (
+            0,
+            "# a\n{\n  \"b\": \"\\u003cx\",\n  \"z\": 1\n}\n# length(a)\n2\n"
+        )
+    );
+    assert_eq!(
+        sandbox
+            .pipe("jp query -c -u a a[0]", r#"{"a": ["x", 2]}"#)
+            .stdout,
+        "# a\n[\"x\",2]\n# a[0]\nx\n"
+    );
+    assert_eq!(
+        sandbox.pipe("jp query -i in.yaml", "to_upper(a.b)").stdout,
+        "# to_upper(a.b)\n\"\\u003cX\"\n"
+    );
 }
 
 #[test]
@@ -22,7 +38,10 @@ fn faults_say_what_is_wrong() {
         ("jp function nothing", 2, "no function `nothing`"),
     ] {
         let run = Sandbox::new().pipe(args, "a: 1");
-        assert!(run.code == code && run.stdout.is_empty() && run.stderr.contains(message), "{args}: {run}");
+        assert!(
+            run.code == code && run.stdout.is_empty() && run.stderr.contains(message),
+            "{args}: {run}"
+        );
     }
 }
 
@@ -45,7 +64,14 @@ ASTIndexExpression {
 
 #[test]
 fn function_describes_all_or_those_named() {
-    assert_eq!(Sandbox::new().run("jp function").stdout.matches("Name: ").count(), 51);
+    assert_eq!(
+        Sandbox::new()
+            .run("jp function")
+            .stdout
+            .matches("Name: ")
+            .count(),
+        51
+    );
     assert_eq!(
         Sandbox::new().run("jp function split").stdout,
         "Name: split\n  Signature: split(string, string) array[string]\n  Note:      Cuts a string at each separator.\n\n"

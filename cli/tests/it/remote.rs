@@ -12,9 +12,17 @@ fn git(folder: &Path, args: &str, stdin: &[u8]) -> Vec<u8> {
     let input = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&input, stdin).unwrap();
     let mut command = Command::new("git");
-    command.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(args.split_whitespace());
-    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-    let output = command.current_dir(folder).stdin(input.reopen().unwrap()).output().unwrap();
+    command
+        .args(["-c", "user.name=test", "-c", "user.email=test@example.com"])
+        .args(args.split_whitespace());
+    command
+        .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap());
+    let output = command
+        .current_dir(folder)
+        .stdin(input.reopen().unwrap())
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{output:?}");
     output.stdout
 }
@@ -24,13 +32,21 @@ fn git(folder: &Path, args: &str, stdin: &[u8]) -> Vec<u8> {
 fn git_server() -> Listener {
     let repository = Sandbox::new();
     let commit = |branch: &str| {
-        for args in ["init -q", &format!("checkout -q -b {branch}"), "add .", "commit -q -m files"] {
+        for args in [
+            "init -q",
+            &format!("checkout -q -b {branch}"),
+            "add .",
+            "commit -q -m files",
+        ] {
             git(&repository.path(""), args, b"");
         }
     };
     repository.write("README", "empty");
     commit("main");
-    repository.write("pods/policy.yaml", POLICY).write("pods/.test/pods.yaml", PODS).write("other/broken.yaml", "[");
+    repository
+        .write("pods/policy.yaml", POLICY)
+        .write("pods/.test/pods.yaml", PODS)
+        .write("other/broken.yaml", "[");
     let results = "[{policy: team, rule: label, resources: [good], result: pass}]";
     repository.write(
         "pods/.test/kyverno-test.yaml",
@@ -41,16 +57,35 @@ fn git_server() -> Listener {
 }
 
 fn answer_git(folder: &Path, request: &Request) -> Response {
-    if request.path.starts_with("/private/") && request.header("authorization") != Some("Basic cm9ib3Q6czNjcmV0") {
+    if request.path.starts_with("/private/")
+        && request.header("authorization") != Some("Basic cm9ib3Q6czNjcmV0")
+    {
         return Response::new(401, "");
     }
     let (kind, body) = if request.method == "GET" {
-        let references = git(folder, "upload-pack --stateless-rpc --advertise-refs .", b"");
-        ("advertisement", [b"001e# service=git-upload-pack\n0000".to_vec(), references].concat())
+        let references = git(
+            folder,
+            "upload-pack --stateless-rpc --advertise-refs .",
+            b"",
+        );
+        (
+            "advertisement",
+            [b"001e# service=git-upload-pack\n0000".to_vec(), references].concat(),
+        )
     } else {
-        ("result", git(folder, "upload-pack --stateless-rpc .", &request.body))
+        (
+            "result",
+            git(folder, "upload-pack --stateless-rpc .", &request.body),
+        )
     };
-    Response { status: 200, headers: vec![("Content-Type", format!("application/x-git-upload-pack-{kind}"))], body }
+    Response {
+        status: 200,
+        headers: vec![(
+            "Content-Type",
+            format!("application/x-git-upload-pack-{kind}"),
+        )],
+        body,
+    }
 }
 
 fn apply_to_pods(args: &str) -> Run {
@@ -60,24 +95,54 @@ fn apply_to_pods(args: &str) -> Run {
 #[test]
 fn a_git_url_names_a_branch_and_a_folder() {
     let server = git_server();
-    for path in ["o/r/next/pods", "o/r/pods -b next", "o/r/tree/next/pods", "group/sub/r.git/next/pods/policy.yaml"] {
+    for path in [
+        "o/r/next/pods",
+        "o/r/pods -b next",
+        "o/r/tree/next/pods",
+        "group/sub/r.git/next/pods/policy.yaml",
+    ] {
         let run = apply_to_pods(&format!("{}/{path}", server.url()));
-        assert_eq!((run.code, results(&run)), (1, RESULTS.map(String::from).to_vec()), "{path}\n{run}");
+        assert_eq!(
+            (run.code, results(&run)),
+            (1, RESULTS.map(String::from).to_vec()),
+            "{path}\n{run}"
+        );
     }
     let whole = apply_to_pods(&format!("{}/o/r", server.url()));
-    assert!(whole.stderr.contains(&format!("{}/o/r/other/broken.yaml:1:", server.url())), "{whole}");
+    assert!(
+        whole
+            .stderr
+            .contains(&format!("{}/o/r/other/broken.yaml:1:", server.url())),
+        "{whole}"
+    );
     let absent = apply_to_pods(&format!("{}/o/r -b absent", server.url()));
-    assert!(absent.code == 2 && absent.stderr.contains("--git-branch"), "{absent}");
+    assert!(
+        absent.code == 2 && absent.stderr.contains("--git-branch"),
+        "{absent}"
+    );
 }
 
 #[test]
 fn git_credentials_are_sent_and_never_shown() {
     let server = git_server();
     let url = format!("{}/private/r/next/pods", server.url());
-    assert_eq!(results(&apply_to_pods(&format!("{url} --username robot --password s3cret"))), RESULTS);
-    for args in [format!("{url} --username robot --password wr0ng"), url.replace("//", "//robot:wr0ng@")] {
+    assert_eq!(
+        results(&apply_to_pods(&format!(
+            "{url} --username robot --password s3cret"
+        ))),
+        RESULTS
+    );
+    for args in [
+        format!("{url} --username robot --password wr0ng"),
+        url.replace("//", "//robot:wr0ng@"),
+    ] {
         let run = apply_to_pods(&args);
-        assert!(run.code == 2 && run.stderr.contains("credentials") && !run.to_string().contains("wr0ng"), "{run}");
+        assert!(
+            run.code == 2
+                && run.stderr.contains("credentials")
+                && !run.to_string().contains("wr0ng"),
+            "{run}"
+        );
     }
 }
 
@@ -85,7 +150,13 @@ fn git_credentials_are_sent_and_never_shown() {
 fn tests_run_from_a_repository() {
     let server = git_server();
     let run = Sandbox::new().run(&format!("test {}/o/r/pods --git-branch next", server.url()));
-    assert!(run.code == 0 && run.stdout.contains("Test Summary: 1 tests passed and 0 tests failed"), "{run}");
+    assert!(
+        run.code == 0
+            && run
+                .stdout
+                .contains("Test Summary: 1 tests passed and 0 tests failed"),
+        "{run}"
+    );
 }
 
 #[test]
@@ -96,10 +167,15 @@ fn a_manifests_url_is_downloaded() {
         _ => Response::new(404, "").send(stream),
     });
     let url = server.url();
-    let run = apply(&Sandbox::new(), &format!("{url}/a/b/policy.yaml {url}/gone.yaml?token=t0ken -r {url}/pods"));
+    let run = apply(
+        &Sandbox::new(),
+        &format!("{url}/a/b/policy.yaml {url}/gone.yaml?token=t0ken -r {url}/pods"),
+    );
     assert_eq!(results(&run), RESULTS);
     assert_eq!(
         run.stderr,
-        format!("incomplete: cannot read {url}/gone.yaml: the server answered 404; check the URL\n")
+        format!(
+            "incomplete: cannot read {url}/gone.yaml: the server answered 404; check the URL\n"
+        )
     );
 }

@@ -39,8 +39,13 @@ impl Sandbox {
     /// The command for `args`, which are split at white space. Add other arguments to the result.
     pub fn command(&self, args: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kyverno"));
-        command.args(args.split_whitespace()).current_dir(self.0.path()).env_clear();
-        command.env("HOME", self.0.path()).env("PATH", env::var_os("PATH").unwrap_or_default());
+        command
+            .args(args.split_whitespace())
+            .current_dir(self.0.path())
+            .env_clear();
+        command
+            .env("HOME", self.0.path())
+            .env("PATH", env::var_os("PATH").unwrap_or_default());
         command
     }
 
@@ -55,7 +60,12 @@ impl Sandbox {
 
 impl Run {
     pub fn of(command: &mut Command, stdin: impl AsRef<[u8]>) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (mut input, bytes) = (child.stdin.take().unwrap(), stdin.as_ref().to_vec());
         // The program may exit without reading its input.
         thread::spawn(move || input.write_all(&bytes).ok());
@@ -71,7 +81,10 @@ impl Run {
 impl From<Output> for Run {
     fn from(output: Output) -> Self {
         Run {
-            code: output.status.code().unwrap_or_else(|| panic!("ended by a signal: {output:?}")),
+            code: output
+                .status
+                .code()
+                .unwrap_or_else(|| panic!("ended by a signal: {output:?}")),
             stdout: String::from_utf8(output.stdout).unwrap(),
             stderr: String::from_utf8(output.stderr).unwrap(),
         }

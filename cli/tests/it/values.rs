@@ -36,7 +36,12 @@ fn saying_in_cel(group: &str, resource: &str, expression: &str) -> Sandbox {
 
 fn messages(run: &Run) -> Vec<String> {
     let report = run.json();
-    report["results"].as_array().into_iter().flatten().map(|it| it["message"].as_str().unwrap().into()).collect()
+    report["results"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|it| it["message"].as_str().unwrap().into())
+        .collect()
 }
 
 #[test]
@@ -51,37 +56,65 @@ policies:
     values: {b: own, c: own}
 ";
     for form in saved_forms(values) {
-        let run = apply(sandbox.write("values.yaml", form), "policy.yaml -r pods.yaml -f values.yaml --set c=x=1");
+        let run = apply(
+            sandbox.write("values.yaml", form),
+            "policy.yaml -r pods.yaml -f values.yaml --set c=x=1",
+        );
         assert_eq!(messages(&run), ["global global x=1", "global own x=1"]);
     }
 }
 
 #[test]
 fn a_rules_values_stand_in_for_its_context() {
-    let sandbox = saying("{{site.data.name}}", json!({"context": [{"name": "site", "configMap": {"name": "site"}}]}));
-    sandbox.write("values.yaml", "policies: [{name: say, rules: [{name: ok, values: {site.data.name: north}}]}]");
-    assert_eq!(messages(&apply(&sandbox, "policy.yaml -r pods.yaml -f values.yaml")), ["north", "north"]);
+    let sandbox = saying(
+        "{{site.data.name}}",
+        json!({"context": [{"name": "site", "configMap": {"name": "site"}}]}),
+    );
+    sandbox.write(
+        "values.yaml",
+        "policies: [{name: say, rules: [{name: ok, values: {site.data.name: north}}]}]",
+    );
+    assert_eq!(
+        messages(&apply(&sandbox, "policy.yaml -r pods.yaml -f values.yaml")),
+        ["north", "north"]
+    );
 }
 
 #[test]
 fn namespace_labels_come_from_either_section() {
-    let selector = json!({"kinds": ["Pod"], "namespaceSelector": {"matchLabels": {"live": "true"}}});
-    let sandbox = saying("matched", json!({"match": {"any": [{"resources": selector}]}}));
+    let selector =
+        json!({"kinds": ["Pod"], "namespaceSelector": {"matchLabels": {"live": "true"}}});
+    let sandbox = saying(
+        "matched",
+        json!({"match": {"any": [{"resources": selector}]}}),
+    );
     for values in [
         "namespaceSelector: [{name: default, labels: {live: true}}]",
         "namespaces: [{metadata: {name: default, labels: {live: 'true'}}}]",
     ] {
-        let run = apply(sandbox.write("values.yaml", values), "policy.yaml -r pods.yaml -f values.yaml");
+        let run = apply(
+            sandbox.write("values.yaml", values),
+            "policy.yaml -r pods.yaml -f values.yaml",
+        );
         assert_eq!(messages(&run), ["matched", "matched"]);
     }
     let run = apply(&sandbox, "policy.yaml -r pods.yaml");
-    assert!(messages(&run).is_empty() && run.stderr.contains("unless --values-file gives them"), "{run}");
+    assert!(
+        messages(&run).is_empty() && run.stderr.contains("unless --values-file gives them"),
+        "{run}"
+    );
 }
 
 #[test]
 fn a_subresource_is_the_first_that_has_its_kind() {
-    let sandbox = saying("no", json!({"match": {"any": [{"resources": {"kinds": ["StatefulSet/scale"]}}]}}));
-    sandbox.write("scale.yaml", "{apiVersion: autoscaling/v1, kind: Scale, metadata: {name: db}}");
+    let sandbox = saying(
+        "no",
+        json!({"match": {"any": [{"resources": {"kinds": ["StatefulSet/scale"]}}]}}),
+    );
+    sandbox.write(
+        "scale.yaml",
+        "{apiVersion: autoscaling/v1, kind: Scale, metadata: {name: db}}",
+    );
     let values = "\
 subresources:
 - subresource: {name: statefulsets/scale, kind: Scale, group: autoscaling, version: v1}
@@ -89,15 +122,29 @@ subresources:
 - subresource: {name: deployments/scale, kind: Scale, group: autoscaling, version: v1}
   parentResource: {name: deployments, kind: Deployment, group: apps, version: v1}
 ";
-    let run = apply(sandbox.write("values.yaml", values), "policy.yaml -r scale.yaml -f values.yaml");
+    let run = apply(
+        sandbox.write("values.yaml", values),
+        "policy.yaml -r scale.yaml -f values.yaml",
+    );
     assert_eq!(results(&run), ["fail say/ok Scale default/db"]);
 }
 
 #[test]
 fn user_info_makes_the_request() {
-    let sandbox = saying("{{request.userInfo.username}} {{request.clusterRoles[0]}}", json!({}));
-    assert_eq!(sandbox.run("create user-info -u robot -c view -o user.yaml").code, 0);
-    assert_eq!(messages(&apply(&sandbox, "policy.yaml -r pods.yaml -u user.yaml")), ["robot view", "robot view"]);
+    let sandbox = saying(
+        "{{request.userInfo.username}} {{request.clusterRoles[0]}}",
+        json!({}),
+    );
+    assert_eq!(
+        sandbox
+            .run("create user-info -u robot -c view -o user.yaml")
+            .code,
+        0
+    );
+    assert_eq!(
+        messages(&apply(&sandbox, "policy.yaml -r pods.yaml -u user.yaml")),
+        ["robot view", "robot view"]
+    );
 }
 
 #[test]
@@ -111,20 +158,29 @@ spec:
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: one, namespace: a}, data: {k: right}}
 ";
     let sandbox = saying_in_cel("", "pods", expression);
-    let run = apply(sandbox.write("context.yaml", context), "policy.yaml -r pods.yaml --context-file context.yaml");
+    let run = apply(
+        sandbox.write("context.yaml", context),
+        "policy.yaml -r pods.yaml --context-file context.yaml",
+    );
     assert_eq!(messages(&run), ["right1", "right1"]);
 }
 
 #[test]
 fn a_definition_gives_an_irregular_plural() {
     let sandbox = saying_in_cel("farm.example", "geese", "'honk'");
-    sandbox.write("goose.yaml", "{apiVersion: farm.example/v1, kind: Goose, metadata: {name: g}}");
+    sandbox.write(
+        "goose.yaml",
+        "{apiVersion: farm.example/v1, kind: Goose, metadata: {name: g}}",
+    );
     let definition = "\
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 spec: {group: farm.example, names: {kind: Goose, plural: geese}, scope: Namespaced, versions: [{name: v1}]}
 ";
-    let run = apply(sandbox.write("crd.yaml", definition), "policy.yaml -r goose.yaml --crd-paths crd.yaml");
+    let run = apply(
+        sandbox.write("crd.yaml", definition),
+        "policy.yaml -r goose.yaml --crd-paths crd.yaml",
+    );
     assert_eq!(messages(&run), ["honk"]);
 }
 

@@ -4,7 +4,11 @@ use crate::sandbox::Sandbox;
 fn says_that_it_is_independent() {
     let run = Sandbox::new().run("version");
     assert_eq!(run.code, 0);
-    assert!(run.stdout.starts_with(concat!("Version: ", env!("CARGO_PKG_VERSION"), "\n")), "{run}");
+    assert!(
+        run.stdout
+            .starts_with(concat!("Version: ", env!("CARGO_PKG_VERSION"), "\n")),
+        "{run}"
+    );
     assert!(run.stdout.contains("independent implementation"), "{run}");
 }
 

@@ -22,14 +22,22 @@ static TEMPLATES: [Template; 2] = [
             ("batch", "jobs"),
         ],
     },
-    Template { keys: &["spec", "jobTemplate", "spec", "template"], controllers: &[("batch", "cronjobs")] },
+    Template {
+        keys: &["spec", "jobTemplate", "spec", "template"],
+        controllers: &[("batch", "cronjobs")],
+    },
 ];
 
 impl Template {
     /// Points `spec` and `metadata` at the template. Kyverno does this to the text, so string literals
     /// and messages change too, and `object.?spec` does not.
     pub(super) fn rewrite(&self, text: &str) -> String {
-        let paths = [("object", "spec"), ("oldObject", "spec"), ("object", "metadata"), ("oldObject", "metadata")];
+        let paths = [
+            ("object", "spec"),
+            ("oldObject", "spec"),
+            ("object", "metadata"),
+            ("oldObject", "metadata"),
+        ];
         self.redirect(text, &paths)
     }
 
@@ -41,7 +49,10 @@ impl Template {
     fn redirect(&self, text: &str, paths: &[(&str, &str)]) -> String {
         let template = self.keys.join(".");
         paths.iter().fold(text.to_owned(), |text, (root, field)| {
-            text.replace(&format!("{root}.{field}"), &format!("{root}.{template}.{field}"))
+            text.replace(
+                &format!("{root}.{field}"),
+                &format!("{root}.{template}.{field}"),
+            )
         })
     }
 }
@@ -54,13 +65,23 @@ pub(super) fn controllers(
     autogen.expect_fields("podControllers validatingAdmissionPolicy mutatingAdmissionPolicy")?;
     let settings = autogen.field("podControllers");
     settings.expect_fields("controllers")?;
-    let chosen = settings.optional("controllers").as_ref().map(controller_names).transpose()?;
+    let chosen = settings
+        .optional("controllers")
+        .as_ref()
+        .map(controller_names)
+        .transpose()?;
     if !pods.is_all_pods() {
         return Ok(Vec::new());
     }
-    let wanted = |(_, plural): &(&str, &str)| chosen.as_ref().is_none_or(|chosen| chosen.contains(plural));
+    let wanted =
+        |(_, plural): &(&str, &str)| chosen.as_ref().is_none_or(|chosen| chosen.contains(plural));
     let covered = TEMPLATES.iter().filter_map(|template| {
-        let types: Vec<_> = template.controllers.iter().copied().filter(wanted).collect();
+        let types: Vec<_> = template
+            .controllers
+            .iter()
+            .copied()
+            .filter(wanted)
+            .collect();
         (!types.is_empty()).then(|| (template, pods.retargeted(&types)))
     });
     Ok(covered.collect())
@@ -68,10 +89,22 @@ pub(super) fn controllers(
 
 fn controller_names<'a>(list: &Node<'a>) -> Parsed<Vec<&'a str>> {
     let names = list.each(Node::str)?;
-    let known: Vec<_> = TEMPLATES.iter().flat_map(|template| template.controllers).map(|(_, plural)| *plural).collect();
-    let unknown: Vec<_> = names.iter().copied().filter(|name| !known.contains(name)).collect();
+    let known: Vec<_> = TEMPLATES
+        .iter()
+        .flat_map(|template| template.controllers)
+        .map(|(_, plural)| *plural)
+        .collect();
+    let unknown: Vec<_> = names
+        .iter()
+        .copied()
+        .filter(|name| !known.contains(name))
+        .collect();
     if !unknown.is_empty() {
-        list.warn(format!("autogen ignores {}; it knows {}", unknown.join(", "), known.join(", ")));
+        list.warn(format!(
+            "autogen ignores {}; it knows {}",
+            unknown.join(", "),
+            known.join(", ")
+        ));
     }
     Ok(names)
 }

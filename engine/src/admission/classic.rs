@@ -26,41 +26,74 @@ impl ClassicCel {
         let cel = validate.field("cel");
         cel.expect_fields("expressions variables auditAnnotations paramKind paramRef generate")?;
         let params = match (ParamKind::read(&cel)?, ParamRef::read(&cel)?) {
-            (Some(_), None) => return Err(cel.field("paramRef").error("`paramKind` needs a `paramRef`")),
+            (Some(_), None) => {
+                return Err(cel
+                    .field("paramRef")
+                    .error("`paramKind` needs a `paramRef`"));
+            }
             (kind, reference) => kind.zip(reference),
         };
-        let globals: &[_] =
-            if params.is_some() { &[Global::Authorizer, Global::Params] } else { &[Global::Authorizer] };
+        let globals: &[_] = if params.is_some() {
+            &[Global::Authorizer, Global::Params]
+        } else {
+            &[Global::Authorizer]
+        };
         let mut compiler = Compiler::new(Dialect::Kubernetes, globals);
         compiler.need(params.iter().map(|(kind, reference)| kind.need(reference)));
         compiler.define_variables(&cel.field("variables"))?;
-        let preconditions = Conditions::read(&rule.field("celPreconditions"), &mut compiler, Dialect::Kubernetes)?;
+        let preconditions = Conditions::read(
+            &rule.field("celPreconditions"),
+            &mut compiler,
+            Dialect::Kubernetes,
+        )?;
         let message = validate.field("message").str()?;
-        let validations = Validations::read(&cel.field("expressions"), &mut compiler, Dialect::Kubernetes, message)?;
+        let validations = Validations::read(
+            &cel.field("expressions"),
+            &mut compiler,
+            Dialect::Kubernetes,
+            message,
+        )?;
         let (env, needs) = compiler.finish();
-        Ok(ClassicCel { env, preconditions, validations, params, needs })
+        Ok(ClassicCel {
+            env,
+            preconditions,
+            validations,
+            params,
+            needs,
+        })
     }
 
     pub(crate) fn needs(&self) -> &[Need] {
         &self.needs
     }
 
-    pub(crate) fn evaluate<'a>(&'a self, rule: &'a RuleInfo, run: &Run<'a>, operation: Operation) -> Verdict<'a> {
+    pub(crate) fn evaluate<'a>(
+        &'a self,
+        rule: &'a RuleInfo,
+        run: &Run<'a>,
+        operation: Operation,
+    ) -> Verdict<'a> {
         let all_params = match self.params(run) {
             Ok(all_params) => all_params,
             Err(Error::Failed(cause)) => return Verdict::new(rule, Outcome::Error, cause),
             Err(Error::Unchecked(cause)) => return Verdict::new(rule, Outcome::Unchecked, cause),
         };
         let subject = subject(rule, run, operation);
-        let objection =
-            all_params.iter().find_map(|&params| match self.object_to(rule, &Subject { params, ..subject }) {
+        let objection = all_params.iter().find_map(|&params| {
+            match self.object_to(rule, &Subject { params, ..subject }) {
                 Ok(objection) => objection,
                 // Kubernetes' validator refuses what it cannot evaluate, and Kyverno reports that as a failure.
                 Err(Error::Failed(cause)) => Some(Verdict::new(rule, Outcome::Fail, cause)),
                 Err(Error::Unchecked(cause)) => Some(Verdict::new(rule, Outcome::Unchecked, cause)),
-            });
+            }
+        });
         objection.unwrap_or_else(|| {
-            Verdict::new(rule, Outcome::Pass, run.arena.format(format_args!("Validation rule '{}' passed.", rule.name)))
+            Verdict::new(
+                rule,
+                Outcome::Pass,
+                run.arena
+                    .format(format_args!("Validation rule '{}' passed.", rule.name)),
+            )
         })
     }
 
@@ -71,8 +104,16 @@ impl ClassicCel {
         subject: &Subject<'_, 'a>,
     ) -> Result<Option<Verdict<'a>>, Error<'a>> {
         let run = subject.run;
-        if !self.preconditions.hold(run.arena, &Scope::new(&self.env, run.arena, &subject.for_matching()), false)? {
-            return Ok(Some(Verdict::new(rule, Outcome::Skip, "cel preconditions not met")));
+        if !self.preconditions.hold(
+            run.arena,
+            &Scope::new(&self.env, run.arena, &subject.for_matching()),
+            false,
+        )? {
+            return Ok(Some(Verdict::new(
+                rule,
+                Outcome::Skip,
+                "cel preconditions not met",
+            )));
         }
         Ok(self
             .validations
@@ -81,7 +122,9 @@ impl ClassicCel {
     }
 
     fn params<'a>(&self, run: &Run<'a>) -> Result<&'a [Value<'a>], Error<'a>> {
-        let Some((kind, reference)) = &self.params else { return Ok(&[Value::Null]) };
+        let Some((kind, reference)) = &self.params else {
+            return Ok(&[Value::Null]);
+        };
         // Kyverno heeds `parameterNotFoundAction` only for a selector.
         let found = kind.fetch(reference, run).and_then(|found| match found {
             [] if reference.required || reference.is_by_name() => {
@@ -96,20 +139,33 @@ impl ClassicCel {
 fn subject<'r, 'a>(rule: &'a RuleInfo, run: &'r Run<'a>, operation: Operation) -> Subject<'r, 'a> {
     let with_supplied_values = |root: &str| {
         let supplied = run.request.inputs.for_resource(&rule.policy.name, run.name);
-        supplied.fold(run.object, |object, (name, value)| match name.strip_prefix(root) {
-            Some("") => value,
-            Some(path) if path.starts_with('.') => {
-                run.arena.with(object, run.arena.collect(path.split('.').skip(1)), value)
+        supplied.fold(run.object, |object, (name, value)| {
+            match name.strip_prefix(root) {
+                Some("") => value,
+                Some(path) if path.starts_with('.') => {
+                    run.arena
+                        .with(object, run.arena.collect(path.split('.').skip(1)), value)
+                }
+                _ => object,
             }
-            _ => object,
         })
     };
-    let (has_new, has_old) =
-        (operation != Operation::Delete, matches!(operation, Operation::Update | Operation::Delete));
+    let (has_new, has_old) = (
+        operation != Operation::Delete,
+        matches!(operation, Operation::Update | Operation::Delete),
+    );
     Subject {
         operation,
-        object: if has_new { with_supplied_values("request.object") } else { Value::Null },
-        old_object: if has_old { with_supplied_values("request.oldObject") } else { Value::Null },
+        object: if has_new {
+            with_supplied_values("request.object")
+        } else {
+            Value::Null
+        },
+        old_object: if has_old {
+            with_supplied_values("request.oldObject")
+        } else {
+            Value::Null
+        },
         ..Subject::new(run)
     }
 }

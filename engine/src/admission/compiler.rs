@@ -24,8 +24,21 @@ pub(super) struct Code {
 impl Compiler {
     /// `extra` are the globals beyond those that every family has.
     pub(super) fn new(dialect: Dialect, extra: &[Global]) -> Self {
-        let globals = [&[Global::Object, Global::OldObject, Global::Request, Global::NamespaceObject], extra].concat();
-        Compiler { env: Env::new(dialect, &globals), needs: BTreeSet::new(), template: None }
+        let globals = [
+            &[
+                Global::Object,
+                Global::OldObject,
+                Global::Request,
+                Global::NamespaceObject,
+            ],
+            extra,
+        ]
+        .concat();
+        Compiler {
+            env: Env::new(dialect, &globals),
+            needs: BTreeSet::new(),
+            template: None,
+        }
     }
 
     /// Keeps the libraries to the policy's own namespace.
@@ -44,16 +57,23 @@ impl Compiler {
     /// A string field, as autogen leaves it.
     pub(super) fn text(&self, node: &Node<'_>) -> Parsed<String> {
         let text = node.str()?;
-        Ok(self.template.map_or_else(|| text.to_owned(), |template| template.rewrite(text)))
+        Ok(self
+            .template
+            .map_or_else(|| text.to_owned(), |template| template.rewrite(text)))
     }
 
     pub(super) fn define_variables(&mut self, list: &Node<'_>) -> Parsed<()> {
         for variable in list.items()? {
             variable.expect_fields("name expression")?;
-            let (name, expression) = (variable.field("name").required_str()?, variable.field("expression"));
+            let (name, expression) = (
+                variable.field("name").required_str()?,
+                variable.field("expression"),
+            );
             expression.required_str()?;
             let source = self.text(&expression)?;
-            self.env.define(name, &source).map_err(|error| located(&expression, error))?;
+            self.env
+                .define(name, &source)
+                .map_err(|error| located(&expression, error))?;
         }
         Ok(())
     }
@@ -64,13 +84,23 @@ impl Compiler {
     }
 
     /// Compiles `source` in place of the field's own text.
-    pub(super) fn compile_text(&mut self, node: &Node<'_>, source: String, wanted: &[Type]) -> Parsed<Code> {
+    pub(super) fn compile_text(
+        &mut self,
+        node: &Node<'_>,
+        source: String,
+        wanted: &[Type],
+    ) -> Parsed<Code> {
         node.required_str()?;
-        let expression = self.env.compile(&source).map_err(|error| located(node, error))?;
+        let expression = self
+            .env
+            .compile(&source)
+            .map_err(|error| located(node, error))?;
         if let Some(first) = wanted.first()
             && !wanted.iter().any(|wanted| expression.may_be(*wanted))
         {
-            return Err(node.error(format!("the expression must give {}", describe(*first))).at_offset(0));
+            return Err(node
+                .error(format!("the expression must give {}", describe(*first)))
+                .at_offset(0));
         }
         self.needs.extend(expression.needs().iter().cloned());
         Ok(Code { expression, source })
@@ -91,14 +121,22 @@ fn describe(wanted: Type) -> &'static str {
 }
 
 impl Code {
-    pub(super) fn holds<'a>(&'a self, arena: &'a Arena, scope: &Scope<'_, 'a>) -> Result<bool, Error<'a>> {
+    pub(super) fn holds<'a>(
+        &'a self,
+        arena: &'a Arena,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<bool, Error<'a>> {
         match scope.evaluate(&self.expression)? {
             Val::Bool(answer) => Ok(answer),
             other => Err(not_convertible(arena, other, "bool")),
         }
     }
 
-    pub(super) fn string<'a>(&'a self, arena: &'a Arena, scope: &Scope<'_, 'a>) -> Result<&'a str, Error<'a>> {
+    pub(super) fn string<'a>(
+        &'a self,
+        arena: &'a Arena,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<&'a str, Error<'a>> {
         match scope.evaluate(&self.expression)? {
             Val::Str(text) => Ok(text),
             other => Err(not_convertible(arena, other, "string")),
@@ -107,16 +145,27 @@ impl Code {
 
     /// The error as Kubernetes words it, with the expression.
     pub(super) fn blame<'a>(&self, arena: &'a Arena, error: Error<'a>) -> Error<'a> {
-        prefixed(arena, format_args!("expression '{}' resulted in error", self.source), error)
+        prefixed(
+            arena,
+            format_args!("expression '{}' resulted in error", self.source),
+            error,
+        )
     }
 }
 
 fn not_convertible<'a>(arena: &'a Arena, found: Val<'a>, wanted: &str) -> Error<'a> {
-    Error::Failed(arena.format(format_args!("type conversion error from '{}' to '{wanted}'", found.type_name())))
+    Error::Failed(arena.format(format_args!(
+        "type conversion error from '{}' to '{wanted}'",
+        found.type_name()
+    )))
 }
 
 /// Says where a failure happened. The cause of an unchecked rule stays as it is, so that it is reported once.
-pub(super) fn prefixed<'a>(arena: &'a Arena, prefix: impl std::fmt::Display, error: Error<'a>) -> Error<'a> {
+pub(super) fn prefixed<'a>(
+    arena: &'a Arena,
+    prefix: impl std::fmt::Display,
+    error: Error<'a>,
+) -> Error<'a> {
     match error {
         Error::Failed(cause) => Error::Failed(arena.format(format_args!("{prefix}: {cause}"))),
         Error::Unchecked(_) => error,

@@ -31,10 +31,12 @@ impl Conditions {
     ) -> Result<bool, Error<'a>> {
         let (mut causes, mut unchecked) = (arena.vec(), None);
         for condition in &self.all {
-            let answer = condition.holds(arena, scope).map_err(|error| match self.wording {
-                Dialect::Kubernetes => condition.blame(arena, error),
-                Dialect::Kyverno => error,
-            });
+            let answer = condition
+                .holds(arena, scope)
+                .map_err(|error| match self.wording {
+                    Dialect::Kubernetes => condition.blame(arena, error),
+                    Dialect::Kyverno => error,
+                });
             match answer {
                 Ok(true) => {}
                 Ok(false) => return Ok(false),
@@ -47,7 +49,9 @@ impl Conditions {
             (_, [], _) => Ok(true),
             _ if ignore_errors => Ok(false),
             (_, [cause], _) => Err(Error::Failed(cause)),
-            (_, many, Dialect::Kubernetes) => Err(Error::Failed(arena.format(format_args!("[{}]", many.join(", "))))),
+            (_, many, Dialect::Kubernetes) => Err(Error::Failed(
+                arena.format(format_args!("[{}]", many.join(", "))),
+            )),
             (_, many, Dialect::Kyverno) => Err(Error::Failed(arena.str(&many.join("; ")))),
         }
     }

@@ -32,16 +32,25 @@ pub(super) fn compile(document: &Node<'_>) -> Parsed<Compiled> {
     spec.expect_fields("policyRefs matchConditions images allowedValues reportResult")?;
     let policies = spec.field("policyRefs").each(|reference| {
         reference.expect_fields("kind name")?;
-        Ok((reference.field("kind").required_str()?.to_owned(), reference.field("name").required_str()?.to_owned()))
+        Ok((
+            reference.field("kind").required_str()?.to_owned(),
+            reference.field("name").required_str()?.to_owned(),
+        ))
     })?;
     if policies.is_empty() {
         return Err(spec.field("policyRefs").error("name at least one policy"));
     }
     let mut compiler = Compiler::new(Dialect::Kyverno, &[]);
-    let conditions = Conditions::read(&spec.field("matchConditions"), &mut compiler, Dialect::Kyverno)?;
+    let conditions = Conditions::read(
+        &spec.field("matchConditions"),
+        &mut compiler,
+        Dialect::Kyverno,
+    )?;
     let (env, needs) = compiler.finish();
     let name = metadata.field("name").required_str()?;
-    let outcome = spec.field("reportResult").one_of(&[("skip", Outcome::Skip), ("pass", Outcome::Pass)])?;
+    let outcome = spec
+        .field("reportResult")
+        .one_of(&[("skip", Outcome::Skip), ("pass", Outcome::Pass)])?;
     let exception = Exception {
         name: name.to_owned(),
         key: match metadata.field("namespace").str()? {
@@ -51,7 +60,11 @@ pub(super) fn compile(document: &Node<'_>) -> Parsed<Compiled> {
         policies,
         env,
         conditions,
-        priority: metadata.value().str_at(&["labels", "polex.kyverno.io/priority"]).parse().unwrap_or(0),
+        priority: metadata
+            .value()
+            .str_at(&["labels", "polex.kyverno.io/priority"])
+            .parse()
+            .unwrap_or(0),
         outcome: outcome.unwrap_or(Outcome::Skip),
         images: spec.field("images").strings()?,
         allowed_values: spec.field("allowedValues").strings()?,
@@ -62,12 +75,28 @@ pub(super) fn compile(document: &Node<'_>) -> Parsed<Compiled> {
 
 impl Exception {
     pub(super) fn is_for(&self, policy: &PolicyInfo) -> bool {
-        self.policies.iter().any(|(kind, name)| *kind == policy.kind && *name == policy.name)
+        self.policies
+            .iter()
+            .any(|(kind, name)| *kind == policy.kind && *name == policy.name)
     }
 
-    pub(super) fn matches<'a>(&'a self, subject: &Subject<'_, 'a>, ignore_errors: bool) -> Result<bool, Error<'a>> {
-        let (arena, subject) = (subject.run.arena, Subject { confined_to: None, ..*subject });
-        self.conditions.hold(arena, &Scope::new(&self.env, arena, &subject), ignore_errors)
+    pub(super) fn matches<'a>(
+        &'a self,
+        subject: &Subject<'_, 'a>,
+        ignore_errors: bool,
+    ) -> Result<bool, Error<'a>> {
+        let (arena, subject) = (
+            subject.run.arena,
+            Subject {
+                confined_to: None,
+                ..*subject
+            },
+        );
+        self.conditions.hold(
+            arena,
+            &Scope::new(&self.env, arena, &subject),
+            ignore_errors,
+        )
     }
 
     /// Whether it allows certain images or values, rather than the whole object.
@@ -77,12 +106,31 @@ impl Exception {
 }
 
 /// The verdict on an object that the `matched` exceptions exempt.
-pub(super) fn exempt<'a>(arena: &'a Arena, rule: &'a RuleInfo, matched: &[&'a Exception]) -> Verdict<'a> {
-    let foremost = matched.iter().min_by_key(|exception| Reverse(exception.priority));
+pub(super) fn exempt<'a>(
+    arena: &'a Arena,
+    rule: &'a RuleInfo,
+    matched: &[&'a Exception],
+) -> Verdict<'a> {
+    let foremost = matched
+        .iter()
+        .min_by_key(|exception| Reverse(exception.priority));
     let outcome = foremost.map_or(Outcome::Skip, |exception| exception.outcome);
-    let verb = if outcome == Outcome::Pass { "passed" } else { "skipped" };
-    let keys = arena.collect(matched.iter().map(|exception| exception.key.as_str())).join(", ");
-    let names = arena.collect(matched.iter().map(|exception| exception.name.as_str())).join(",");
-    let message = arena.format(format_args!("rule is {verb} due to policy exception: {keys}"));
-    Verdict { properties: arena.slice(&[("exceptions", arena.str(&names))]), ..Verdict::new(rule, outcome, message) }
+    let verb = if outcome == Outcome::Pass {
+        "passed"
+    } else {
+        "skipped"
+    };
+    let keys = arena
+        .collect(matched.iter().map(|exception| exception.key.as_str()))
+        .join(", ");
+    let names = arena
+        .collect(matched.iter().map(|exception| exception.name.as_str()))
+        .join(",");
+    let message = arena.format(format_args!(
+        "rule is {verb} due to policy exception: {keys}"
+    ));
+    Verdict {
+        properties: arena.slice(&[("exceptions", arena.str(&names))]),
+        ..Verdict::new(rule, outcome, message)
+    }
 }

@@ -37,7 +37,8 @@ pub(super) struct MatchResources {
 }
 
 impl MatchResources {
-    pub(super) const FIELDS: &str = "resourceRules excludeResourceRules namespaceSelector objectSelector matchPolicy";
+    pub(super) const FIELDS: &str =
+        "resourceRules excludeResourceRules namespaceSelector objectSelector matchPolicy";
 
     pub(super) fn read(node: &Node<'_>) -> Parsed<Self> {
         node.expect_fields(Self::FIELDS)?;
@@ -45,10 +46,13 @@ impl MatchResources {
     }
 
     pub(super) fn read_known_fields(node: &Node<'_>) -> Parsed<Self> {
-        node.field("matchPolicy").one_of(&[("Exact", ()), ("Equivalent", ())])?;
+        node.field("matchPolicy")
+            .one_of(&[("Exact", ()), ("Equivalent", ())])?;
         Ok(MatchResources {
             rules: node.field("resourceRules").each(ResourceRule::read)?,
-            excluded: node.field("excludeResourceRules").each(ResourceRule::read)?,
+            excluded: node
+                .field("excludeResourceRules")
+                .each(ResourceRule::read)?,
             namespace_selector: LabelSelector::read(&node.field("namespaceSelector"))?,
             object_selector: LabelSelector::read(&node.field("objectSelector"))?,
         })
@@ -56,20 +60,28 @@ impl MatchResources {
 
     /// The same, for stored objects, which no operation brings to the policy.
     pub(super) fn for_any_operation(mut self) -> Self {
-        self.rules.iter_mut().chain(&mut self.excluded).for_each(|rule| rule.on_create = true);
+        self.rules
+            .iter_mut()
+            .chain(&mut self.excluded)
+            .for_each(|rule| rule.on_create = true);
         self
     }
 
     /// Makes the rules that name no operation match all of them, instead of none.
     pub(super) fn assume_missing_operations(&mut self) {
-        self.rules.iter_mut().for_each(|rule| rule.on_create |= !rule.has_operations);
+        self.rules
+            .iter_mut()
+            .for_each(|rule| rule.on_create |= !rule.has_operations);
     }
 
     /// Whether this is every v1 Pod and nothing else, which is when autogen applies.
     pub(super) fn is_all_pods(&self) -> bool {
-        let [rule] = self.rules.as_slice() else { return false };
-        let unfiltered =
-            self.excluded.is_empty() && self.namespace_selector.is_empty() && self.object_selector.is_empty();
+        let [rule] = self.rules.as_slice() else {
+            return false;
+        };
+        let unfiltered = self.excluded.is_empty()
+            && self.namespace_selector.is_empty()
+            && self.object_selector.is_empty();
         unfiltered
             && rule.names.is_empty()
             && rule.groups == [""]
@@ -88,7 +100,10 @@ impl MatchResources {
             on_create: !self.is_admission_only(),
             has_operations: true,
         };
-        MatchResources { rules: types.iter().map(rule).collect(), ..Self::default() }
+        MatchResources {
+            rules: types.iter().map(rule).collect(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn is_admission_only(&self) -> bool {
@@ -101,7 +116,11 @@ impl MatchResources {
         }
         // Listing a type that only an UPDATE or a DELETE matches would be wasted.
         let keep_all = self.is_admission_only();
-        self.rules.iter().filter(|rule| rule.on_create || keep_all).flat_map(ResourceRule::targets).collect()
+        self.rules
+            .iter()
+            .filter(|rule| rule.on_create || keep_all)
+            .flat_map(ResourceRule::targets)
+            .collect()
     }
 
     pub(super) fn needs(&self) -> Option<Need> {
@@ -134,7 +153,9 @@ impl MatchResources {
         if namespace.is_empty() || !resource_type.namespaced {
             return Ok(true);
         }
-        Ok(self.namespace_selector.matches(namespace_or_stand_in(run, namespace)?))
+        Ok(self
+            .namespace_selector
+            .matches(namespace_or_stand_in(run, namespace)?))
     }
 }
 
@@ -142,13 +163,23 @@ impl ResourceRule {
     fn read(node: &Node<'_>) -> Parsed<Self> {
         use ObjectScope::{Any, Cluster, Namespaced};
         node.expect_fields("apiGroups apiVersions resources resourceNames operations scope")?;
-        let operations = [("*", true), ("CREATE", true), ("UPDATE", false), ("DELETE", false), ("CONNECT", false)];
-        let creates = node.field("operations").each(|operation| operation.one_of(&operations))?;
+        let operations = [
+            ("*", true),
+            ("CREATE", true),
+            ("UPDATE", false),
+            ("DELETE", false),
+            ("CONNECT", false),
+        ];
+        let creates = node
+            .field("operations")
+            .each(|operation| operation.one_of(&operations))?;
         let split = |resource: &Node<'_>| {
             let name = resource.str()?;
             let (plural, subresource) = name.split_once('/').unwrap_or((name, ""));
             if plural.contains(char::is_uppercase) {
-                resource.warn(format!("`{name}` matches nothing; name the lower-case plural, such as `pods`"));
+                resource.warn(format!(
+                    "`{name}` matches nothing; name the lower-case plural, such as `pods`"
+                ));
             }
             Ok((plural.to_owned(), subresource.to_owned()))
         };
@@ -171,10 +202,21 @@ impl ResourceRule {
         };
         self.on_create
             && self.resources.iter().any(is_resource)
-            && self.groups.iter().any(|group| fits(group, &resource_type.group))
-            && self.versions.iter().any(|version| fits(version, &resource_type.version))
-            && (self.scope == ObjectScope::Any || resource_type.namespaced == (self.scope == ObjectScope::Namespaced))
-            && (self.names.is_empty() || self.names.iter().any(|name| name == object.str_at(&["metadata", "name"])))
+            && self
+                .groups
+                .iter()
+                .any(|group| fits(group, &resource_type.group))
+            && self
+                .versions
+                .iter()
+                .any(|version| fits(version, &resource_type.version))
+            && (self.scope == ObjectScope::Any
+                || resource_type.namespaced == (self.scope == ObjectScope::Namespaced))
+            && (self.names.is_empty()
+                || self
+                    .names
+                    .iter()
+                    .any(|name| name == object.str_at(&["metadata", "name"])))
     }
 
     fn targets(&self) -> Vec<Target> {
@@ -182,7 +224,10 @@ impl ResourceRule {
         for group in &self.groups {
             for version in &self.versions {
                 let resources = self.resources.iter();
-                targets.extend(resources.map(|(plural, subresource)| target(group, version, plural, subresource)));
+                targets.extend(
+                    resources
+                        .map(|(plural, subresource)| target(group, version, plural, subresource)),
+                );
             }
         }
         targets
@@ -190,6 +235,17 @@ impl ResourceRule {
 }
 
 fn target(group: &str, version: &str, plural: &str, subresource: &str) -> Target {
-    let (group, version, plural, subresource) = (group.into(), version.into(), plural.into(), subresource.into());
-    Target { group, version, kind: "*".into(), plural, subresource }
+    let (group, version, plural, subresource) = (
+        group.into(),
+        version.into(),
+        plural.into(),
+        subresource.into(),
+    );
+    Target {
+        group,
+        version,
+        kind: "*".into(),
+        plural,
+        subresource,
+    }
 }

@@ -35,7 +35,9 @@ pub(crate) fn compile(document: &Node<'_>) -> Parsed<Option<Compiled>> {
         "PolicyException" => exception::compile,
         "ValidatingAdmissionPolicy" => kubernetes::compile_validating,
         "MutatingAdmissionPolicy" => kubernetes::compile_mutating,
-        "ValidatingAdmissionPolicyBinding" | "MutatingAdmissionPolicyBinding" => kubernetes::compile_binding,
+        "ValidatingAdmissionPolicyBinding" | "MutatingAdmissionPolicyBinding" => {
+            kubernetes::compile_binding
+        }
         _ => return Ok(None),
     };
     compile(document).map(Some)
@@ -43,7 +45,10 @@ pub(crate) fn compile(document: &Node<'_>) -> Parsed<Option<Compiled>> {
 
 /// Whether `failurePolicy` is `Ignore`.
 fn ignores_errors(spec: &Node<'_>) -> Parsed<bool> {
-    Ok(spec.field("failurePolicy").one_of(&[("Ignore", true), ("Fail", false)])?.unwrap_or(false))
+    Ok(spec
+        .field("failurePolicy")
+        .one_of(&[("Ignore", true), ("Fail", false)])?
+        .unwrap_or(false))
 }
 
 /// Adds a verdict to the run, whose object becomes what the verdict's patch left.

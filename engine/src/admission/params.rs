@@ -24,25 +24,47 @@ pub(super) struct ParamRef {
 
 impl ParamKind {
     pub(super) fn read(parent: &Node<'_>) -> Parsed<Option<Self>> {
-        let Some(node) = parent.optional("paramKind") else { return Ok(None) };
+        let Some(node) = parent.optional("paramKind") else {
+            return Ok(None);
+        };
         node.expect_fields("apiVersion kind")?;
         let api_version = node.field("apiVersion").required_str()?;
         let resource_type = ResourceType::guess(api_version, node.field("kind").required_str()?);
-        Ok(Some(ParamKind { api_version: api_version.to_owned(), resource_type }))
+        Ok(Some(ParamKind {
+            api_version: api_version.to_owned(),
+            resource_type,
+        }))
     }
 
     /// The parameters for the run's object. There may be none.
-    pub(super) fn fetch<'a>(&self, reference: &ParamRef, run: &Run<'a>) -> Result<&'a [Value<'a>], Error<'a>> {
+    pub(super) fn fetch<'a>(
+        &self,
+        reference: &ParamRef,
+        run: &Run<'a>,
+    ) -> Result<&'a [Value<'a>], Error<'a>> {
         let (api_version, resource) = (self.api_version.as_str(), self.resource_type.kind.as_str());
         let namespace = self.namespace(reference, run.namespace);
         if reference.name.is_empty() {
             let list = fetch_if_present(
                 run,
-                &Query::List { api_version, resource, namespace, selector: &reference.selector },
+                &Query::List {
+                    api_version,
+                    resource,
+                    namespace,
+                    selector: &reference.selector,
+                },
             )?;
             return Ok(list.unwrap_or_default().at(&["items"]).items());
         }
-        let found = fetch_if_present(run, &Query::Get { api_version, resource, namespace, name: &reference.name })?;
+        let found = fetch_if_present(
+            run,
+            &Query::Get {
+                api_version,
+                resource,
+                namespace,
+                name: &reference.name,
+            },
+        )?;
         Ok(run.arena.slice(found.as_slice()))
     }
 
@@ -74,13 +96,17 @@ impl ParamKind {
 
 impl ParamRef {
     pub(super) fn read(parent: &Node<'_>) -> Parsed<Option<Self>> {
-        let Some(node) = parent.optional("paramRef") else { return Ok(None) };
+        let Some(node) = parent.optional("paramRef") else {
+            return Ok(None);
+        };
         node.expect_fields("name namespace selector parameterNotFoundAction")?;
         let name = node.field("name").str()?;
         if name.is_empty() && node.optional("selector").is_none() {
             return Err(node.error("give a `name` or a `selector`"));
         }
-        let required = node.field("parameterNotFoundAction").one_of(&[("Deny", true), ("Allow", false)])?;
+        let required = node
+            .field("parameterNotFoundAction")
+            .one_of(&[("Deny", true), ("Allow", false)])?;
         Ok(Some(ParamRef {
             name: name.to_owned(),
             namespace: node.field("namespace").str()?.to_owned(),

@@ -51,13 +51,18 @@ impl<'r, 'a> Subject<'r, 'a> {
 
     /// What Kubernetes' match conditions see, which does not include the Namespace.
     pub(super) fn for_matching(self) -> Self {
-        Subject { namespace_view: NamespaceView::Null, ..self }
+        Subject {
+            namespace_view: NamespaceView::Null,
+            ..self
+        }
     }
 
     fn namespace_object(&self) -> Result<Value<'a>, Error<'a>> {
         let run = self.run;
         match self.namespace_view {
-            _ if run.namespace.is_empty() || !run.request.resource_type.namespaced => Ok(Value::Null),
+            _ if run.namespace.is_empty() || !run.request.resource_type.namespaced => {
+                Ok(Value::Null)
+            }
             NamespaceView::KnownOrNull => run.namespace_object().map_err(Error::Unchecked),
             NamespaceView::KnownOrStandIn => namespace_or_stand_in(run, run.namespace),
             NamespaceView::Null => Ok(Value::Null),
@@ -66,9 +71,18 @@ impl<'r, 'a> Subject<'r, 'a> {
 
     /// An AdmissionRequest, without the fields that Go leaves out when they are empty.
     fn request(&self) -> Value<'a> {
-        let Run { arena, request, name, namespace, .. } = *self.run;
+        let Run {
+            arena,
+            request,
+            name,
+            namespace,
+            ..
+        } = *self.run;
         let of = request.resource_type;
-        let (group, version) = (("group", Value::Str(&of.group)), ("version", Value::Str(&of.version)));
+        let (group, version) = (
+            ("group", Value::Str(&of.group)),
+            ("version", Value::Str(&of.version)),
+        );
         let kind = arena.map(&[group, version, ("kind", Value::Str(&of.kind))]);
         let resource = arena.map(&[group, version, ("resource", Value::Str(&of.plural))]);
         let mut fields = arena.vec();
@@ -79,7 +93,14 @@ impl<'r, 'a> Subject<'r, 'a> {
             ("requestKind", kind),
             ("requestResource", resource),
             ("operation", Value::Str(self.operation.as_str())),
-            ("userInfo", request.inputs.user.as_ref().map_or_else(|| arena.map(&[]), |user| user_info(arena, user))),
+            (
+                "userInfo",
+                request
+                    .inputs
+                    .user
+                    .as_ref()
+                    .map_or_else(|| arena.map(&[]), |user| user_info(arena, user)),
+            ),
             ("object", Value::Null),
             ("oldObject", Value::Null),
             ("dryRun", Value::Bool(false)),
@@ -93,7 +114,10 @@ impl<'r, 'a> Subject<'r, 'a> {
             ("requestSubResource", subresource),
         ];
         fields.extend(
-            optional.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key, Value::Str(text))),
+            optional
+                .into_iter()
+                .filter(|(_, text)| !text.is_empty())
+                .map(|(key, text)| (key, Value::Str(text))),
         );
         arena.map(&fields)
     }
@@ -120,13 +144,17 @@ impl<'a> Host<'a> for Subject<'_, 'a> {
     }
 
     fn generate(&self, namespace: &'a str, objects: &'a [Value<'a>]) {
-        let Some(generated) = self.generated else { return };
+        let Some(generated) = self.generated else {
+            return;
+        };
         // What `resource.List` gives stands for its items.
         let objects = objects.iter().flat_map(|object| match object.get("items") {
             Some(Value::List(items)) => items,
             _ => std::slice::from_ref(object),
         });
-        generated.borrow_mut().extend(objects.map(|object| Effect::Generate(placed(self.run, *object, namespace))));
+        generated
+            .borrow_mut()
+            .extend(objects.map(|object| Effect::Generate(placed(self.run, *object, namespace))));
     }
 
     fn namespace(&self) -> Option<&'a str> {
@@ -136,16 +164,38 @@ impl<'a> Host<'a> for Subject<'_, 'a> {
 
 /// `object` in `namespace`. A copy of a live object loses what the server gave the original.
 fn placed<'a>(run: &Run<'a>, object: Value<'a>, namespace: &'a str) -> Value<'a> {
-    const SERVER_FIELDS: [&str; 5] = ["uid", "resourceVersion", "creationTimestamp", "managedFields", "generation"];
-    let stays = |key: &str| key != "namespace" && !(run.request.mode == Mode::Live && SERVER_FIELDS.contains(&key));
-    let kept = object.at(&["metadata"]).entries().iter().copied().filter(|(key, _)| stays(key));
+    const SERVER_FIELDS: [&str; 5] = [
+        "uid",
+        "resourceVersion",
+        "creationTimestamp",
+        "managedFields",
+        "generation",
+    ];
+    let stays = |key: &str| {
+        key != "namespace" && !(run.request.mode == Mode::Live && SERVER_FIELDS.contains(&key))
+    };
+    let kept = object
+        .at(&["metadata"])
+        .entries()
+        .iter()
+        .copied()
+        .filter(|(key, _)| stays(key));
     let place = (!namespace.is_empty()).then_some(("namespace", Value::Str(namespace)));
-    run.arena.with(object, &["metadata"], run.arena.map(run.arena.collect(kept.chain(place))))
+    run.arena.with(
+        object,
+        &["metadata"],
+        run.arena.map(run.arena.collect(kept.chain(place))),
+    )
 }
 
 fn user_info<'a>(arena: &'a Arena, user: &'a User) -> Value<'a> {
-    let strings = |list: &'a [String]| Value::List(arena.collect(list.iter().map(|text| Value::Str(text))));
-    let extra = arena.collect(user.extra.iter().map(|(key, values)| (key.as_str(), strings(values))));
+    let strings =
+        |list: &'a [String]| Value::List(arena.collect(list.iter().map(|text| Value::Str(text))));
+    let extra = arena.collect(
+        user.extra
+            .iter()
+            .map(|(key, values)| (key.as_str(), strings(values))),
+    );
     let fields = [
         (!user.username.is_empty()).then_some(("username", Value::Str(&user.username))),
         (!user.uid.is_empty()).then_some(("uid", Value::Str(&user.uid))),
@@ -156,17 +206,33 @@ fn user_info<'a>(arena: &'a Arena, user: &'a User) -> Value<'a> {
 }
 
 /// A Namespace. For an unknown one, what every Namespace has: its name, also as a label.
-pub(super) fn namespace_or_stand_in<'a>(run: &Run<'a>, name: &'a str) -> Result<Value<'a>, Error<'a>> {
+pub(super) fn namespace_or_stand_in<'a>(
+    run: &Run<'a>,
+    name: &'a str,
+) -> Result<Value<'a>, Error<'a>> {
     if let Some(namespace) = fetch_if_present(run, &Query::namespace(name))? {
         return Ok(namespace);
     }
     let (arena, name) = (run.arena, Value::Str(name));
-    let metadata = arena.map(&[("name", name), ("labels", arena.map(&[("kubernetes.io/metadata.name", name)]))]);
-    Ok(arena.map(&[("apiVersion", Value::Str("v1")), ("kind", Value::Str("Namespace")), ("metadata", metadata)]))
+    let metadata = arena.map(&[
+        ("name", name),
+        (
+            "labels",
+            arena.map(&[("kubernetes.io/metadata.name", name)]),
+        ),
+    ]);
+    Ok(arena.map(&[
+        ("apiVersion", Value::Str("v1")),
+        ("kind", Value::Str("Namespace")),
+        ("metadata", metadata),
+    ]))
 }
 
 /// The answer to a query, or `None` when neither a cluster nor a file has the thing.
-pub(super) fn fetch_if_present<'a>(run: &Run<'a>, query: &Query<'_>) -> Result<Option<Value<'a>>, Error<'a>> {
+pub(super) fn fetch_if_present<'a>(
+    run: &Run<'a>,
+    query: &Query<'_>,
+) -> Result<Option<Value<'a>>, Error<'a>> {
     match run.fetch(query) {
         Ok(answer) => Ok(Some(answer)),
         Err(LookupError::NotFound(_) | LookupError::Offline) => Ok(None),

@@ -30,36 +30,60 @@ pub(super) struct Failure<'a> {
 
 impl<'a> Failure<'a> {
     pub(super) fn verdict(self, rule: &'a RuleInfo) -> Verdict<'a> {
-        let outcome = if rule.policy.scored { Outcome::Fail } else { Outcome::Warn };
-        Verdict { violations: self.violations, ..Verdict::new(rule, outcome, self.message) }
+        let outcome = if rule.policy.scored {
+            Outcome::Fail
+        } else {
+            Outcome::Warn
+        };
+        Verdict {
+            violations: self.violations,
+            ..Verdict::new(rule, outcome, self.message)
+        }
     }
 }
 
 impl Validations {
     /// `fallback` is the message of those that have none, unless it is empty.
-    pub(super) fn read(list: &Node<'_>, compiler: &mut Compiler, dialect: Dialect, fallback: &str) -> Parsed<Self> {
+    pub(super) fn read(
+        list: &Node<'_>,
+        compiler: &mut Compiler,
+        dialect: Dialect,
+        fallback: &str,
+    ) -> Parsed<Self> {
         let mut all = Vec::new();
         for (index, node) in list.items()?.iter().enumerate() {
             node.expect_fields("expression message messageExpression reason")?;
             let test = compiler.compile(&node.field("expression"), &[Type::Bool])?;
-            let given = Some(compiler.text(&node.field("message"))?).filter(|message| !message.is_empty());
+            let given =
+                Some(compiler.text(&node.field("message"))?).filter(|message| !message.is_empty());
             let given = given.unwrap_or_else(|| fallback.to_owned());
-            let message_expression = read_message_expression(&node.field("messageExpression"), compiler, dialect)?;
+            let message_expression =
+                read_message_expression(&node.field("messageExpression"), compiler, dialect)?;
             let message = match dialect {
                 Dialect::Kyverno if given.is_empty() || message_expression.is_some() => {
                     format!("CEL expression validation failed at index {index}")
                 }
                 Dialect::Kyverno => given,
-                Dialect::Kubernetes if given.trim().is_empty() => format!("failed expression: {}", test.source.trim()),
+                Dialect::Kubernetes if given.trim().is_empty() => {
+                    format!("failed expression: {}", test.source.trim())
+                }
                 Dialect::Kubernetes => given.trim().to_owned(),
             };
-            all.push(Validation { test, message, message_expression });
+            all.push(Validation {
+                test,
+                message,
+                message_expression,
+            });
         }
         Ok(Validations { all, dialect })
     }
 
     /// The first validation that is false or in error decides. Later ones run only to list every violation.
-    pub(super) fn check<'a>(&'a self, run: &Run<'a>, scope: &Scope<'_, 'a>) -> Result<Option<Failure<'a>>, Error<'a>> {
+    pub(super) fn check<'a>(
+        &'a self,
+        run: &Run<'a>,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<Option<Failure<'a>>, Error<'a>> {
         let arena = run.arena;
         let mut violations = arena.vec();
         for validation in &self.all {
@@ -68,21 +92,36 @@ impl Validations {
                 Ok(false) => {
                     let message = validation.message(arena, scope, self.dialect)?;
                     if !run.request.all_violations {
-                        return Ok(Some(Failure { message, violations: &[] }));
+                        return Ok(Some(Failure {
+                            message,
+                            violations: &[],
+                        }));
                     }
-                    violations.push(Violation { expected: message, ..Violation::default() });
+                    violations.push(Violation {
+                        expected: message,
+                        ..Violation::default()
+                    });
                 }
                 Err(_) if !violations.is_empty() => {}
-                Err(error) if self.dialect == Dialect::Kubernetes => return Err(validation.test.blame(arena, error)),
+                Err(error) if self.dialect == Dialect::Kubernetes => {
+                    return Err(validation.test.blame(arena, error));
+                }
                 Err(error) => return Err(error),
             }
         }
         let violations = violations.into_bump_slice();
-        Ok(violations.first().map(|first| Failure { message: first.expected, violations }))
+        Ok(violations.first().map(|first| Failure {
+            message: first.expected,
+            violations,
+        }))
     }
 }
 
-fn read_message_expression(node: &Node<'_>, compiler: &mut Compiler, dialect: Dialect) -> Parsed<Option<Code>> {
+fn read_message_expression(
+    node: &Node<'_>,
+    compiler: &mut Compiler,
+    dialect: Dialect,
+) -> Parsed<Option<Code>> {
     if node.str()?.is_empty() {
         return Ok(None);
     }
@@ -96,25 +135,41 @@ fn read_message_expression(node: &Node<'_>, compiler: &mut Compiler, dialect: Di
 }
 
 impl Validation {
-    fn message<'a>(&'a self, arena: &'a Arena, scope: &Scope<'_, 'a>, dialect: Dialect) -> Result<&'a str, Error<'a>> {
-        let Some(expression) = &self.message_expression else { return Ok(&self.message) };
+    fn message<'a>(
+        &'a self,
+        arena: &'a Arena,
+        scope: &Scope<'_, 'a>,
+        dialect: Dialect,
+    ) -> Result<&'a str, Error<'a>> {
+        let Some(expression) = &self.message_expression else {
+            return Ok(&self.message);
+        };
         let computed = match (expression.string(arena, scope), dialect) {
             (Err(unchecked @ Error::Unchecked(_)), _) => return Err(unchecked),
             (Ok(text), Dialect::Kyverno) => text,
-            (Err(error), Dialect::Kyverno) => {
-                arena.format(format_args!("failed to evaluate message expression: {error}"))
-            }
+            (Err(error), Dialect::Kyverno) => arena.format(format_args!(
+                "failed to evaluate message expression: {error}"
+            )),
             (Ok(text), Dialect::Kubernetes) => Some(text.trim())
                 .filter(|text| text.len() <= KUBERNETES_MESSAGE_LIMIT && !text.contains('\n'))
                 .unwrap_or(""),
             (Err(_), Dialect::Kubernetes) => "",
         };
-        Ok(if computed.is_empty() { &self.message } else { computed })
+        Ok(if computed.is_empty() {
+            &self.message
+        } else {
+            computed
+        })
     }
 }
 
 /// What `validationActions` makes of a failure. Without any, the object is refused.
 pub(super) fn read_action(list: &Node<'_>) -> Parsed<Action> {
-    let denies = list.each(|action| action.one_of(&[("Deny", true), ("Audit", false), ("Warn", false)]))?;
-    Ok(if denies.is_empty() || denies.contains(&Some(true)) { Action::Enforce } else { Action::Audit })
+    let denies =
+        list.each(|action| action.one_of(&[("Deny", true), ("Audit", false), ("Warn", false)]))?;
+    Ok(if denies.is_empty() || denies.contains(&Some(true)) {
+        Action::Enforce
+    } else {
+        Action::Audit
+    })
 }

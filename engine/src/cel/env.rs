@@ -67,7 +67,12 @@ pub(crate) struct Env {
 
 impl Env {
     pub(crate) fn new(dialect: Dialect, globals: &[Global]) -> Self {
-        Env { dialect, globals: globals.to_vec(), namespaced: false, variables: Vec::new() }
+        Env {
+            dialect,
+            globals: globals.to_vec(),
+            namespaced: false,
+            variables: Vec::new(),
+        }
     }
 
     /// Confines `resource` and `generator` to the host's namespace, so that their functions take none.
@@ -87,7 +92,10 @@ impl Env {
     }
 
     pub(super) fn global(&self, name: &str) -> Option<Global> {
-        self.globals.iter().copied().find(|global| global.name() == Some(name))
+        self.globals
+            .iter()
+            .copied()
+            .find(|global| global.name() == Some(name))
     }
 }
 

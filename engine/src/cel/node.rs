@@ -112,9 +112,22 @@ pub(super) enum Operator {
 impl Operator {
     pub(super) fn named(name: &str) -> Option<Operator> {
         use Operator::*;
-        [Equal, NotEqual, Less, LessOrEqual, Greater, GreaterOrEqual, In, Add, Subtract, Multiply, Divide, Remainder]
-            .into_iter()
-            .find(|operator| operator.name() == name)
+        [
+            Equal,
+            NotEqual,
+            Less,
+            LessOrEqual,
+            Greater,
+            GreaterOrEqual,
+            In,
+            Add,
+            Subtract,
+            Multiply,
+            Divide,
+            Remainder,
+        ]
+        .into_iter()
+        .find(|operator| operator.name() == name)
     }
 
     /// What the parser and error messages call it.

@@ -60,23 +60,45 @@ pub(super) fn parse(source: &str) -> Result<Syntax, CompileError> {
 /// Where in `source` a node of its tree is.
 pub(super) fn offset_of(source: &str, id: u64) -> usize {
     // The parser gives positions only with an error, so we make one, after the last node.
-    let errors = run_parser(&format!("{source}\n)")).err().map(|errors| errors.errors).unwrap_or_default();
-    let span = errors.iter().find_map(|error| error.source_info.as_ref()?.offset_for(id));
+    let errors = run_parser(&format!("{source}\n)"))
+        .err()
+        .map(|errors| errors.errors)
+        .unwrap_or_default();
+    let span = errors
+        .iter()
+        .find_map(|error| error.source_info.as_ref()?.offset_for(id));
     span.map_or(0, |(start, _)| start as usize)
 }
 
 fn run_parser(source: &str) -> Result<IdedExpr, ParseErrors> {
-    let parser = PrattParser::new().enable_optional_syntax(true).enable_ident_escape_syntax(true);
+    let parser = PrattParser::new()
+        .enable_optional_syntax(true)
+        .enable_ident_escape_syntax(true);
     parser.enable_variadic_operator_asts(true).parse(source)
 }
 
 fn syntax_error(source: &str, error: Option<&ParseError>) -> CompileError {
-    let Some(ParseError { msg, pos: (line, column), .. }) = error else {
-        return CompileError { message: "Syntax error".into(), offset: 0 };
+    let Some(ParseError {
+        msg,
+        pos: (line, column),
+        ..
+    }) = error
+    else {
+        return CompileError {
+            message: "Syntax error".into(),
+            offset: 0,
+        };
     };
     let before = |position: isize| usize::try_from(position - 1).unwrap_or(0);
-    let line_start: usize = source.split_inclusive('\n').take(before(*line)).map(str::len).sum();
-    CompileError { message: msg.clone(), offset: source.floor_char_boundary(line_start + before(*column)) }
+    let line_start: usize = source
+        .split_inclusive('\n')
+        .take(before(*line))
+        .map(str::len)
+        .sum();
+    CompileError {
+        message: msg.clone(),
+        offset: source.floor_char_boundary(line_start + before(*column)),
+    }
 }
 
 /// An upper bound on the depth of what has been read inside one pair of brackets.
@@ -95,7 +117,8 @@ struct Level {
 
 impl Level {
     fn term_depth(&self) -> usize {
-        self.terms.max(self.operators + self.operands.max(self.operand))
+        self.terms
+            .max(self.operators + self.operands.max(self.operand))
     }
 
     fn depth(&self) -> usize {
@@ -105,14 +128,24 @@ impl Level {
     fn read(&mut self, token: TokenKind) {
         use TokenKind::*;
         match token {
-            TokComma => *self = Level { items: self.depth(), ..Level::default() },
+            TokComma => {
+                *self = Level {
+                    items: self.depth(),
+                    ..Level::default()
+                }
+            }
             TokLogicalAnd | TokLogicalOr | TokColon => {
                 let conditionals = self.conditionals + usize::from(token == TokColon);
-                *self = Level { items: self.items, conditionals, terms: self.term_depth(), ..Level::default() };
+                *self = Level {
+                    items: self.items,
+                    conditionals,
+                    terms: self.term_depth(),
+                    ..Level::default()
+                };
             }
             TokDot | TokQuestion | TokExclamation => self.operand += 1,
-            TokPlus | TokMinus | TokAsterisk | TokSlash | TokPercent | TokIn | TokEqualEqual | TokExclamationEqual
-            | TokLess | TokLessEqual | TokGreater | TokGreaterEqual => {
+            TokPlus | TokMinus | TokAsterisk | TokSlash | TokPercent | TokIn | TokEqualEqual
+            | TokExclamationEqual | TokLess | TokLessEqual | TokGreater | TokGreaterEqual => {
                 self.operands = self.operands.max(std::mem::take(&mut self.operand));
                 self.operators += 1;
             }
@@ -124,7 +157,10 @@ impl Level {
 /// Refuses, from the tokens alone, what would overflow the stack of the parser or of a walk of its tree.
 fn check_size(source: &str) -> Result<(), CompileError> {
     let refuse = |offset, limit, unit| {
-        Err(CompileError { message: format!("the expression is over the limit of {limit} {unit}"), offset })
+        Err(CompileError {
+            message: format!("the expression is over the limit of {limit} {unit}"),
+            offset,
+        })
     };
     if source.len() > MAX_SOURCE_BYTES {
         return refuse(0, MAX_SOURCE_BYTES, "bytes");
@@ -143,7 +179,10 @@ fn check_size(source: &str) -> Result<(), CompileError> {
             TokenKind::TokRightParen | TokenKind::TokRightBracket | TokenKind::TokRightBrace => {
                 if let Some(parent) = outer.pop() {
                     open_depth -= parent.conditionals + parent.operand;
-                    level = Level { operand: parent.operand.max(level.depth()) + 1, ..parent };
+                    level = Level {
+                        operand: parent.operand.max(level.depth()) + 1,
+                        ..parent
+                    };
                 }
             }
             other => level.read(other),
@@ -163,7 +202,9 @@ fn convert(tree: &IdedExpr) -> Option<Syntax> {
         Expr::Unspecified => return None,
         Expr::Literal(value) => Kind::Literal(literal(value)),
         Expr::Ident(name) => Kind::Name(name.clone()),
-        Expr::Select(select) if select.test => Kind::Has(boxed(&select.operand)?, select.field.clone()),
+        Expr::Select(select) if select.test => {
+            Kind::Has(boxed(&select.operand)?, select.field.clone())
+        }
         Expr::Select(select) => Kind::Select(boxed(&select.operand)?, select.field.clone()),
         Expr::Call(call) => Kind::Call {
             target: match &call.target {
@@ -175,13 +216,25 @@ fn convert(tree: &IdedExpr) -> Option<Syntax> {
         },
         Expr::List(list) => {
             let optional = |at| list.optional_indices.binary_search(&at).is_ok();
-            let item = |(at, value)| Some(Item { value: convert(value)?, optional: optional(at) });
-            Kind::List(list.elements.iter().enumerate().map(item).collect::<Option<_>>()?)
+            let item = |(at, value)| {
+                Some(Item {
+                    value: convert(value)?,
+                    optional: optional(at),
+                })
+            };
+            Kind::List(
+                list.elements
+                    .iter()
+                    .enumerate()
+                    .map(item)
+                    .collect::<Option<_>>()?,
+            )
         }
         Expr::Map(map) => Kind::Map(map.entries.iter().map(entry).collect::<Option<_>>()?),
-        Expr::Struct(object) => {
-            Kind::Struct(object.type_name.clone(), object.entries.iter().map(entry).collect::<Option<_>>()?)
-        }
+        Expr::Struct(object) => Kind::Struct(
+            object.type_name.clone(),
+            object.entries.iter().map(entry).collect::<Option<_>>()?,
+        ),
         Expr::Comprehension(comprehension) => macro_call(tree.id, comprehension)?,
     };
     Some(Syntax { id: tree.id, kind })
@@ -207,7 +260,13 @@ fn entry(entry: &IdedEntryExpr) -> Option<(Syntax, Item<Syntax>)> {
             (Syntax { id: entry.id, kind }, &field.value, field.optional)
         }
     };
-    Some((key, Item { value: convert(value)?, optional }))
+    Some((
+        key,
+        Item {
+            value: convert(value)?,
+            optional,
+        },
+    ))
 }
 
 /// The call that the parser expanded to this fold. `filter(x, p)` comes back as `map(x, p, x)`.
@@ -220,13 +279,27 @@ fn macro_call(id: u64, fold: &ComprehensionExpr) -> Option<Kind> {
         }
     }
     let (name, parts) = match (&fold.accu_init.expr, operands(&fold.loop_step)) {
-        (Expr::Literal(LiteralValue::Boolean(all)), [_, test]) => (if **all { "all" } else { "exists" }, vec![test]),
+        (Expr::Literal(LiteralValue::Boolean(all)), [_, test]) => {
+            (if **all { "all" } else { "exists" }, vec![test])
+        }
         (Expr::Literal(_), [test, _, _]) => ("exists_one", vec![test]),
         (Expr::List(_), [_, appended]) => ("map", vec![operands(appended).first()?]),
-        (Expr::List(_), [test, step, _]) => ("map", vec![test, operands(operands(step).last()?).first()?]),
+        (Expr::List(_), [test, step, _]) => {
+            ("map", vec![test, operands(operands(step).last()?).first()?])
+        }
         _ => return None,
     };
-    let variable = Some(Syntax { id, kind: Kind::Name(fold.iter_var.clone()) });
-    let arguments = [variable].into_iter().chain(parts.into_iter().map(convert)).collect::<Option<_>>()?;
-    Some(Kind::Call { target: Some(Box::new(convert(&fold.iter_range)?)), name: name.into(), arguments })
+    let variable = Some(Syntax {
+        id,
+        kind: Kind::Name(fold.iter_var.clone()),
+    });
+    let arguments = [variable]
+        .into_iter()
+        .chain(parts.into_iter().map(convert))
+        .collect::<Option<_>>()?;
+    Some(Kind::Call {
+        target: Some(Box::new(convert(&fold.iter_range)?)),
+        name: name.into(),
+        arguments,
+    })
 }

@@ -25,7 +25,13 @@ impl Timestamp {
     pub(super) fn from_nanos(nanos: i128) -> Option<Timestamp> {
         let seconds = i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).ok()?;
         let nanos = nanos.rem_euclid(NANOS_PER_SECOND) as i32;
-        (FIRST_SECOND..=LAST_SECOND).contains(&seconds).then_some(Timestamp { seconds, nanos, offset_seconds: 0 })
+        (FIRST_SECOND..=LAST_SECOND)
+            .contains(&seconds)
+            .then_some(Timestamp {
+                seconds,
+                nanos,
+                offset_seconds: 0,
+            })
     }
 
     /// Reads RFC 3339.
@@ -33,8 +39,12 @@ impl Timestamp {
         let (local, offset_seconds) = match text.strip_suffix('Z') {
             Some(local) => (local, 0),
             None => {
-                let (local, offset) = text.split_at_checked(text.len().checked_sub("+00:00".len())?)?;
-                (local, has_shape(offset.get(1..)?, "00:00").then(|| parse_offset(offset))??)
+                let (local, offset) =
+                    text.split_at_checked(text.len().checked_sub("+00:00".len())?)?;
+                (
+                    local,
+                    has_shape(offset.get(1..)?, "00:00").then(|| parse_offset(offset))??,
+                )
             }
         };
         // jiff also takes the other forms of ISO 8601, and leap seconds.
@@ -43,9 +53,21 @@ impl Timestamp {
         if !digits || !has_shape(whole, "0000-00-00T00:00:00") || whole.ends_with("60") {
             return None;
         }
-        let nanos = fraction.bytes().chain([b'0'; 9]).take(9).fold(0, |sum, digit| sum * 10 + i128::from(digit - b'0'));
-        let seconds = whole.parse::<DateTime>().ok()?.duration_since(EPOCH).as_secs() - i64::from(offset_seconds);
-        Some(Timestamp { offset_seconds, ..Timestamp::from_nanos(i128::from(seconds) * NANOS_PER_SECOND + nanos)? })
+        let nanos = fraction
+            .bytes()
+            .chain([b'0'; 9])
+            .take(9)
+            .fold(0, |sum, digit| sum * 10 + i128::from(digit - b'0'));
+        let seconds = whole
+            .parse::<DateTime>()
+            .ok()?
+            .duration_since(EPOCH)
+            .as_secs()
+            - i64::from(offset_seconds);
+        Some(Timestamp {
+            offset_seconds,
+            ..Timestamp::from_nanos(i128::from(seconds) * NANOS_PER_SECOND + nanos)?
+        })
     }
 
     pub(super) fn seconds(self) -> i64 {
@@ -57,12 +79,18 @@ impl Timestamp {
     }
 
     pub(super) fn plus(self, nanos: i128) -> Option<Timestamp> {
-        Some(Timestamp { offset_seconds: self.offset_seconds, ..Timestamp::from_nanos(self.nanos() + nanos)? })
+        Some(Timestamp {
+            offset_seconds: self.offset_seconds,
+            ..Timestamp::from_nanos(self.nanos() + nanos)?
+        })
     }
 
     /// What a clock shows at `offset_seconds` from UTC.
     pub(super) fn clock(self, offset_seconds: i32) -> DateTime {
-        EPOCH.saturating_add(SignedDuration::new(self.seconds + i64::from(offset_seconds), self.nanos))
+        EPOCH.saturating_add(SignedDuration::new(
+            self.seconds + i64::from(offset_seconds),
+            self.nanos,
+        ))
     }
 
     /// What a clock shows at the offset that the timestamp was written with.
@@ -73,14 +101,23 @@ impl Timestamp {
 
 /// Whether `text` is `shape` with any digits for its zeros.
 pub(super) fn has_shape(text: &str, shape: &str) -> bool {
-    let fits = |(byte, wanted): (u8, u8)| if wanted == b'0' { byte.is_ascii_digit() } else { byte == wanted };
+    let fits = |(byte, wanted): (u8, u8)| {
+        if wanted == b'0' {
+            byte.is_ascii_digit()
+        } else {
+            byte == wanted
+        }
+    };
     text.len() == shape.len() && text.bytes().zip(shape.bytes()).all(fits)
 }
 
 /// The seconds in an offset such as `-08:00`.
 pub(super) fn parse_offset(text: &str) -> Option<i32> {
     let (hours, minutes) = text.split_once(':')?;
-    let (hours, minutes) = (i32::from(hours.parse::<i8>().ok()?).abs(), i32::from(minutes.parse::<u8>().ok()?));
+    let (hours, minutes) = (
+        i32::from(hours.parse::<i8>().ok()?).abs(),
+        i32::from(minutes.parse::<u8>().ok()?),
+    );
     let sign = if text.starts_with('-') { -1 } else { 1 };
     (hours <= 24 && minutes <= 60).then_some(sign * (hours * 60 + minutes) * 60)
 }
@@ -91,7 +128,12 @@ impl fmt::Display for Timestamp {
         let sign = if self.offset_seconds < 0 { '-' } else { '+' };
         match minutes {
             0 => write!(formatter, "{clock}Z"),
-            _ => write!(formatter, "{clock}{sign}{:02}:{:02}", minutes / 60, minutes % 60),
+            _ => write!(
+                formatter,
+                "{clock}{sign}{:02}:{:02}",
+                minutes / 60,
+                minutes % 60
+            ),
         }
     }
 }

@@ -41,9 +41,12 @@ impl Type {
     /// The type that an expression names, as in `type(x) == string`.
     pub(super) fn named(name: &str) -> Option<Type> {
         use Type::*;
-        [Null, Bool, Int, Uint, Double, String, Bytes, List, Map, Timestamp, Duration, Meta, Optional, Ip, Cidr]
-            .into_iter()
-            .find(|known| known.name() == name)
+        [
+            Null, Bool, Int, Uint, Double, String, Bytes, List, Map, Timestamp, Duration, Meta,
+            Optional, Ip, Cidr,
+        ]
+        .into_iter()
+        .find(|known| known.name() == name)
     }
 
     pub(super) fn name(self) -> &'static str {
@@ -100,7 +103,11 @@ impl Type {
     }
 
     pub(super) fn is_ordered(self) -> bool {
-        self.is_number() || matches!(self, Type::Bool | Type::String | Type::Bytes | Type::Timestamp | Type::Duration)
+        self.is_number()
+            || matches!(
+                self,
+                Type::Bool | Type::String | Type::Bytes | Type::Timestamp | Type::Duration
+            )
     }
 }
 
@@ -112,5 +119,9 @@ impl fmt::Display for Type {
 
 /// The types as a signature has them: `string, int`.
 pub(super) fn signature(types: impl IntoIterator<Item = Type>) -> String {
-    types.into_iter().map(Type::name).collect::<Vec<_>>().join(", ")
+    types
+        .into_iter()
+        .map(Type::name)
+        .collect::<Vec<_>>()
+        .join(", ")
 }

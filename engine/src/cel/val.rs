@@ -102,9 +102,10 @@ impl<'a> Val<'a> {
     pub(super) fn get(self, key: Val<'_>) -> Option<Val<'a>> {
         match (self, key) {
             (Val::JsonMap(map), Val::Str(key)) => map.get(key).map(Val::from),
-            (Val::Map(entries), _) if key.is_key() => {
-                entries.binary_search_by(|(candidate, _)| candidate.key_order(key)).ok().map(|at| entries[at].1)
-            }
+            (Val::Map(entries), _) if key.is_key() => entries
+                .binary_search_by(|(candidate, _)| candidate.key_order(key))
+                .ok()
+                .map(|at| entries[at].1),
             _ => None,
         }
     }
@@ -173,7 +174,9 @@ impl<'a> Val<'a> {
     pub(super) fn to_json(self, arena: &'a Arena, count: &mut usize) -> Evaluated<'a, Value<'a>> {
         *count += 1 + self.byte_len() / size_of::<Value>();
         if *count > MAX_RESULT_VALUES {
-            let message = arena.format(format_args!("the result is over the limit of {MAX_RESULT_VALUES} values"));
+            let message = arena.format(format_args!(
+                "the result is over the limit of {MAX_RESULT_VALUES} values"
+            ));
             return Err(Error::Failed(message));
         }
         if let Some(items) = self.items() {
@@ -191,13 +194,21 @@ impl<'a> Val<'a> {
             Val::Null | Val::Optional(None) => Value::Null,
             Val::Bool(flag) => Value::Bool(flag),
             Val::Int(number) => Value::Int(number),
-            Val::Uint(number) => i64::try_from(number).map_or(Value::Float(number as f64), Value::Int),
+            Val::Uint(number) => {
+                i64::try_from(number).map_or(Value::Float(number as f64), Value::Int)
+            }
             Val::Double(number) => Value::Float(number),
             Val::Str(text) => Value::Str(text),
             Val::Bytes(bytes) => Value::Str(arena.str(&go::base64::encode(bytes))),
             Val::Optional(Some(inner)) => inner.to_json(arena, count)?,
-            Val::Timestamp(_) | Val::Duration(_) | Val::Quantity(_) => Value::Str(arena.format(format_args!("{self}"))),
-            _ => return Err(Error::Failed(arena.format(format_args!("{} has no JSON form", self.type_name())))),
+            Val::Timestamp(_) | Val::Duration(_) | Val::Quantity(_) => {
+                Value::Str(arena.format(format_args!("{self}")))
+            }
+            _ => {
+                return Err(Error::Failed(
+                    arena.format(format_args!("{} has no JSON form", self.type_name())),
+                ));
+            }
         })
     }
 }
@@ -279,7 +290,9 @@ impl<'a> Iterator for Entries<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         match self {
             Entries::Built(entries) => entries.next().copied(),
-            Entries::Json(entries) => entries.next().map(|(key, value)| (Val::Str(key), Val::from(*value))),
+            Entries::Json(entries) => entries
+                .next()
+                .map(|(key, value)| (Val::Str(key), Val::from(*value))),
         }
     }
 

@@ -28,13 +28,23 @@ fn read_action(node: &Node<'_>) -> Parsed<Option<Action>> {
 impl FailureAction {
     /// What a rule says for itself outranks what its policy's `spec` says.
     pub(super) fn read(validate: &Node<'_>, spec: &Node<'_>) -> Parsed<Self> {
-        let mut overrides = validate.field("failureActionOverrides").each(Override::read)?;
+        let mut overrides = validate
+            .field("failureActionOverrides")
+            .each(Override::read)?;
         let own = read_action(&validate.field("failureAction"))?;
         if own.is_none() {
-            overrides.extend(spec.field("validationFailureActionOverrides").each(Override::read)?);
+            overrides.extend(
+                spec.field("validationFailureActionOverrides")
+                    .each(Override::read)?,
+            );
         }
-        let otherwise = own.or(read_action(&spec.field("validationFailureAction"))?).unwrap_or_default();
-        Ok(FailureAction { overrides, otherwise })
+        let otherwise = own
+            .or(read_action(&spec.field("validationFailureAction"))?)
+            .unwrap_or_default();
+        Ok(FailureAction {
+            overrides,
+            otherwise,
+        })
     }
 
     /// Whether the rule enforces where no override applies.
@@ -48,8 +58,15 @@ impl FailureAction {
 
     /// The error is why the namespace's labels cannot be known.
     pub(super) fn resolve<'a>(&self, run: &Run<'a>) -> Result<Action, &'a str> {
-        for Override { action, namespaces, selector } in &self.overrides {
-            let is_named = namespaces.iter().any(|pattern| wildcard::matches(pattern, run.namespace));
+        for Override {
+            action,
+            namespaces,
+            selector,
+        } in &self.overrides
+        {
+            let is_named = namespaces
+                .iter()
+                .any(|pattern| wildcard::matches(pattern, run.namespace));
             let applies = match selector {
                 Some(selector) if is_named || namespaces.is_empty() => {
                     selector.matches_wildcards(run.namespace_object()?)
@@ -68,9 +85,14 @@ impl Override {
     fn read(node: &Node<'_>) -> Parsed<Self> {
         node.expect_fields("action namespaces namespaceSelector")?;
         Ok(Override {
-            action: read_action(&node.field("action"))?.ok_or_else(|| node.error("an override needs an `action`"))?,
+            action: read_action(&node.field("action"))?
+                .ok_or_else(|| node.error("an override needs an `action`"))?,
             namespaces: node.field("namespaces").strings()?,
-            selector: node.optional("namespaceSelector").as_ref().map(LabelSelector::read).transpose()?,
+            selector: node
+                .optional("namespaceSelector")
+                .as_ref()
+                .map(LabelSelector::read)
+                .transpose()?,
         })
     }
 }

@@ -4,7 +4,14 @@ use crate::select::parse_kind;
 use crate::{Arena, Value};
 
 const ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
-const CONTROLLERS: [&str; 6] = ["DaemonSet", "Deployment", "Job", "StatefulSet", "ReplicaSet", "ReplicationController"];
+const CONTROLLERS: [&str; 6] = [
+    "DaemonSet",
+    "Deployment",
+    "Job",
+    "StatefulSet",
+    "ReplicaSet",
+    "ReplicationController",
+];
 const MAX_RULE_NAME: usize = 63;
 
 /// Controllers that keep their Pod template in the same place.
@@ -19,9 +26,14 @@ pub(super) fn families<'a>(policy: Value<'a>) -> Vec<Family<'a>> {
     let rules = policy.at(&["spec", "rules"]).items();
     // `v1/Pod` is derived from, but only where another kind is written plainly.
     let is_plain = |kind: &Value<'_>| {
-        kind.as_str().is_some_and(|kind| matches!(kind, "Pod" | "CronJob") || CONTROLLERS.contains(&kind))
+        kind.as_str()
+            .is_some_and(|kind| matches!(kind, "Pod" | "CronJob") || CONTROLLERS.contains(&kind))
     };
-    let is_wanted = rules.iter().flat_map(|rule| all_descriptions(*rule)).flat_map(kinds).any(is_plain);
+    let is_wanted = rules
+        .iter()
+        .flat_map(|rule| all_descriptions(*rule))
+        .flat_map(kinds)
+        .any(is_plain);
     if !is_wanted || !rules.iter().all(|rule| allows_autogen(*rule)) {
         return Vec::new();
     }
@@ -31,20 +43,37 @@ pub(super) fn families<'a>(policy: Value<'a>) -> Vec<Family<'a>> {
         Some(listed) => listed.split(',').partition(|kind| *kind == "CronJob"),
     };
     let families = [
-        Family { prefix: "autogen-", template: &["spec", "template"], kinds: others },
-        Family { prefix: "autogen-cronjob-", template: &["spec", "jobTemplate", "spec", "template"], kinds: cron_jobs },
+        Family {
+            prefix: "autogen-",
+            template: &["spec", "template"],
+            kinds: others,
+        },
+        Family {
+            prefix: "autogen-cronjob-",
+            template: &["spec", "jobTemplate", "spec", "template"],
+            kinds: cron_jobs,
+        },
     ];
-    families.into_iter().filter(|family| !family.kinds.is_empty()).collect()
+    families
+        .into_iter()
+        .filter(|family| !family.kinds.is_empty())
+        .collect()
 }
 
 /// The `resources` blocks of a `match` or `exclude`.
 fn descriptions<'a>(selection: Value<'a>) -> impl Iterator<Item = Value<'a>> {
-    let listed = ["any", "all"].into_iter().flat_map(move |key| selection.at(&[key]).items().iter().copied());
-    listed.chain([selection]).map(|filter| filter.at(&["resources"]))
+    let listed = ["any", "all"]
+        .into_iter()
+        .flat_map(move |key| selection.at(&[key]).items().iter().copied());
+    listed
+        .chain([selection])
+        .map(|filter| filter.at(&["resources"]))
 }
 
 fn all_descriptions(rule: Value<'_>) -> impl Iterator<Item = Value<'_>> {
-    ["match", "exclude"].into_iter().flat_map(move |key| descriptions(rule.at(&[key])))
+    ["match", "exclude"]
+        .into_iter()
+        .flat_map(move |key| descriptions(rule.at(&[key])))
 }
 
 fn kinds(description: Value<'_>) -> &[Value<'_>] {
@@ -53,7 +82,9 @@ fn kinds(description: Value<'_>) -> &[Value<'_>] {
 
 /// `Pod/exec` counts too, as it does for Kyverno.
 fn names_pods(description: Value<'_>) -> bool {
-    let mut targets = kinds(description).iter().filter_map(|kind| parse_kind(kind.as_str()?));
+    let mut targets = kinds(description)
+        .iter()
+        .filter_map(|kind| parse_kind(kind.as_str()?));
     targets.any(|target| target.kind == "Pod")
 }
 
@@ -66,7 +97,9 @@ fn allows_autogen(rule: Value<'_>) -> bool {
         && all_descriptions(rule).all(|description| {
             description.str_at(&["name"]).is_empty()
                 && description.at(&["names"]).items().is_empty()
-                && ["selector", "annotations"].iter().all(|key| description.at(&[key]).is_null())
+                && ["selector", "annotations"]
+                    .iter()
+                    .all(|key| description.at(&[key]).is_null())
                 && !(kinds(description).len() > 1 && names_pods(description))
         })
 }
@@ -74,22 +107,40 @@ fn allows_autogen(rule: Value<'_>) -> bool {
 impl<'a> Family<'a> {
     /// The rule for these controllers, if `rule` is one for Pods.
     pub(super) fn derive(&self, arena: &'a Arena, rule: Value<'a>) -> Option<Value<'a>> {
-        let (name, included, excluded) = (rule.str_at(&["name"]), rule.at(&["match"]), rule.at(&["exclude"]));
-        let excludes_other_kinds =
-            descriptions(excluded).any(|d| !kinds(d).is_empty()) && !descriptions(excluded).any(names_pods);
+        let (name, included, excluded) = (
+            rule.str_at(&["name"]),
+            rule.at(&["match"]),
+            rule.at(&["exclude"]),
+        );
+        let excludes_other_kinds = descriptions(excluded).any(|d| !kinds(d).is_empty())
+            && !descriptions(excluded).any(names_pods);
         if is_derived(name) || !descriptions(included).any(names_pods) || excludes_other_kinds {
             return None;
         }
         let name = arena.format(format_args!("{}{name}", self.prefix));
         let mut derived = self.move_patterns(arena, rule)?;
-        derived = arena.with(derived, &["name"], Value::Str(&name[..name.floor_char_boundary(MAX_RULE_NAME)]));
+        derived = arena.with(
+            derived,
+            &["name"],
+            Value::Str(&name[..name.floor_char_boundary(MAX_RULE_NAME)]),
+        );
         derived = arena.with(derived, &["match"], self.retarget(arena, included));
         derived = arena.with(derived, &["exclude"], self.retarget(arena, excluded));
         let is_cel = !rule.at(&["validate", "cel"]).is_null();
-        let roots = if is_cel { ["object", "oldObject"] } else { ["request.object", "request.oldObject"] };
+        let roots = if is_cel {
+            ["object", "oldObject"]
+        } else {
+            ["request.object", "request.oldObject"]
+        };
         let template = self.template.join(".");
-        let moves = ["spec", "metadata"]
-            .map(|part| roots.map(|root| (format!("{root}.{part}"), format!("{root}.{template}.{part}"))));
+        let moves = ["spec", "metadata"].map(|part| {
+            roots.map(|root| {
+                (
+                    format!("{root}.{part}"),
+                    format!("{root}.{template}.{part}"),
+                )
+            })
+        });
         Some(replace_text(arena, derived, moves.as_flattened()))
     }
 
@@ -99,33 +150,49 @@ impl<'a> Family<'a> {
         let each = |list: Value<'a>, change: &dyn Fn(Value<'a>) -> Value<'a>| {
             Value::List(arena.collect(list.items().iter().map(|item| change(*item))))
         };
-        let edit = |value: Value<'a>, keys: &[&'a str], change: &dyn Fn(Value<'a>) -> Value<'a>| match value.at(keys) {
-            Value::Null => value,
-            found => arena.with(value, keys, change(found)),
+        let edit = |value: Value<'a>, keys: &[&'a str], change: &dyn Fn(Value<'a>) -> Value<'a>| {
+            match value.at(keys) {
+                Value::Null => value,
+                found => arena.with(value, keys, change(found)),
+            }
         };
         let wrap_patch = |mutate| edit(mutate, &["patchStrategicMerge"], &wrap);
         let mut rule = edit(rule, &["validate", "pattern"], &wrap);
-        rule = edit(rule, &["validate", "anyPattern"], &|patterns| each(patterns, &wrap));
+        rule = edit(rule, &["validate", "anyPattern"], &|patterns| {
+            each(patterns, &wrap)
+        });
         rule = edit(rule, &["mutate"], &wrap_patch);
-        rule = edit(rule, &["mutate", "foreach"], &|loops| each(loops, &wrap_patch));
-        rule.at(&["validate", "manifests"]).is_null().then_some(rule)
+        rule = edit(rule, &["mutate", "foreach"], &|loops| {
+            each(loops, &wrap_patch)
+        });
+        rule.at(&["validate", "manifests"])
+            .is_null()
+            .then_some(rule)
     }
 
     fn retarget(&self, arena: &'a Arena, selection: Value<'a>) -> Value<'a> {
-        let controllers = Value::List(arena.collect(self.kinds.iter().map(|kind| Value::Str(kind))));
+        let controllers =
+            Value::List(arena.collect(self.kinds.iter().map(|kind| Value::Str(kind))));
         // The rule for CronJobs keeps no other kind. The one for the other controllers does.
-        let is_replaced =
-            |description| names_pods(description) || (self.kinds == ["CronJob"] && !kinds(description).is_empty());
+        let is_replaced = |description| {
+            names_pods(description) || (self.kinds == ["CronJob"] && !kinds(description).is_empty())
+        };
         let filter = |filter: Value<'a>| match is_replaced(filter.at(&["resources"])) {
             true => arena.with(filter, &["resources", "kinds"], controllers),
             false => filter,
         };
-        ["any", "all"].into_iter().fold(filter(selection), |selection, key| match selection.get(key) {
-            Some(Value::List(filters)) => {
-                arena.with(selection, &[key], Value::List(arena.collect(filters.iter().map(|f| filter(*f)))))
-            }
-            _ => selection,
-        })
+        ["any", "all"]
+            .into_iter()
+            .fold(filter(selection), |selection, key| {
+                match selection.get(key) {
+                    Some(Value::List(filters)) => arena.with(
+                        selection,
+                        &[key],
+                        Value::List(arena.collect(filters.iter().map(|f| filter(*f)))),
+                    ),
+                    _ => selection,
+                }
+            })
     }
 }
 
@@ -136,20 +203,33 @@ pub(super) fn is_derived(rule_name: &str) -> bool {
 
 /// The name of the rule that a rule was derived from, or else its own.
 pub(super) fn origin(rule_name: &str) -> &str {
-    rule_name.strip_prefix("autogen-cronjob-").or(rule_name.strip_prefix("autogen-")).unwrap_or(rule_name)
+    rule_name
+        .strip_prefix("autogen-cronjob-")
+        .or(rule_name.strip_prefix("autogen-"))
+        .unwrap_or(rule_name)
 }
 
 /// Kyverno rewrites the text of the whole rule, its messages included.
 fn replace_text<'a>(arena: &'a Arena, value: Value<'a>, moves: &[(String, String)]) -> Value<'a> {
     let text = |text: &'a str| match text.contains("bject.") {
-        true => arena.str(&moves.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to))),
+        true => arena.str(
+            &moves
+                .iter()
+                .fold(text.to_owned(), |text, (from, to)| text.replace(from, to)),
+        ),
         false => text,
     };
     match value {
         Value::Str(found) => Value::Str(text(found)),
-        Value::List(items) => Value::List(arena.collect(items.iter().map(|item| replace_text(arena, *item, moves)))),
+        Value::List(items) => {
+            Value::List(arena.collect(items.iter().map(|item| replace_text(arena, *item, moves))))
+        }
         Value::Map(map) => arena.map(
-            arena.collect(map.entries().iter().map(|(key, child)| (text(key), replace_text(arena, *child, moves)))),
+            arena.collect(
+                map.entries()
+                    .iter()
+                    .map(|(key, child)| (text(key), replace_text(arena, *child, moves))),
+            ),
         ),
         other => other,
     }

@@ -21,7 +21,8 @@ pub(super) enum Body {
     Unsupported(&'static str),
 }
 
-const VALIDATE_FIELDS: &str = "message pattern anyPattern deny foreach podSecurity cel manifests assert
+const VALIDATE_FIELDS: &str =
+    "message pattern anyPattern deny foreach podSecurity cel manifests assert
     failureAction failureActionOverrides allowExistingViolations";
 
 impl Body {
@@ -30,18 +31,22 @@ impl Body {
         let is_given = |key: &&str| {
             let body = rule.value().at(&[key]);
             !body.items().is_empty()
-                || body
-                    .entries()
-                    .iter()
-                    .any(|(field, value)| *field != "allowExistingViolations" && !is_empty(*value, field))
+                || body.entries().iter().any(|(field, value)| {
+                    *field != "allowExistingViolations" && !is_empty(*value, field)
+                })
         };
-        let mut given = ["validate", "mutate", "generate", "verifyImages"].into_iter().filter(is_given);
+        let mut given = ["validate", "mutate", "generate", "verifyImages"]
+            .into_iter()
+            .filter(is_given);
         match (given.next(), given.next()) {
             (Some("validate"), None) => Body::read_validate(rule, name),
             (Some("mutate"), None) => Mutation::read(rule).map(Body::Mutation),
-            (Some("generate"), None) => Generation::read(&rule.field("generate")).map(Body::Generation),
+            (Some("generate"), None) => {
+                Generation::read(&rule.field("generate")).map(Body::Generation)
+            }
             (Some(_), None) => Ok(Body::Unsupported("verifyImages")),
-            _ => Err(rule.error("a rule needs exactly one of validate, mutate, generate and verifyImages")),
+            _ => Err(rule
+                .error("a rule needs exactly one of validate, mutate, generate and verifyImages")),
         }
     }
 
@@ -57,14 +62,19 @@ impl Body {
                 .map(pod_security::Check::read)
                 .transpose()?
                 .map(Body::PodSecurity),
-            has("cel").then(|| ClassicCel::read(rule)).transpose()?.map(|cel| Body::Cel(Box::new(cel))),
+            has("cel")
+                .then(|| ClassicCel::read(rule))
+                .transpose()?
+                .map(|cel| Body::Cel(Box::new(cel))),
             has("manifests").then_some(Body::Unsupported("validate.manifests")),
             has("assert").then_some(Body::Unsupported("validate.assert")),
         ];
         let mut given = bodies.into_iter().flatten();
         match (given.next(), given.next()) {
             (Some(body), None) => Ok(body),
-            _ => Err(validate.error("give exactly one of pattern, anyPattern, deny, foreach, podSecurity and cel")),
+            _ => Err(validate.error(
+                "give exactly one of pattern, anyPattern, deny, foreach, podSecurity and cel",
+            )),
         }
     }
 
@@ -119,11 +129,23 @@ fn check_pod_security<'a>(
     scope: Scope<'a>,
     exceptions: &[&'a Exception],
 ) -> Verdict<'a> {
-    if let Some(whole) = exceptions.iter().find(|exception| exception.pod_security.is_empty()) {
+    if let Some(whole) = exceptions
+        .iter()
+        .find(|exception| exception.pod_security.is_empty())
+    {
         return excuse(run.arena, rule, &[whole], "exception ");
     }
-    let exclusions: Vec<_> = exceptions.iter().map(|exception| &exception.pod_security).collect();
-    let verdict = check.evaluate(run.arena, rule, scope.object(), &exclusions, run.request.all_violations);
+    let exclusions: Vec<_> = exceptions
+        .iter()
+        .map(|exception| &exception.pod_security)
+        .collect();
+    let verdict = check.evaluate(
+        run.arena,
+        rule,
+        scope.object(),
+        &exclusions,
+        run.request.all_violations,
+    );
     verdict.unwrap_or_else(|| excuse(run.arena, rule, exceptions, "exceptions "))
 }
 

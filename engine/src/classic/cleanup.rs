@@ -29,31 +29,61 @@ pub(super) fn compile(document: &Node<'_>, namespaced: bool) -> Parsed<Compiled>
         conditions: Conditions::read(&spec.field("conditions"))?,
     };
     let policy = Arc::new(PolicyInfo::read(document, "kyverno", namespaced)?);
-    let mut rule = RuleInfo::new(&policy, &policy.name, Stage::Delete, cleanup.included.targets());
+    let mut rule = RuleInfo::new(
+        &policy,
+        &policy.name,
+        Stage::Delete,
+        cleanup.included.targets(),
+    );
     if rule.targets.is_empty() {
-        return Err(spec.field("match").error("the policy matches nothing; name some `kinds` under `any[].resources`"));
+        return Err(spec
+            .field("match")
+            .error("the policy matches nothing; name some `kinds` under `any[].resources`"));
     }
     let reads_namespace = cleanup.included.reads_namespace() || cleanup.excluded.reads_namespace();
-    rule.needs = cleanup.context.needs().chain(reads_namespace.then(Need::own_namespace)).collect();
+    rule.needs = cleanup
+        .context
+        .needs()
+        .chain(reads_namespace.then(Need::own_namespace))
+        .collect();
     Ok(Compiled::Policy(vec![rule], Box::new(cleanup)))
 }
 
 impl Cleanup {
-    fn judge<'a>(&'a self, rule: &'a RuleInfo, run: &mut Run<'a>) -> Attempt<'a, Option<Verdict<'a>>> {
-        let candidate = Candidate { run, object: run.object, operation: Operation::Create };
-        if !self.included.includes(candidate).map_err(Problem::Unchecked)?
-            || self.excluded.covers(candidate).map_err(Problem::Unchecked)?
+    fn judge<'a>(
+        &'a self,
+        rule: &'a RuleInfo,
+        run: &mut Run<'a>,
+    ) -> Attempt<'a, Option<Verdict<'a>>> {
+        let candidate = Candidate {
+            run,
+            object: run.object,
+            operation: Operation::Create,
+        };
+        if !self
+            .included
+            .includes(candidate)
+            .map_err(Problem::Unchecked)?
+            || self
+                .excluded
+                .covers(candidate)
+                .map_err(Problem::Unchecked)?
         {
             return Ok(None);
         }
         let supplied = run.request.inputs.for_resource(&rule.policy.name, run.name);
-        let base = Scope::new(run, Operation::Create).bind("target", run.object).supply(supplied);
+        let base = Scope::new(run, Operation::Create)
+            .bind("target", run.object)
+            .supply(supplied);
         let verdict = match self.conditions.evaluate(self.context.enter(base)) {
-            Ok(decision) if decision.holds => {
-                Verdict { effects: &[Effect::Delete], ..Verdict::new(rule, Outcome::Pass, "resource matched") }
-            }
+            Ok(decision) if decision.holds => Verdict {
+                effects: &[Effect::Delete],
+                ..Verdict::new(rule, Outcome::Pass, "resource matched")
+            },
             Ok(_) => Verdict::new(rule, Outcome::Skip, "conditions not met"),
-            Err(problem) => problem.during(run.arena, "failed to evaluate conditions").verdict(rule),
+            Err(problem) => problem
+                .during(run.arena, "failed to evaluate conditions")
+                .verdict(rule),
         };
         base.finish_rule(rule, run);
         Ok(Some(verdict))
@@ -69,7 +99,9 @@ impl Program for Cleanup {
             if run.request.mode != Mode::Json
                 && (rule.policy.namespace.is_empty() || rule.policy.namespace == run.namespace)
             {
-                let verdict = self.judge(rule, run).unwrap_or_else(|problem| Some(problem.verdict(rule)));
+                let verdict = self
+                    .judge(rule, run)
+                    .unwrap_or_else(|problem| Some(problem.verdict(rule)));
                 run.verdicts.extend(verdict);
             }
         }

@@ -18,7 +18,9 @@ impl Elements {
     pub(super) fn read(node: &Node<'_>) -> Parsed<Self> {
         let list = node.field("list");
         if list.str()?.trim_start().starts_with("{{") {
-            return Err(list.error("write the expression without `{{ }}`; with them the loop never runs"));
+            return Err(
+                list.error("write the expression without `{{ }}`; with them the loop never runs")
+            );
         }
         Ok(Elements {
             list: Query::read(&list)?,
@@ -34,7 +36,11 @@ impl Elements {
     /// The elements. A value that is no list is the only one.
     pub(super) fn list<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, &'a [Value<'a>]> {
         // Only a loop within a loop can double what an earlier one gave, and so needs its list measured.
-        let list = if scope.has("element") { scope.query_variable(&self.list) } else { scope.query(&self.list) };
+        let list = if scope.has("element") {
+            scope.query_variable(&self.list)
+        } else {
+            scope.query(&self.list)
+        };
         Ok(match list? {
             Value::List(items) => items,
             single => scope.arena().slice(&[single]),
@@ -50,7 +56,9 @@ impl Elements {
         depth: usize,
     ) -> Attempt<'a, Option<Scope<'a>>> {
         scope.check_memory()?;
-        let scope = self.context.enter(scope.with_element(element, index, depth));
+        let scope = self
+            .context
+            .enter(scope.with_element(element, index, depth));
         Ok(self.preconditions.unmet(scope)?.is_none().then_some(scope))
     }
 }

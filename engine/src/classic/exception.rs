@@ -32,10 +32,15 @@ impl Exception {
         let name = metadata.field("name").required_str()?;
         let excused = spec.field("exceptions").each(|item| {
             item.expect_fields("policyName ruleNames")?;
-            Ok((item.field("policyName").required_str()?.to_owned(), item.field("ruleNames").strings()?))
+            Ok((
+                item.field("policyName").required_str()?.to_owned(),
+                item.field("ruleNames").strings()?,
+            ))
         })?;
         if excused.is_empty() || spec.optional("match").is_none() {
-            return Err(spec.error("an exception needs `match`, and `exceptions` that name a policy"));
+            return Err(
+                spec.error("an exception needs `match`, and `exceptions` that name a policy")
+            );
         }
         Ok(Exception {
             name: name.to_owned(),
@@ -53,8 +58,14 @@ impl Exception {
             "" => key == rule.policy.name,
             namespace => key.split_once('/') == Some((namespace, &rule.policy.name)),
         };
-        let names_rule = |patterns: &[String]| patterns.iter().any(|pattern| wildcard::matches(pattern, &rule.name));
-        self.excused.iter().any(|(policy, rules)| names_policy(policy) && names_rule(rules))
+        let names_rule = |patterns: &[String]| {
+            patterns
+                .iter()
+                .any(|pattern| wildcard::matches(pattern, &rule.name))
+        };
+        self.excused
+            .iter()
+            .any(|(policy, rules)| names_policy(policy) && names_rule(rules))
     }
 
     pub(super) fn reads_namespace(&self) -> bool {
@@ -63,7 +74,10 @@ impl Exception {
 
     /// An exception whose conditions cannot be evaluated excuses nothing.
     fn covers<'a>(&'a self, candidate: Candidate<'_, 'a>, scope: Scope<'a>) -> Attempt<'a, bool> {
-        Ok(self.selection.covers(candidate).map_err(Problem::Unchecked)?
+        Ok(self
+            .selection
+            .covers(candidate)
+            .map_err(Problem::Unchecked)?
             && catch(self.conditions.evaluate(scope))?.is_ok_and(|decision| decision.holds))
     }
 }
@@ -81,7 +95,9 @@ impl Exceptions {
     pub(super) fn add(&mut self, exception: &Arc<Exception>) {
         let place = self.all.len();
         match exception.selection.exact_names() {
-            Some(names) => names.iter().for_each(|name| self.by_name.entry((*name).into()).or_default().push(place)),
+            Some(names) => names
+                .iter()
+                .for_each(|name| self.by_name.entry((*name).into()).or_default().push(place)),
             None => self.for_any_name.push(place),
         }
         self.all.push(Arc::clone(exception));
@@ -94,7 +110,14 @@ impl Exceptions {
         scope: Scope<'a>,
     ) -> Attempt<'a, Vec<&'a Exception>> {
         let mut places = scope.arena().vec();
-        places.extend(self.by_name.get(candidate.name()).into_iter().flatten().chain(&self.for_any_name).copied());
+        places.extend(
+            self.by_name
+                .get(candidate.name())
+                .into_iter()
+                .flatten()
+                .chain(&self.for_any_name)
+                .copied(),
+        );
         places.sort_unstable();
         places.dedup();
         let mut covering = Vec::new();
@@ -108,15 +131,34 @@ impl Exceptions {
 }
 
 fn qualified(namespace: &str, name: &str) -> String {
-    if namespace.is_empty() { name.to_owned() } else { format!("{namespace}/{name}") }
+    if namespace.is_empty() {
+        name.to_owned()
+    } else {
+        format!("{namespace}/{name}")
+    }
 }
 
 /// The skip that `exceptions` give. `lead` is what Kyverno puts before their names, which varies.
-pub(super) fn excuse<'a>(arena: &'a Arena, rule: &'a RuleInfo, exceptions: &[&Exception], lead: &str) -> Verdict<'a> {
+pub(super) fn excuse<'a>(
+    arena: &'a Arena,
+    rule: &'a RuleInfo,
+    exceptions: &[&Exception],
+    lead: &str,
+) -> Verdict<'a> {
     let join = |part: fn(&Exception) -> &str, separator| {
-        exceptions.iter().map(|e| part(e)).collect::<Vec<_>>().join(separator)
+        exceptions
+            .iter()
+            .map(|e| part(e))
+            .collect::<Vec<_>>()
+            .join(separator)
     };
-    let message = arena.format(format_args!("rule is skipped due to policy {lead}{}", join(|e| &e.key, ", ")));
+    let message = arena.format(format_args!(
+        "rule is skipped due to policy {lead}{}",
+        join(|e| &e.key, ", ")
+    ));
     let properties = arena.slice(&[("exceptions", arena.str(&join(|e| &e.name, ",")))]);
-    Verdict { properties, ..Verdict::new(rule, Outcome::Skip, message) }
+    Verdict {
+        properties,
+        ..Verdict::new(rule, Outcome::Skip, message)
+    }
 }

@@ -37,7 +37,11 @@ pub(crate) fn compile(document: &Node<'_>) -> Parsed<Option<Compiled>> {
 /// The loops under `foreach`. One written as a map is a list of one.
 fn loops_of<'a>(parent: &Node<'a>) -> Parsed<Vec<Node<'a>>> {
     let loops = parent.field("foreach");
-    if loops.value().as_map().is_some() { Ok(vec![loops]) } else { loops.items() }
+    if loops.value().as_map().is_some() {
+        Ok(vec![loops])
+    } else {
+        loops.items()
+    }
 }
 
 #[cfg(test)]

@@ -30,18 +30,34 @@ pub(super) fn compile(document: &Node<'_>, namespaced: bool) -> Parsed<Compiled>
     let spec = document.field("spec");
     spec.expect_fields(SPEC_FIELDS)?;
     let background = spec.field("background").bool()?.unwrap_or(true);
-    let info = Arc::new(PolicyInfo { background, ..PolicyInfo::read(document, "kyverno", namespaced)? });
+    let info = Arc::new(PolicyInfo {
+        background,
+        ..PolicyInfo::read(document, "kyverno", namespaced)?
+    });
     let (infos, rules) = read_rules(document, &info)?.into_iter().unzip();
-    let stops_at_first = spec.field("applyRules").one_of(&[("All", false), ("One", true)])?.unwrap_or_default();
+    let stops_at_first = spec
+        .field("applyRules")
+        .one_of(&[("All", false), ("One", true)])?
+        .unwrap_or_default();
     let home = namespaced.then(|| home_namespace(document, &info));
-    Ok(Compiled::Policy(infos, Box::new(Policy { info, home, rules, stops_at_first })))
+    Ok(Compiled::Policy(
+        infos,
+        Box::new(Policy {
+            info,
+            home,
+            rules,
+            stops_at_first,
+        }),
+    ))
 }
 
 fn home_namespace(document: &Node<'_>, info: &PolicyInfo) -> String {
     if !info.namespace.is_empty() {
         return info.namespace.clone();
     }
-    document.field("metadata").warn("a Policy without a namespace applies only in `default`");
+    document
+        .field("metadata")
+        .warn("a Policy without a namespace applies only in `default`");
     "default".into()
 }
 
@@ -50,19 +66,32 @@ fn read_rules(document: &Node<'_>, info: &Arc<PolicyInfo>) -> Parsed<Vec<(RuleIn
     let (arena, spec) = (Arena::new(), document.field("spec"));
     let written = spec.field("rules").items()?;
     if written.is_empty() {
-        return Err(spec.field("rules").error("a policy needs at least one rule"));
+        return Err(spec
+            .field("rules")
+            .error("a policy needs at least one rule"));
     }
     let (mut rules, mut derived) = (Vec::<(RuleInfo, Rule)>::new(), Vec::new());
     let families = autogen::families(document.value());
     for node in &written {
         let rule = Rule::read(node, &spec, info)?;
         if rules.iter().any(|(known, _)| known.name == rule.0.name) {
-            return Err(node.field("name").error("another rule of this policy has the same name"));
+            return Err(node
+                .field("name")
+                .error("another rule of this policy has the same name"));
         }
         rules.push(rule);
-        for source in families.iter().filter_map(|family| family.derive(&arena, node.value())) {
+        for source in families
+            .iter()
+            .filter_map(|family| family.derive(&arena, node.value()))
+        {
             let (rule_info, rule) = Rule::read(&node.with_value(source), &spec, info)?;
-            derived.push((RuleInfo { autogen: true, ..rule_info }, rule));
+            derived.push((
+                RuleInfo {
+                    autogen: true,
+                    ..rule_info
+                },
+                rule,
+            ));
         }
     }
     if !derived.is_empty() {
@@ -74,21 +103,32 @@ fn read_rules(document: &Node<'_>, info: &Arc<PolicyInfo>) -> Parsed<Vec<(RuleIn
 
 impl Program for Policy {
     fn attach(&mut self, attachment: &Attachment, infos: &mut [RuleInfo]) {
-        let Some(exception) = attachment.downcast_ref::<Arc<Exception>>() else { return };
-        for (rule, info) in self.rules.iter_mut().zip(infos).filter(|(_, info)| exception.names(info)) {
+        let Some(exception) = attachment.downcast_ref::<Arc<Exception>>() else {
+            return;
+        };
+        for (rule, info) in self
+            .rules
+            .iter_mut()
+            .zip(infos)
+            .filter(|(_, info)| exception.names(info))
+        {
             rule.exceptions.add(exception);
-            info.needs.extend(exception.reads_namespace().then(Need::own_namespace));
+            info.needs
+                .extend(exception.reads_namespace().then(Need::own_namespace));
         }
     }
 
     fn run<'a>(&'a self, stage: Stage, infos: &'a [RuleInfo], run: &mut Run<'a>) {
         let name = &self.info.name;
-        if run.request.mode == Mode::Json || self.home.as_ref().is_some_and(|home| home != run.namespace) {
+        if run.request.mode == Mode::Json
+            || self.home.as_ref().is_some_and(|home| home != run.namespace)
+        {
             return;
         }
         let inputs = run.request.inputs;
         let operation = inputs.operation(name, run.name);
-        let new_scope = |run: &Run<'a>| Scope::new(run, operation).supply(inputs.for_resource(name, run.name));
+        let new_scope =
+            |run: &Run<'a>| Scope::new(run, operation).supply(inputs.for_resource(name, run.name));
         let (mut shared_scope, mut sequel) = (None, Sequel::default());
         for (rule, info) in self.rules.iter().zip(infos) {
             if !run.may_match(info) || info.stage != stage {
@@ -101,7 +141,11 @@ impl Program for Policy {
                 run.object
             };
             let first = run.verdicts.len();
-            let verdict = match rule.applies(Candidate { run, object, operation }) {
+            let verdict = match rule.applies(Candidate {
+                run,
+                object,
+                operation,
+            }) {
                 Ok(true) => {
                     let scope = *shared_scope.get_or_insert_with(|| new_scope(run));
                     rule.evaluate(info, run, scope, &mut sequel)
@@ -109,13 +153,20 @@ impl Program for Policy {
                 Ok(false) => continue,
                 Err(cause) => Some(Problem::Unchecked(cause).verdict(info)),
             };
-            run.verdicts.extend(sequel.per_target.drain(..).chain(verdict));
+            run.verdicts
+                .extend(sequel.per_target.drain(..).chain(verdict));
             // `images` goes on describing the object as the policy found it.
             if let Some(&[Effect::Patch { after, .. }]) = verdict.map(|verdict| verdict.effects) {
-                (run.object, shared_scope) = (after, shared_scope.map(|scope| scope.bind("request.object", after)));
+                (run.object, shared_scope) = (
+                    after,
+                    shared_scope.map(|scope| scope.bind("request.object", after)),
+                );
             }
-            let has_applied = |verdict: &Verdict<'_>| matches!(verdict.outcome, Outcome::Pass | Outcome::Fail);
-            if sequel.ends_policy || (self.stops_at_first && run.verdicts[first..].iter().any(has_applied)) {
+            let has_applied =
+                |verdict: &Verdict<'_>| matches!(verdict.outcome, Outcome::Pass | Outcome::Fail);
+            if sequel.ends_policy
+                || (self.stops_at_first && run.verdicts[first..].iter().any(has_applied))
+            {
                 break;
             }
         }

@@ -32,7 +32,12 @@ pub(super) type Found<'a> = Result<&'a [Value<'a>], LookupError>;
 
 impl Related {
     pub(super) fn read(node: &Node<'_>, api_version: &str, kind: &str) -> Parsed<Self> {
-        let text = |key, text| Text::read_at(&node.field(key).with_value(Value::Str(text)), &format!("/{key}"));
+        let text = |key, text| {
+            Text::read_at(
+                &node.field(key).with_value(Value::Str(text)),
+                &format!("/{key}"),
+            )
+        };
         let selector = Template::read_at(&node.field("selector"), "/selector")?;
         if selector.constant().is_some() {
             LabelSelector::read(&node.field("selector"))?;
@@ -62,8 +67,19 @@ impl Related {
     }
 
     fn need(&self, namespace: String, name: String) -> Need {
-        let resource = self.kind.outline().split('/').next().unwrap_or_default().to_owned();
-        Need::Objects { api_version: self.api_version.outline(), resource, namespace, name }
+        let resource = self
+            .kind
+            .outline()
+            .split('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        Need::Objects {
+            api_version: self.api_version.outline(),
+            resource,
+            namespace,
+            name,
+        }
     }
 
     pub(super) fn resolve<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Wanted<'a>> {
@@ -83,19 +99,44 @@ impl Related {
 impl<'a> Wanted<'a> {
     /// The one object of exactly this namespace and name.
     pub(super) fn get(self, scope: Scope<'a>) -> Found<'a> {
-        let Wanted { api_version, kind: resource, namespace, name, .. } = self;
-        let found = scope.request().lookup.fetch(&Query::Get { api_version, resource, namespace, name })?;
+        let Wanted {
+            api_version,
+            kind: resource,
+            namespace,
+            name,
+            ..
+        } = self;
+        let found = scope.request().lookup.fetch(&Query::Get {
+            api_version,
+            resource,
+            namespace,
+            name,
+        })?;
         Ok(scope.arena().slice(&[scope.arena().hold(found)]))
     }
 
     /// An exact namespace and name mean one object, which has to exist, whatever the selector says.
     pub(super) fn find(self, scope: Scope<'a>) -> Found<'a> {
-        let (Wanted { api_version, kind: resource, namespace, name, selector }, arena) = (self, scope.arena());
+        let (
+            Wanted {
+                api_version,
+                kind: resource,
+                namespace,
+                name,
+                selector,
+            },
+            arena,
+        ) = (self, scope.arena());
         if is_exact(namespace) && is_exact(name) {
             return self.get(scope);
         }
         let within = if is_exact(namespace) { namespace } else { "" };
-        let query = Query::List { api_version, resource, namespace: within, selector };
+        let query = Query::List {
+            api_version,
+            resource,
+            namespace: within,
+            selector,
+        };
         let list = arena.hold(scope.request().lookup.fetch(&query)?);
         let is_wanted = |object: &Value<'a>| {
             let fits = |pattern: &str, key| {
@@ -103,7 +144,13 @@ impl<'a> Wanted<'a> {
             };
             fits(namespace, "namespace") && fits(name, "name")
         };
-        Ok(arena.collect(list.at(&["items"]).items().iter().copied().filter(is_wanted)))
+        Ok(arena.collect(
+            list.at(&["items"])
+                .items()
+                .iter()
+                .copied()
+                .filter(is_wanted),
+        ))
     }
 }
 

@@ -28,11 +28,16 @@ pub(super) struct Rule {
     pub(super) exceptions: Exceptions,
 }
 
-const FIELDS: &str = "name match exclude context preconditions celPreconditions validate mutate generate
+const FIELDS: &str =
+    "name match exclude context preconditions celPreconditions validate mutate generate
     verifyImages imageExtractors reportProperties skipBackgroundRequests";
 
 impl Rule {
-    pub(super) fn read(node: &Node<'_>, spec: &Node<'_>, policy: &Arc<PolicyInfo>) -> Parsed<(RuleInfo, Self)> {
+    pub(super) fn read(
+        node: &Node<'_>,
+        spec: &Node<'_>,
+        policy: &Arc<PolicyInfo>,
+    ) -> Parsed<(RuleInfo, Self)> {
         node.expect_fields(FIELDS)?;
         let (name, validate) = (node.field("name").required_str()?, node.field("validate"));
         let properties = node.field("reportProperties").entries()?;
@@ -43,7 +48,10 @@ impl Rule {
             preconditions: Conditions::read(&node.field("preconditions"))?,
             body: Body::read(node, name)?,
             action: FailureAction::read(&validate, spec)?,
-            allows_existing_violations: validate.field("allowExistingViolations").bool()?.unwrap_or(true),
+            allows_existing_violations: validate
+                .field("allowExistingViolations")
+                .bool()?
+                .unwrap_or(true),
             report_properties: properties
                 .iter()
                 .map(|(key, text)| Ok(((*key).to_owned(), Text::read(text)?)))
@@ -56,10 +64,15 @@ impl Rule {
                 .field("match")
                 .error("the rule matches nothing; name some `kinds` under `any[].resources`"));
         }
-        let reads_namespace =
-            rule.included.reads_namespace() || rule.excluded.reads_namespace() || rule.action.reads_namespace();
-        info.needs =
-            rule.context.needs().chain(rule.body.needs()).chain(reads_namespace.then(Need::own_namespace)).collect();
+        let reads_namespace = rule.included.reads_namespace()
+            || rule.excluded.reads_namespace()
+            || rule.action.reads_namespace();
+        info.needs = rule
+            .context
+            .needs()
+            .chain(rule.body.needs())
+            .chain(reads_namespace.then(Need::own_namespace))
+            .collect();
         info.admission_only = rule.included.is_admission_only();
         Ok((info, rule))
     }
@@ -81,7 +94,9 @@ impl Rule {
         scope: Scope<'a>,
         sequel: &mut Sequel<'a>,
     ) -> Option<Verdict<'a>> {
-        let verdict = self.judge(info, run, scope, sequel).unwrap_or_else(|problem| Some(problem.verdict(info)));
+        let verdict = self
+            .judge(info, run, scope, sequel)
+            .unwrap_or_else(|problem| Some(problem.verdict(info)));
         scope.finish_rule(info, run);
         verdict
     }
@@ -94,7 +109,9 @@ impl Rule {
         sequel: &mut Sequel<'a>,
     ) -> Attempt<'a, Option<Verdict<'a>>> {
         let scope = self.context.enter(with_supplied_values(base, info));
-        let Some(mut verdict) = self.run_body(info, run, scope, sequel)? else { return Ok(None) };
+        let Some(mut verdict) = self.run_body(info, run, scope, sequel)? else {
+            return Ok(None);
+        };
         if verdict.outcome == Outcome::Fail {
             verdict.action = self.action.resolve(run).map_err(Problem::Unchecked)?;
             if self.action.enforces_by_default() && self.violated_before(info, run, base)? {
@@ -106,7 +123,10 @@ impl Rule {
             }
         }
         if !self.report_properties.is_empty() {
-            let rendered = self.report_properties.iter().map(|(key, text)| Ok((key.as_str(), text.render_str(scope)?)));
+            let rendered = self
+                .report_properties
+                .iter()
+                .map(|(key, text)| Ok((key.as_str(), text.render_str(scope)?)));
             // Kyverno keeps the verdict when a property does not resolve.
             let own = catch(rendered.collect::<Attempt<'a, Vec<_>>>())?.unwrap_or_default();
             verdict.properties = run.arena.slice(&[&own, verdict.properties].concat());
@@ -128,21 +148,36 @@ impl Rule {
         if let Some(message) = unmet {
             return Ok(Some(Verdict::new(info, Outcome::Skip, message)));
         }
-        let candidate = Candidate { run, object: scope.object(), operation: scope.operation() };
+        let candidate = Candidate {
+            run,
+            object: scope.object(),
+            operation: scope.operation(),
+        };
         let covering = self.exceptions.covering(candidate, scope)?;
         self.body.evaluate(info, run, scope, &covering, sequel)
     }
 
     /// Whether this is an UPDATE of an object that already broke the rule, which Kyverno lets through.
-    fn violated_before<'a>(&'a self, info: &'a RuleInfo, run: &Run<'a>, base: Scope<'a>) -> Attempt<'a, bool> {
+    fn violated_before<'a>(
+        &'a self,
+        info: &'a RuleInfo,
+        run: &Run<'a>,
+        base: Scope<'a>,
+    ) -> Attempt<'a, bool> {
         if base.operation() != Operation::Update
             || !self.allows_existing_violations
             || matches!(self.body, Body::Cel(_))
         {
             return Ok(false);
         }
-        let before = self.context.enter(with_supplied_values(base.before_update(), info));
-        let candidate = Candidate { run, object: before.object(), operation: Operation::Create };
+        let before = self
+            .context
+            .enter(with_supplied_values(base.before_update(), info));
+        let candidate = Candidate {
+            run,
+            object: before.object(),
+            operation: Operation::Create,
+        };
         Ok(self.applies(candidate).map_err(Problem::Unchecked)?
             && catch(self.run_body(info, run, before, &mut Sequel::default()))?
                 .ok()
@@ -157,8 +192,11 @@ fn with_supplied_values<'a>(scope: Scope<'a>, info: &'a RuleInfo) -> Scope<'a> {
     let is_own = |policy: &String, rule: &String| {
         *policy == info.policy.name && (*rule == info.name || rule == autogen::origin(&info.name))
     };
-    let values = inputs.scoped(|at| matches!(at, ValueScope::Rule { policy, rule } if is_own(policy, rule)));
-    let lists = inputs.scoped(|at| matches!(at, ValueScope::Foreach { policy, rule } if is_own(policy, rule)));
+    let values =
+        inputs.scoped(|at| matches!(at, ValueScope::Rule { policy, rule } if is_own(policy, rule)));
+    let lists = inputs
+        .scoped(|at| matches!(at, ValueScope::Foreach { policy, rule } if is_own(policy, rule)));
     // The reference gives every element the first item.
-    scope.supply(values.chain(lists.filter_map(|(name, list)| Some((name, *list.items().first()?)))))
+    scope
+        .supply(values.chain(lists.filter_map(|(name, list)| Some((name, *list.items().first()?)))))
 }

@@ -3,7 +3,10 @@
 use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use base64::{DecodeError, Engine, alphabet};
 
-const ENGINE: GeneralPurpose = GeneralPurpose::new(&alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
+const ENGINE: GeneralPurpose = GeneralPurpose::new(
+    &alphabet::STANDARD,
+    PAD.with_decode_allow_trailing_bits(true),
+);
 
 pub(crate) fn encode(bytes: &[u8]) -> String {
     ENGINE.encode(bytes)

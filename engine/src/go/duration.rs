@@ -46,33 +46,54 @@ fn read(text: &str) -> Result<i64, Fault<'_>> {
             return Err(Fault::Invalid);
         }
         let unit;
-        (unit, rest) = after.split_at(after.find(|c: char| c == '.' || c.is_ascii_digit()).unwrap_or(after.len()));
-        let fault = if unit.is_empty() { Fault::MissingUnit } else { Fault::UnknownUnit(unit) };
+        (unit, rest) = after.split_at(
+            after
+                .find(|c: char| c == '.' || c.is_ascii_digit())
+                .unwrap_or(after.len()),
+        );
+        let fault = if unit.is_empty() {
+            Fault::MissingUnit
+        } else {
+            Fault::UnknownUnit(unit)
+        };
         let (_, scale) = UNITS.iter().find(|(name, _)| *name == unit).ok_or(fault)?;
         total += i128::from(nanoseconds(whole, fraction, *scale).ok_or(Fault::Invalid)?);
         if rest.is_empty() {
-            return i64::try_from(if text.starts_with('-') { -total } else { total }).map_err(|_| Fault::Invalid);
+            return i64::try_from(if text.starts_with('-') { -total } else { total })
+                .map_err(|_| Fault::Invalid);
         }
     }
 }
 
 fn nanoseconds(whole: &str, fraction: &str, unit: u64) -> Option<u64> {
-    let whole: u64 = if whole.is_empty() { 0 } else { whole.parse().ok()? };
+    let whole: u64 = if whole.is_empty() {
+        0
+    } else {
+        whole.parse().ok()?
+    };
     let fraction = fraction.get(..18).unwrap_or(fraction);
-    let part = fraction.parse::<u64>().unwrap_or(0) as f64 * (unit as f64 / 10f64.powi(fraction.len() as i32));
+    let part = fraction.parse::<u64>().unwrap_or(0) as f64
+        * (unit as f64 / 10f64.powi(fraction.len() as i32));
     whole.checked_mul(unit)?.checked_add(part as u64)
 }
 
 /// The duration as Go prints it, such as `1h0m0s` or `1.5ms`.
 pub(crate) fn format(nanoseconds: i64) -> String {
     const MINUTE: u64 = 60 * SECOND as u64;
-    let (sign, size) = (if nanoseconds < 0 { "-" } else { "" }, nanoseconds.unsigned_abs());
+    let (sign, size) = (
+        if nanoseconds < 0 { "-" } else { "" },
+        nanoseconds.unsigned_abs(),
+    );
     match size {
         0 => "0s".to_owned(),
         1..1_000 => format!("{sign}{size}ns"),
         1_000..1_000_000 => format!("{sign}{}\u{b5}s", decimal(size, 3)),
         1_000_000..1_000_000_000 => format!("{sign}{}ms", decimal(size, 6)),
-        _ => match (size / MINUTE / 60, size / MINUTE % 60, decimal(size % MINUTE, 9)) {
+        _ => match (
+            size / MINUTE / 60,
+            size / MINUTE % 60,
+            decimal(size % MINUTE, 9),
+        ) {
             (0, 0, seconds) => format!("{sign}{seconds}s"),
             (0, minutes, seconds) => format!("{sign}{minutes}m{seconds}s"),
             (hours, minutes, seconds) => format!("{sign}{hours}h{minutes}m{seconds}s"),
@@ -113,9 +134,23 @@ mod tests {
 
     #[test]
     fn refuses_what_go_refuses() {
-        for text in ["", "-", "1", "1d", "s", ".s", "1h 2m", "2562048h", "99999999999999999999s", "1e3s"] {
+        for text in [
+            "",
+            "-",
+            "1",
+            "1d",
+            "s",
+            ".s",
+            "1h 2m",
+            "2562048h",
+            "99999999999999999999s",
+            "1e3s",
+        ] {
             assert_eq!(parse(text), None, "{text}");
         }
-        assert_eq!(parse_or_explain("1d").unwrap_err(), r#"time: unknown unit "d" in duration "1d""#);
+        assert_eq!(
+            parse_or_explain("1d").unwrap_err(),
+            r#"time: unknown unit "d" in duration "1d""#
+        );
     }
 }

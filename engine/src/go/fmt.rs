@@ -79,8 +79,12 @@ pub(crate) fn float(number: f64) -> String {
 /// The shortest digits and a signed exponent of at least `width` digits, such as `1.5e+06`.
 pub(crate) fn scientific(number: f64, letter: char, width: usize) -> String {
     let text = format!("{number:e}");
-    let Some((digits, exponent)) = text.split_once('e') else { return text };
-    let (sign, exponent) = exponent.strip_prefix('-').map_or(('+', exponent), |rest| ('-', rest));
+    let Some((digits, exponent)) = text.split_once('e') else {
+        return text;
+    };
+    let (sign, exponent) = exponent
+        .strip_prefix('-')
+        .map_or(('+', exponent), |rest| ('-', rest));
     format!("{digits}{letter}{sign}{exponent:0>width$}")
 }
 
@@ -92,7 +96,9 @@ pub(crate) fn quote(text: &str) -> String {
             ('"' | '\\', _) => write!(out, "\\{c}"),
             (_, Some(at)) => write!(out, "\\{}", char::from(b"abfnrtv"[at])),
             _ if c.is_ascii_control() => write!(out, "\\x{:02x}", u32::from(c)),
-            _ if c.is_control() || (c.is_whitespace() && c != ' ') => write!(out, "\\u{:04x}", u32::from(c)),
+            _ if c.is_control() || (c.is_whitespace() && c != ' ') => {
+                write!(out, "\\u{:04x}", u32::from(c))
+            }
             _ => out.write_char(c),
         };
     }
@@ -101,15 +107,25 @@ pub(crate) fn quote(text: &str) -> String {
 
 /// `strconv.ParseFloat`, without its hexadecimal form. A number out of range is refused.
 pub(crate) fn parse_float(text: &str) -> Option<f64> {
-    let is_separator = |around: &[u8]| around[0].is_ascii_digit() && around[1] == b'_' && around[2].is_ascii_digit();
+    let is_separator = |around: &[u8]| {
+        around[0].is_ascii_digit() && around[1] == b'_' && around[2].is_ascii_digit()
+    };
     let number: f64 = match text.matches('_').count() {
         0 => text.parse().ok()?,
-        count if text.as_bytes().windows(3).filter(|around| is_separator(around)).count() == count => {
+        count
+            if text
+                .as_bytes()
+                .windows(3)
+                .filter(|around| is_separator(around))
+                .count()
+                == count =>
+        {
             text.replace('_', "").parse().ok()?
         }
         _ => return None,
     };
-    let overflowed = number.is_infinite() && text.ends_with(|c: char| c.is_ascii_digit() || c == '.');
+    let overflowed =
+        number.is_infinite() && text.ends_with(|c: char| c.is_ascii_digit() || c == '.');
     let is_signed_nan = number.is_nan() && text.starts_with(['+', '-']);
     (!overflowed && !is_signed_nan).then_some(number)
 }
@@ -133,17 +149,29 @@ mod tests {
 
     #[test]
     fn floats() {
-        for (number, text) in [(0.0, "0"), (1.5, "1.5"), (999_999.0, "999999"), (1.5e6, "1.5e+06"), (-1e-5, "-1e-05")] {
+        for (number, text) in [
+            (0.0, "0"),
+            (1.5, "1.5"),
+            (999_999.0, "999999"),
+            (1.5e6, "1.5e+06"),
+            (-1e-5, "-1e-05"),
+        ] {
             assert_eq!(float(number), text);
         }
-        assert_eq!([parse_float("1e999"), parse_float(" 1"), parse_float("+.5")], [None, None, Some(0.5)]);
+        assert_eq!(
+            [parse_float("1e999"), parse_float(" 1"), parse_float("+.5")],
+            [None, None, Some(0.5)]
+        );
     }
 
     #[test]
     fn values() {
         let document = Document::from_json(r#"{"b": [1000000, null, "x y"], "a": true}"#).unwrap();
         assert_eq!(value(document.value()), "map[a:true b:[1000000 <nil> x y]]");
-        assert_eq!(decoded_value(document.value()), "map[a:true b:[1e+06 <nil> x y]]");
+        assert_eq!(
+            decoded_value(document.value()),
+            "map[a:true b:[1e+06 <nil> x y]]"
+        );
         assert_eq!(quote("é\"\n\x1b"), r#""é\"\n\x1b""#);
     }
 }

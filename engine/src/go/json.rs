@@ -27,15 +27,23 @@ pub(crate) fn explain(text: &str) -> String {
         Some(c) => format!("invalid character {c:?} {place}"),
         None => "unexpected end of JSON input".to_owned(),
     };
-    let literal = ["true", "false", "null"].into_iter().find(|word| word.get(..1) == text.get(..1));
-    let slip = literal.and_then(|word| Some((word, word.chars().zip(text.chars()).find(|(a, b)| a != b)?)));
+    let literal = ["true", "false", "null"]
+        .into_iter()
+        .find(|word| word.get(..1) == text.get(..1));
+    let slip = literal
+        .and_then(|word| Some((word, word.chars().zip(text.chars()).find(|(a, b)| a != b)?)));
     match (values.next(), slip) {
         (_, Some((word, (wanted, found)))) => {
             format!("invalid character {found:?} in literal {word} (expecting {wanted:?})")
         }
-        (Some(Ok(_)), _) => invalid(text.get(values.byte_offset()..).unwrap_or_default(), "after top-level value"),
+        (Some(Ok(_)), _) => invalid(
+            text.get(values.byte_offset()..).unwrap_or_default(),
+            "after top-level value",
+        ),
         (Some(Err(error)), _) if error.is_eof() => invalid("", ""),
-        (Some(Err(error)), _) if (error.line(), error.column()) != (1, 1) => format!("invalid JSON: {error}"),
+        (Some(Err(error)), _) if (error.line(), error.column()) != (1, 1) => {
+            format!("invalid JSON: {error}")
+        }
         _ => invalid(text, "looking for beginning of value"),
     }
 }
@@ -50,9 +58,16 @@ fn write_value(out: &mut String, value: Value<'_>, depth: Option<usize>) {
         Value::Float(number) if number.is_finite() => out.push_str(&scientific(number, 'e', 1)),
         Value::Null | Value::Float(_) => out.push_str("null"),
         Value::Str(text) => write_string(out, text),
-        Value::List(items) => write_members(out, ['[', ']'], items.iter().map(|item| (None, *item)), depth),
+        Value::List(items) => write_members(
+            out,
+            ['[', ']'],
+            items.iter().map(|item| (None, *item)),
+            depth,
+        ),
         Value::Map(_) => {
-            let members = sorted_entries(value).into_iter().map(|(key, item)| (Some(key), item));
+            let members = sorted_entries(value)
+                .into_iter()
+                .map(|(key, item)| (Some(key), item));
             write_members(out, ['{', '}'], members, depth);
         }
     }
@@ -112,9 +127,16 @@ mod tests {
 
     #[test]
     fn writes_as_go_does() {
-        let document = Document::from_json(r#"{"b": [2.0, 1e21, 1e-7, 1e20], "a": "<\n&"}"#).unwrap();
-        assert_eq!(to_string(document.value()), r#"{"a":"\u003c\n\u0026","b":[2,1e+21,1e-7,100000000000000000000]}"#);
+        let document =
+            Document::from_json(r#"{"b": [2.0, 1e21, 1e-7, 1e20], "a": "<\n&"}"#).unwrap();
+        assert_eq!(
+            to_string(document.value()),
+            r#"{"a":"\u003c\n\u0026","b":[2,1e+21,1e-7,100000000000000000000]}"#
+        );
         let document = Document::from_json(r#"{"a": [1, {}], "b": []}"#).unwrap();
-        assert_eq!(to_string_pretty(document.value()), "{\n  \"a\": [\n    1,\n    {}\n  ],\n  \"b\": []\n}");
+        assert_eq!(
+            to_string_pretty(document.value()),
+            "{\n  \"a\": [\n    1,\n    {}\n  ],\n  \"b\": []\n}"
+        );
     }
 }

@@ -36,7 +36,8 @@ pub(crate) struct Quantity {
 impl Quantity {
     /// The quantity that `text` spells, if any.
     pub(crate) fn parse(text: &str) -> Option<Quantity> {
-        let (whole, fraction, suffix) = split_decimal(text.strip_prefix(['-', '+']).unwrap_or(text));
+        let (whole, fraction, suffix) =
+            split_decimal(text.strip_prefix(['-', '+']).unwrap_or(text));
         let (notation, power) = read_suffix(suffix)?;
         // Kubernetes reads a lone sign, point or small suffix as zero.
         let has_digits = !whole.is_empty() || !fraction.is_empty();
@@ -45,7 +46,12 @@ impl Quantity {
         }
         let width = whole.trim_start_matches('0').len().max(1) + fraction.len();
         let (digits, exponent) = read_digits(whole, fraction)?;
-        let mut quantity = Quantity { digits, exponent, notation, is_big: false };
+        let mut quantity = Quantity {
+            digits,
+            exponent,
+            notation,
+            is_big: false,
+        };
         if notation == Notation::Binary {
             quantity = quantity.times_1024(power);
             quantity.is_big = !fraction.is_empty() || width + 3 * power as usize > 14;
@@ -56,7 +62,14 @@ impl Quantity {
         if quantity.is_big {
             quantity = quantity.in_nanos();
         }
-        Some(if text.starts_with('-') { Quantity { digits: -quantity.digits, ..quantity } } else { quantity })
+        Some(if text.starts_with('-') {
+            Quantity {
+                digits: -quantity.digits,
+                ..quantity
+            }
+        } else {
+            quantity
+        })
     }
 
     /// Like [`Quantity::parse`], with Kubernetes' message for what is no quantity.
@@ -81,17 +94,34 @@ impl Quantity {
             }
             self.digits *= 1024;
         }
-        self.min(Quantity { digits: i64::MAX.into(), exponent: 0, ..self })
+        self.min(Quantity {
+            digits: i64::MAX.into(),
+            exponent: 0,
+            ..self
+        })
     }
 
     /// Rounds a positive number up to whole nanos, if it is small enough to be counted in them.
     fn in_nanos(self) -> Quantity {
         let digits = match self.digits_at(NANO) {
             Some(0) if self.digits == 0 => return self,
-            Some(digits) => digits + i128::from(Quantity { digits, exponent: NANO, ..self } < self),
+            Some(digits) => {
+                digits
+                    + i128::from(
+                        Quantity {
+                            digits,
+                            exponent: NANO,
+                            ..self
+                        } < self,
+                    )
+            }
             None => return self,
         };
-        Quantity { digits, exponent: NANO, ..self }
+        Quantity {
+            digits,
+            exponent: NANO,
+            ..self
+        }
     }
 
     /// The digits at another exponent, cut towards zero, unless they overflow.
@@ -105,7 +135,13 @@ impl Quantity {
     }
 
     fn exact_integer(self) -> Option<i128> {
-        self.digits_at(0).filter(|digits| Quantity { digits: *digits, exponent: 0, ..self } == self)
+        self.digits_at(0).filter(|digits| {
+            Quantity {
+                digits: *digits,
+                exponent: 0,
+                ..self
+            } == self
+        })
     }
 
     /// -1, 0 or 1.
@@ -115,7 +151,10 @@ impl Quantity {
 
     /// The number, where Kubernetes' `AsInt64` gives it: not for `1000m` or `1.5Gi`, whole though they are.
     pub(crate) fn as_i64(self) -> Option<i64> {
-        self.digits_at(0).filter(|_| !self.is_big && self.exponent >= 0)?.try_into().ok()
+        self.digits_at(0)
+            .filter(|_| !self.is_big && self.exponent >= 0)?
+            .try_into()
+            .ok()
     }
 
     /// The number as a float, rounded as Kubernetes' `AsApproximateFloat64` rounds it.
@@ -132,37 +171,70 @@ impl Quantity {
             _ => {}
         }
         let exponent = self.exponent.min(other.exponent);
-        let digits = self.digits_at(exponent)?.checked_add(other.digits_at(exponent)?)?;
-        Some(Quantity { digits, exponent, is_big: is_big || i64::try_from(digits).is_err(), ..self })
+        let digits = self
+            .digits_at(exponent)?
+            .checked_add(other.digits_at(exponent)?)?;
+        Some(Quantity {
+            digits,
+            exponent,
+            is_big: is_big || i64::try_from(digits).is_err(),
+            ..self
+        })
     }
 
     /// The difference, unless it needs more than 38 digits.
     pub(crate) fn checked_sub(self, other: Quantity) -> Option<Quantity> {
-        self.checked_add(Quantity { digits: other.digits.checked_neg()?, ..other })
+        self.checked_add(Quantity {
+            digits: other.digits.checked_neg()?,
+            ..other
+        })
     }
 
     /// The product, unless it needs more than 38 digits.
     pub(crate) fn checked_mul(self, other: Quantity) -> Option<Quantity> {
-        let (digits, exponent) = (self.digits.checked_mul(other.digits)?, self.exponent.checked_add(other.exponent)?);
-        Some(Quantity { digits, exponent, is_big: true, ..self })
+        let (digits, exponent) = (
+            self.digits.checked_mul(other.digits)?,
+            self.exponent.checked_add(other.exponent)?,
+        );
+        Some(Quantity {
+            digits,
+            exponent,
+            is_big: true,
+            ..self
+        })
     }
 
     /// The quotient, cut to as many places as the finer of the two has.
     pub(crate) fn checked_div(self, other: Quantity) -> Option<Quantity> {
         let exponent = self.exponent.min(other.exponent);
-        let digits = self.digits_at(exponent.checked_add(other.exponent)?)?.checked_div(other.digits)?;
-        Some(Quantity { digits, exponent, is_big: true, ..self })
+        let digits = self
+            .digits_at(exponent.checked_add(other.exponent)?)?
+            .checked_div(other.digits)?;
+        Some(Quantity {
+            digits,
+            exponent,
+            is_big: true,
+            ..self
+        })
     }
 
     /// A whole number in this quantity's notation.
     pub(crate) fn with_integer(self, number: i64) -> Quantity {
-        Quantity { notation: self.notation, ..Quantity::from(number) }
+        Quantity {
+            notation: self.notation,
+            ..Quantity::from(number)
+        }
     }
 }
 
 /// The notation, and the power of 10 or 1024.
 fn read_suffix(suffix: &str) -> Option<(Notation, i32)> {
-    let place = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|at| at as i32);
+    let place = |suffixes: &[&str]| {
+        suffixes
+            .iter()
+            .position(|known| *known == suffix)
+            .map(|at| at as i32)
+    };
     if let Some(at) = place(&DECIMAL_SUFFIXES) {
         return Some((Notation::Decimal, NANO + 3 * at));
     }
@@ -188,7 +260,10 @@ fn read_digits(whole: &str, fraction: &str) -> Option<(i128, i32)> {
 
 impl From<i64> for Quantity {
     fn from(number: i64) -> Self {
-        Quantity { digits: number.into(), ..Quantity::default() }
+        Quantity {
+            digits: number.into(),
+            ..Quantity::default()
+        }
     }
 }
 
@@ -225,7 +300,9 @@ impl fmt::Display for Quantity {
             return out.write_str("0");
         }
         if self.notation == Notation::Binary
-            && let Some(number) = self.exact_integer().filter(|number| number.unsigned_abs() >= 1024)
+            && let Some(number) = self
+                .exact_integer()
+                .filter(|number| number.unsigned_abs() >= 1024)
         {
             let power = (number.trailing_zeros() as usize / 10).min(BINARY_SUFFIXES.len() - 1);
             return write!(out, "{}{}", number >> (10 * power), BINARY_SUFFIXES[power]);
@@ -241,7 +318,9 @@ impl fmt::Display for Quantity {
             return write!(out, "e{exponent}");
         }
         // Like Kubernetes, this drops an exponent that no suffix stands for.
-        let suffix = usize::try_from((exponent - i64::from(NANO)) / 3).ok().and_then(|at| DECIMAL_SUFFIXES.get(at));
+        let suffix = usize::try_from((exponent - i64::from(NANO)) / 3)
+            .ok()
+            .and_then(|at| DECIMAL_SUFFIXES.get(at));
         out.write_str(suffix.unwrap_or(&""))
     }
 }
@@ -273,14 +352,31 @@ mod tests {
 
     #[test]
     fn orders_exactly() {
-        let rising = ["-1e100", "-1", "0", "1n", "999m", "1k", "1Ki", "9007199254740992", "9007199254740993", "1e100"];
-        assert!(rising.map(quantity).is_sorted_by(|a, b| a.cmp(b).is_lt() && b.cmp(a).is_gt()));
+        let rising = [
+            "-1e100",
+            "-1",
+            "0",
+            "1n",
+            "999m",
+            "1k",
+            "1Ki",
+            "9007199254740992",
+            "9007199254740993",
+            "1e100",
+        ];
+        assert!(
+            rising
+                .map(quantity)
+                .is_sorted_by(|a, b| a.cmp(b).is_lt() && b.cmp(a).is_gt())
+        );
         assert_eq!(quantity("1Gi"), quantity("1073741824000m"));
     }
 
     #[test]
     fn refuses_what_kubernetes_refuses() {
-        for text in ["", "1K", "1 Gi", "1gi", "1e", "1.2.3", "1Mi2", "nginx", "Ei", "1e1.5", "é"] {
+        for text in [
+            "", "1K", "1 Gi", "1gi", "1e", "1.2.3", "1Mi2", "nginx", "Ei", "1e1.5", "é",
+        ] {
             assert_eq!(Quantity::parse(text), None, "{text}");
         }
     }

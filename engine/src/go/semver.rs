@@ -14,16 +14,33 @@ pub(crate) fn parse(text: &str) -> Result<Version, String> {
 fn explain(text: &str) -> Option<String> {
     let [major, minor, rest] = text.splitn(3, '.').collect::<Vec<_>>()[..] else {
         return Some(
-            if text.is_empty() { "Version string empty" } else { "No Major.Minor.Patch elements found" }.into(),
+            if text.is_empty() {
+                "Version string empty"
+            } else {
+                "No Major.Minor.Patch elements found"
+            }
+            .into(),
         );
     };
-    let numbers = [("Major", major), ("Minor", minor), ("Patch", rest.split(['-', '+']).next()?)];
+    let numbers = [
+        ("Major", major),
+        ("Minor", minor),
+        ("Patch", rest.split(['-', '+']).next()?),
+    ];
     numbers.into_iter().find_map(|(name, digits)| {
         if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Some(format!("Invalid character(s) found in {} number {}", name.to_lowercase(), quote(digits)));
+            return Some(format!(
+                "Invalid character(s) found in {} number {}",
+                name.to_lowercase(),
+                quote(digits)
+            ));
         }
-        (digits.len() > 1 && digits.starts_with('0'))
-            .then(|| format!("{name} number must not contain leading zeroes {}", quote(digits)))
+        (digits.len() > 1 && digits.starts_with('0')).then(|| {
+            format!(
+                "{name} number must not contain leading zeroes {}",
+                quote(digits)
+            )
+        })
     })
 }
 
@@ -37,7 +54,9 @@ pub(crate) fn satisfies(version: &Version, range: &str) -> Result<bool, String> 
     }
     let mut any = false;
     for alternative in words.split(|word| word == "||") {
-        any |= alternative.iter().try_fold(true, |all, bound| holds(version, bound).map(|holds| all && holds))?;
+        any |= alternative.iter().try_fold(true, |all, bound| {
+            holds(version, bound).map(|holds| all && holds)
+        })?;
     }
     Ok(any)
 }
@@ -51,15 +70,24 @@ fn words(range: &str) -> Vec<String> {
             _ => words.push(word.to_owned()),
         }
     }
-    if words.is_empty() { vec![String::new()] } else { words }
+    if words.is_empty() {
+        vec![String::new()]
+    } else {
+        words
+    }
 }
 
 fn holds(version: &Version, bound: &str) -> Result<bool, String> {
     let start = bound.find(|c: char| c.is_ascii_digit());
-    let (operator, limit) =
-        bound.split_at(start.ok_or_else(|| format!("Could not get version from string: {}", quote(bound)))?);
+    let (operator, limit) = bound.split_at(
+        start.ok_or_else(|| format!("Could not get version from string: {}", quote(bound)))?,
+    );
     let refusal = |what: &str, text: &str, cause: &str| {
-        format!("Could not parse Range {0}: Could not parse {what} {1} in {0}{cause}", quote(bound), quote(text))
+        format!(
+            "Could not parse Range {0}: Could not parse {what} {1} in {0}{cause}",
+            quote(bound),
+            quote(text)
+        )
     };
     let test = match operator {
         "" | "=" | "==" => Ordering::is_eq,
@@ -77,7 +105,8 @@ fn holds(version: &Version, bound: &str) -> Result<bool, String> {
         Some((_, end)) if version.cmp_precedence(&end).is_ge() => Ok(test(Ordering::Greater)),
         Some(_) => Ok(test(Ordering::Equal)),
         None => {
-            let limit = parse(limit).map_err(|cause| refusal("version", limit, &format!(": {cause}")))?;
+            let limit =
+                parse(limit).map_err(|cause| refusal("version", limit, &format!(": {cause}")))?;
             Ok(test(version.cmp_precedence(&limit)))
         }
     }
@@ -88,8 +117,17 @@ fn wildcard_span(limit: &str) -> Option<(Version, Version)> {
     let fixed = limit.strip_suffix(".x")?;
     let Some((major, minor)) = fixed.split_once('.') else {
         let major: u64 = fixed.parse().ok()?;
-        return Some((Version::new(major, 0, 0), Version::new(major.checked_add(1)?, 0, 0)));
+        return Some((
+            Version::new(major, 0, 0),
+            Version::new(major.checked_add(1)?, 0, 0),
+        ));
     };
-    let (major, minor): (_, u64) = (major.parse().ok()?, if minor == "x" { 0 } else { minor.parse().ok()? });
-    Some((Version::new(major, minor, 0), Version::new(major, minor.checked_add(1)?, 0)))
+    let (major, minor): (_, u64) = (
+        major.parse().ok()?,
+        if minor == "x" { 0 } else { minor.parse().ok()? },
+    );
+    Some((
+        Version::new(major, minor, 0),
+        Version::new(major, minor.checked_add(1)?, 0),
+    ))
 }

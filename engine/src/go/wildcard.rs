@@ -29,7 +29,9 @@ fn backtrack(pattern: &str, text: &str) -> bool {
                 retry = Some((in_pattern, in_text));
             }
             (Some(b'?'), _) => (in_pattern, in_text) = (in_pattern + 1, after_char(in_text)),
-            (Some(byte), _) if *byte == bytes[in_text] => (in_pattern, in_text) = (in_pattern + 1, in_text + 1),
+            (Some(byte), _) if *byte == bytes[in_text] => {
+                (in_pattern, in_text) = (in_pattern + 1, in_text + 1)
+            }
             (_, Some((after_star, tried))) => {
                 (in_pattern, in_text) = (after_star, after_char(tried));
                 retry = Some((in_pattern, in_text));
@@ -46,17 +48,32 @@ mod tests {
 
     #[test]
     fn stars_and_question_marks() {
-        for (pattern, text) in [("*", ""), ("?*", "a"), ("a*c", "abbc"), ("h?llo", "héllo"), ("*:*", "a:b"), ("", "")]
-        {
+        for (pattern, text) in [
+            ("*", ""),
+            ("?*", "a"),
+            ("a*c", "abbc"),
+            ("h?llo", "héllo"),
+            ("*:*", "a:b"),
+            ("", ""),
+        ] {
             assert!(matches(pattern, text), "{pattern} on {text}");
         }
-        for (pattern, text) in [("?*", ""), ("a*c", "abcd"), ("??", "é"), ("", "a"), ("nginx", "nginx-2")] {
+        for (pattern, text) in [
+            ("?*", ""),
+            ("a*c", "abcd"),
+            ("??", "é"),
+            ("", "a"),
+            ("nginx", "nginx-2"),
+        ] {
             assert!(!matches(pattern, text), "{pattern} on {text}");
         }
     }
 
     #[test]
     fn many_stars_do_not_backtrack_exponentially() {
-        assert!(!matches(&format!("{}b", "*a".repeat(200)), &"a".repeat(2000)));
+        assert!(!matches(
+            &format!("{}b", "*a".repeat(200)),
+            &"a".repeat(2000)
+        ));
     }
 }

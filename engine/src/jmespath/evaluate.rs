@@ -67,7 +67,11 @@ pub(super) struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     pub(super) fn new(arena: &'a Arena, measures_selections: bool) -> Self {
-        Evaluator { arena, bytes_left: Cell::new(MAX_BUILT_BYTES), measures_selections }
+        Evaluator {
+            arena,
+            bytes_left: Cell::new(MAX_BUILT_BYTES),
+            measures_selections,
+        }
     }
 
     pub(super) fn run(&self, node: &'a Node, focus: Focus<'_, 'a>) -> Result<Value<'a>, Error> {
@@ -81,7 +85,10 @@ impl<'a> Evaluator<'a> {
     /// Counts `bytes` against the limit.
     pub(super) fn charge(&self, bytes: usize) -> Evaluated<'a, ()> {
         let left = self.bytes_left.get().checked_sub(bytes).ok_or_else(|| {
-            Error::Unsupported(format!("the expression builds more than the limit of {} MiB", MAX_BUILT_BYTES >> 20))
+            Error::Unsupported(format!(
+                "the expression builds more than the limit of {} MiB",
+                MAX_BUILT_BYTES >> 20
+            ))
         })?;
         self.bytes_left.set(left);
         Ok(())
@@ -124,30 +131,44 @@ impl<'a> Evaluator<'a> {
             Node::Current => Ok(focus.value()),
             Node::Index(index) => Ok(item_at(focus.value().items(), *index)),
             Node::Literal(document) => Ok(document.value()),
-            Node::Chain(steps) => {
-                steps.iter().try_fold(focus, |focus, step| self.strict(step, focus).map(Focus::Value)).map(Focus::value)
-            }
+            Node::Chain(steps) => steps
+                .iter()
+                .try_fold(focus, |focus, step| {
+                    self.strict(step, focus).map(Focus::Value)
+                })
+                .map(Focus::value),
             Node::Binary(operator, sides) => self.binary(*operator, sides, focus),
             Node::Not(operand) => Ok(Value::Bool(!is_truthy(self.lenient(operand, focus)?))),
             Node::Project(projection) => self.project(projection, focus),
-            Node::List(_) | Node::Map(_) if matches!(focus, Focus::Value(Value::Null)) => Ok(Value::Null),
+            Node::List(_) | Node::Map(_) if matches!(focus, Focus::Value(Value::Null)) => {
+                Ok(Value::Null)
+            }
             Node::List(items) => self.selected(Value::List(self.each(items, focus)?)),
             Node::Map(entries) => self.select_map(entries, focus),
             Node::Call(Callee::Known(function), arguments) => {
                 function.call(self, arguments, self.each(arguments, focus)?)
             }
-            Node::Call(Callee::Unknown(name), _) => Err(Fault::invalid(format!("unknown function: {name}"))),
+            Node::Call(Callee::Unknown(name), _) => {
+                Err(Fault::invalid(format!("unknown function: {name}")))
+            }
             // A function reads the reference from the tree. Anywhere else Kyverno shows one as `{}`.
             Node::Reference(_) => Ok(Value::Map(Map::default())),
         }
     }
 
-    fn binary(&self, operator: Operator, [left, right]: &'a [Node; 2], focus: Focus<'_, 'a>) -> Evaluated<'a> {
+    fn binary(
+        &self,
+        operator: Operator,
+        [left, right]: &'a [Node; 2],
+        focus: Focus<'_, 'a>,
+    ) -> Evaluated<'a> {
         let left = self.lenient(left, focus)?;
         let right = |focus| self.lenient(right, focus);
         let order = |holds: fn(&f64, &f64) -> bool| {
             let numbers = left.as_f64().zip(right(focus)?.as_f64());
-            Ok(numbers.map_or(Value::Null, |(left, right)| Value::Bool(holds(&left, &right))))
+            Ok(numbers.map_or(Value::Null, |(left, right)| {
+                Value::Bool(holds(&left, &right))
+            }))
         };
         match operator {
             Operator::Pipe => right(Focus::Value(left)),
@@ -165,21 +186,37 @@ impl<'a> Evaluator<'a> {
 
     fn each(&self, nodes: &'a [Node], focus: Focus<'_, 'a>) -> Evaluated<'a, &'a [Value<'a>]> {
         self.charge(nodes.len() * ITEM_BYTES)?;
-        Ok(self.arena.bump().alloc_slice_try_fill_iter(nodes.iter().map(|node| self.lenient(node, focus)))?)
+        Ok(self
+            .arena
+            .bump()
+            .alloc_slice_try_fill_iter(nodes.iter().map(|node| self.lenient(node, focus)))?)
     }
 
     fn select_map(&self, entries: &'a [(Box<str>, Node)], focus: Focus<'_, 'a>) -> Evaluated<'a> {
         self.charge(entries.len() * 4 * ITEM_BYTES)?;
-        let entries = entries.iter().map(|(key, node)| self.lenient(node, focus).map(|value| (&**key, value)));
-        self.selected(self.arena.map(self.arena.bump().alloc_slice_try_fill_iter(entries)?))
+        let entries = entries
+            .iter()
+            .map(|(key, node)| self.lenient(node, focus).map(|value| (&**key, value)));
+        self.selected(
+            self.arena
+                .map(self.arena.bump().alloc_slice_try_fill_iter(entries)?),
+        )
     }
 
     fn selected(&self, selection: Value<'a>) -> Evaluated<'a> {
-        if self.measures_selections { self.measured(selection) } else { Ok(selection) }
+        if self.measures_selections {
+            self.measured(selection)
+        } else {
+            Ok(selection)
+        }
     }
 
     fn project(&self, projection: &'a Projection, focus: Focus<'_, 'a>) -> Evaluated<'a> {
-        let Projection { source, spread, each } = projection;
+        let Projection {
+            source,
+            spread,
+            each,
+        } = projection;
         let source = match self.lenient(source, focus) {
             // Kyverno lets these three hide an error in what they spread.
             Err(Fault::Other(error))
@@ -193,7 +230,11 @@ impl<'a> Evaluator<'a> {
         let mut results = self.arena.vec();
         let mut visit = |item: Value<'a>| -> Evaluated<'a, ()> {
             self.charge(ITEM_BYTES)?;
-            let result = if matches!(each, Node::Current) { item } else { self.lenient(each, Focus::Value(item))? };
+            let result = if matches!(each, Node::Current) {
+                item
+            } else {
+                self.lenient(each, Focus::Value(item))?
+            };
             if !result.is_null() {
                 results.push(result);
             }
@@ -201,13 +242,21 @@ impl<'a> Evaluator<'a> {
         };
         match (spread, source) {
             (Spread::Items, Value::List(items)) => items.iter().copied().try_for_each(visit)?,
-            (Spread::Flatten, Value::List(items)) => items.iter().try_for_each(|item| match item {
-                Value::List(inner) => inner.iter().copied().try_for_each(&mut visit),
-                _ => visit(*item),
-            })?,
-            (Spread::Filter(condition), Value::List(items)) => items.iter().try_for_each(|item| {
-                if is_truthy(self.lenient(condition, Focus::Value(*item))?) { visit(*item) } else { Ok(()) }
-            })?,
+            (Spread::Flatten, Value::List(items)) => {
+                items.iter().try_for_each(|item| match item {
+                    Value::List(inner) => inner.iter().copied().try_for_each(&mut visit),
+                    _ => visit(*item),
+                })?
+            }
+            (Spread::Filter(condition), Value::List(items)) => {
+                items.iter().try_for_each(|item| {
+                    if is_truthy(self.lenient(condition, Focus::Value(*item))?) {
+                        visit(*item)
+                    } else {
+                        Ok(())
+                    }
+                })?
+            }
             (Spread::Slice { start, stop, step }, Value::List(items)) => {
                 slice(items, *start, *stop, *step)?.try_for_each(visit)?;
             }
@@ -245,13 +294,19 @@ pub(super) fn number<'a>(number: f64) -> Value<'a> {
 #[inline]
 pub(super) fn rounded(value: Value<'_>) -> Value<'_> {
     match value {
-        Value::Int(whole) if whole.unsigned_abs() > EXACT_INTEGERS => Value::Int(whole as f64 as i64),
+        Value::Int(whole) if whole.unsigned_abs() > EXACT_INTEGERS => {
+            Value::Int(whole as f64 as i64)
+        }
         _ => value,
     }
 }
 
 fn item_at<'a>(items: &[Value<'a>], index: i32) -> Value<'a> {
-    let at = if index < 0 { items.len().checked_sub(index.unsigned_abs() as usize) } else { Some(index as usize) };
+    let at = if index < 0 {
+        items.len().checked_sub(index.unsigned_abs() as usize)
+    } else {
+        Some(index as usize)
+    };
     at.and_then(|at| items.get(at)).copied().unwrap_or_default()
 }
 
@@ -267,8 +322,12 @@ fn slice<'a>(
         1.. => (0, len),
         _ => (len - 1, -1),
     };
-    let place = |bound: i32| (i64::from(bound) + if bound < 0 { len } else { 0 }).clamp(first.min(end), first.max(end));
+    let place = |bound: i32| {
+        (i64::from(bound) + if bound < 0 { len } else { 0 }).clamp(first.min(end), first.max(end))
+    };
     let (start, stop) = (start.map_or(first, place), stop.map_or(end, place));
-    let places = (0..).map(move |count| start + count * step).take_while(move |at| (stop - at) * step.signum() > 0);
+    let places = (0..)
+        .map(move |count| start + count * step)
+        .take_while(move |at| (stop - at) * step.signum() > 0);
     Ok(places.filter_map(|at| items.get(at as usize).copied()))
 }

@@ -13,11 +13,22 @@ pub(super) fn compile(source: &str) -> Result<Expression, SyntaxError> {
             ErrorReason::Parse(message) => reword(&message),
             ErrorReason::Runtime(cause) => cause.to_string(),
         };
-        SyntaxError { message, offset: error.offset }
+        SyntaxError {
+            message,
+            offset: error.offset,
+        }
     })?;
-    let mut lowering = Lowering { source, repeats: 1, has_calls: false };
+    let mut lowering = Lowering {
+        source,
+        repeats: 1,
+        has_calls: false,
+    };
     let root = lowering.node(ast)?;
-    Ok(Expression { root, repeats: lowering.repeats, has_calls: lowering.has_calls })
+    Ok(Expression {
+        root,
+        repeats: lowering.repeats,
+        has_calls: lowering.has_calls,
+    })
 }
 
 /// The parser's message without the names of its internals.
@@ -29,8 +40,13 @@ fn reword(message: &str) -> String {
         _ if found.starts_with("Number(-") || problem.starts_with("'-'") => {
             "unexpected `-`; put a name that has one in double quotes".to_owned()
         }
-        "Unexpected led token" | "Did not parse the complete expression" => "expected an operator".to_owned(),
-        _ => problem.char_indices().map(|(at, c)| if at == 0 { c.to_ascii_lowercase() } else { c }).collect(),
+        "Unexpected led token" | "Did not parse the complete expression" => {
+            "expected an operator".to_owned()
+        }
+        _ => problem
+            .char_indices()
+            .map(|(at, c)| if at == 0 { c.to_ascii_lowercase() } else { c })
+            .collect(),
     }
 }
 
@@ -44,7 +60,11 @@ struct Lowering<'s> {
 impl Lowering<'_> {
     /// The crate gives `a.b`, `a[0]` and `a|b` one kind of node, and `@` and an implied subject another.
     fn token_at(&self, offset: usize) -> u8 {
-        self.source.as_bytes().get(offset).copied().unwrap_or_default()
+        self.source
+            .as_bytes()
+            .get(offset)
+            .copied()
+            .unwrap_or_default()
     }
 
     fn node(&mut self, ast: Ast) -> Result<Node, SyntaxError> {
@@ -56,20 +76,32 @@ impl Lowering<'_> {
             Ast::Subexpr { lhs, rhs, offset } => self.sequence(*lhs, *rhs, offset)?,
             Ast::Or { lhs, rhs, .. } => self.binary(Operator::Or, *lhs, *rhs)?,
             Ast::And { lhs, rhs, .. } => self.binary(Operator::And, *lhs, *rhs)?,
-            Ast::Comparison { comparator, lhs, rhs, .. } => self.binary(operator(&comparator), *lhs, *rhs)?,
+            Ast::Comparison {
+                comparator,
+                lhs,
+                rhs,
+                ..
+            } => self.binary(operator(&comparator), *lhs, *rhs)?,
             Ast::Not { node, .. } => Node::Not(self.node(*node)?.into()),
             Ast::Expref { ast, .. } => Node::Reference(self.node(*ast)?.into()),
             Ast::Projection { lhs, rhs, offset } => self.projection(lhs, rhs, offset)?,
-            Ast::MultiList { elements, offset } if elements.is_empty() => return Err(misplaced(offset)),
+            Ast::MultiList { elements, offset } if elements.is_empty() => {
+                return Err(misplaced(offset));
+            }
             Ast::MultiList { elements, .. } => Node::List(self.selection(elements)?),
             Ast::MultiHash { elements, .. } => {
-                let (keys, values): (Vec<_>, _) =
-                    elements.into_iter().map(|pair| (pair.key.into(), pair.value)).unzip();
+                let (keys, values): (Vec<_>, _) = elements
+                    .into_iter()
+                    .map(|pair| (pair.key.into(), pair.value))
+                    .unzip();
                 Node::Map(keys.into_iter().zip(self.selection(values)?).collect())
             }
             Ast::Function { name, args, .. } => {
                 self.has_calls = true;
-                Node::Call(functions::find(&name).map_or(Callee::Unknown(name.into()), Callee::Known), self.all(args)?)
+                Node::Call(
+                    functions::find(&name).map_or(Callee::Unknown(name.into()), Callee::Known),
+                    self.all(args)?,
+                )
             }
             // The parser makes these only as parts of a projection.
             Ast::Condition { offset, .. }
@@ -89,19 +121,28 @@ impl Lowering<'_> {
     }
 
     fn binary(&mut self, operator: Operator, left: Ast, right: Ast) -> Result<Node, SyntaxError> {
-        Ok(Node::Binary(operator, Box::new([self.node(left)?, self.node(right)?])))
+        Ok(Node::Binary(
+            operator,
+            Box::new([self.node(left)?, self.node(right)?]),
+        ))
     }
 
     fn literal(&self, value: &jmespath::Variable, offset: usize) -> Result<Node, SyntaxError> {
         match value.as_string() {
             Some(blanks) if self.token_at(offset) == b'\'' => {
-                let text = self.source.get(offset + 1..offset + 1 + blanks.len()).unwrap_or_default();
+                let text = self
+                    .source
+                    .get(offset + 1..offset + 1 + blanks.len())
+                    .unwrap_or_default();
                 Ok(Node::Text(text.replace("\\'", "'").into()))
             }
             Some(text) => Ok(Node::Text(text.as_str().into())),
             None => Document::from_json(&value.to_string())
                 .map(Node::Literal)
-                .map_err(|error| SyntaxError { message: error.to_string(), offset }),
+                .map_err(|error| SyntaxError {
+                    message: error.to_string(),
+                    offset,
+                }),
         }
     }
 
@@ -112,32 +153,60 @@ impl Lowering<'_> {
         let (left, right) = (self.node(left)?, self.node(right)?);
         Ok(match right {
             Node::Project(slice) if self.token_at(offset) == b'[' => {
-                Node::Project(Box::new(Projection { source: left, ..*slice }))
+                Node::Project(Box::new(Projection {
+                    source: left,
+                    ..*slice
+                }))
             }
             _ if matches!(left, Node::Current) => right,
             _ => Node::Chain(steps(left).into_iter().chain(steps(right)).collect()),
         })
     }
 
-    fn projection(&mut self, lhs: Box<Ast>, mut rhs: Box<Ast>, offset: usize) -> Result<Node, SyntaxError> {
+    fn projection(
+        &mut self,
+        lhs: Box<Ast>,
+        mut rhs: Box<Ast>,
+        offset: usize,
+    ) -> Result<Node, SyntaxError> {
         // In Kyverno `a.*` projects only up to the next dot or filter: `a.*.b.c` is `(a.*.b).c`.
         if matches!(&*lhs, Ast::ObjectValues { node, .. } if !self.is_implied(node))
             && let Some(first) = self.before_first_dot_or_filter(&mut rhs)
         {
             let projected = std::mem::replace(first, Ast::Identity { offset });
-            *first = Ast::Projection { offset, lhs, rhs: Box::new(projected) };
+            *first = Ast::Projection {
+                offset,
+                lhs,
+                rhs: Box::new(projected),
+            };
             return self.node(*rhs);
         }
         let (source, spread, each) = match (*lhs, *rhs) {
-            (source, Ast::Condition { predicate, then, .. }) => (source, Spread::Filter(self.node(*predicate)?), *then),
+            (
+                source,
+                Ast::Condition {
+                    predicate, then, ..
+                },
+            ) => (source, Spread::Filter(self.node(*predicate)?), *then),
             (Ast::Flatten { node, .. }, each) => (*node, Spread::Flatten, each),
             (Ast::ObjectValues { node, .. }, each) => (*node, Spread::Values, each),
-            (Ast::Slice { start, stop, step, .. }, each) => {
-                (Ast::Identity { offset }, Spread::Slice { start, stop, step }, each)
-            }
+            (
+                Ast::Slice {
+                    start, stop, step, ..
+                },
+                each,
+            ) => (
+                Ast::Identity { offset },
+                Spread::Slice { start, stop, step },
+                each,
+            ),
             (source, each) => (source, Spread::Items, each),
         };
-        Ok(Node::Project(Box::new(Projection { source: self.node(source)?, spread, each: self.node(each)? })))
+        Ok(Node::Project(Box::new(Projection {
+            source: self.node(source)?,
+            spread,
+            each: self.node(each)?,
+        })))
     }
 
     fn is_implied(&self, ast: &Ast) -> bool {
@@ -188,5 +257,8 @@ fn operator(comparator: &Comparator) -> Operator {
 }
 
 fn misplaced(offset: usize) -> SyntaxError {
-    SyntaxError { message: "expected an expression".to_owned(), offset }
+    SyntaxError {
+        message: "expected an expression".to_owned(),
+        offset,
+    }
 }

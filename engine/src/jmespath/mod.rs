@@ -102,7 +102,11 @@ impl Expression {
     }
 
     /// The expression's value on the variables of `scope`.
-    pub(crate) fn search_in<'a>(&'a self, arena: &'a Arena, scope: &dyn Scope<'a>) -> Result<Value<'a>, Error> {
+    pub(crate) fn search_in<'a>(
+        &'a self,
+        arena: &'a Arena,
+        scope: &dyn Scope<'a>,
+    ) -> Result<Value<'a>, Error> {
         Evaluator::new(arena, self.repeats > HARMLESS_REPEATS).run(&self.root, Focus::Scope(scope))
     }
 }
@@ -113,8 +117,14 @@ pub(crate) fn is_within_limit(arena: &Arena, value: Value<'_>) -> bool {
 }
 
 fn height(value: Value<'_>) -> usize {
-    let children = value.items().iter().chain(value.entries().iter().map(|(_, child)| child));
-    children.map(|child| height(*child) + 1).max().unwrap_or_default()
+    let children = value
+        .items()
+        .iter()
+        .chain(value.entries().iter().map(|(_, child)| child));
+    children
+        .map(|child| height(*child) + 1)
+        .max()
+        .unwrap_or_default()
 }
 
 /// A result as Kyverno prints it: compact JSON with sorted keys.

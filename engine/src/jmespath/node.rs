@@ -63,5 +63,9 @@ pub(super) enum Spread {
     /// `[?condition]`
     Filter(Node),
     /// `[start:stop:step]`
-    Slice { start: Option<i32>, stop: Option<i32>, step: i32 },
+    Slice {
+        start: Option<i32>,
+        stop: Option<i32>,
+        step: i32,
+    },
 }

@@ -12,7 +12,11 @@ pub(super) struct Outline {
 }
 
 fn branch(kind: &'static str, children: impl IntoIterator<Item = Outline>) -> Outline {
-    Outline { kind, value: None, children: children.into_iter().collect() }
+    Outline {
+        kind,
+        value: None,
+        children: children.into_iter().collect(),
+    }
 }
 
 impl Outline {
@@ -22,7 +26,9 @@ impl Outline {
             Node::Field(name) => branch("Field", []).with(go::fmt::quote(name)),
             Node::Index(index) => indexed(branch("Identity", []), *index),
             Node::Text(text) => branch("Literal", []).with(go::fmt::quote(text)),
-            Node::Literal(document) => branch("Literal", []).with(go::json::to_string(document.value())),
+            Node::Literal(document) => {
+                branch("Literal", []).with(go::json::to_string(document.value()))
+            }
             Node::Chain(steps) => chain(steps),
             Node::Binary(operator, sides) => binary(*operator, sides),
             Node::Not(operand) => branch("NotExpression", [Outline::of(operand)]),
@@ -30,21 +36,27 @@ impl Outline {
             Node::List(items) => branch("MultiSelectList", items.iter().map(Outline::of)),
             Node::Map(entries) => branch(
                 "MultiSelectHash",
-                entries.iter().map(|(key, value)| branch("KeyValPair", [Outline::of(value)]).with(go::fmt::quote(key))),
+                entries.iter().map(|(key, value)| {
+                    branch("KeyValPair", [Outline::of(value)]).with(go::fmt::quote(key))
+                }),
             ),
             Node::Call(callee, arguments) => {
                 let name = match callee {
                     Callee::Known(function) => function.name(),
                     Callee::Unknown(name) => name,
                 };
-                branch("FunctionExpression", arguments.iter().map(Outline::of)).with(go::fmt::quote(name))
+                branch("FunctionExpression", arguments.iter().map(Outline::of))
+                    .with(go::fmt::quote(name))
             }
             Node::Reference(node) => branch("ExpRef", [Outline::of(node)]),
         }
     }
 
     fn with(self, value: impl ToString) -> Outline {
-        Outline { value: Some(value.to_string()), ..self }
+        Outline {
+            value: Some(value.to_string()),
+            ..self
+        }
     }
 
     fn write(&self, out: &mut fmt::Formatter<'_>, indent: usize) -> fmt::Result {
@@ -56,7 +68,9 @@ impl Outline {
             // Kyverno never closes this brace.
             writeln!(out, "{:indent$}  children: {{", "")?;
         }
-        self.children.iter().try_for_each(|child| child.write(out, indent + 4))?;
+        self.children
+            .iter()
+            .try_for_each(|child| child.write(out, indent + 4))?;
         writeln!(out, "{:indent$}}}", "")
     }
 }
@@ -68,7 +82,10 @@ impl fmt::Display for Outline {
 }
 
 fn indexed(subject: Outline, index: i32) -> Outline {
-    branch("IndexExpression", [subject, branch("Index", []).with(index)])
+    branch(
+        "IndexExpression",
+        [subject, branch("Index", []).with(index)],
+    )
 }
 
 /// An index binds tighter than a dot.
@@ -81,7 +98,10 @@ fn chain(steps: &[Node]) -> Outline {
         };
         parts.push(part.unwrap_or_else(|| Outline::of(step)));
     }
-    parts.into_iter().reduce(|left, right| branch("Subexpression", [left, right])).unwrap_or(branch("Identity", []))
+    parts
+        .into_iter()
+        .reduce(|left, right| branch("Subexpression", [left, right]))
+        .unwrap_or(branch("Identity", []))
 }
 
 fn binary(operator: Operator, sides: &[Node; 2]) -> Outline {
@@ -99,18 +119,35 @@ fn binary(operator: Operator, sides: &[Node; 2]) -> Outline {
     }
 }
 
-fn projection(Projection { source, spread, each }: &Projection) -> Outline {
-    let [source, each] = [source, each]
-        .map(|node| if matches!(node, Node::Current) { branch("Identity", []) } else { Outline::of(node) });
+fn projection(
+    Projection {
+        source,
+        spread,
+        each,
+    }: &Projection,
+) -> Outline {
+    let [source, each] = [source, each].map(|node| {
+        if matches!(node, Node::Current) {
+            branch("Identity", [])
+        } else {
+            Outline::of(node)
+        }
+    });
     match spread {
         Spread::Items => branch("Projection", [source, each]),
         Spread::Flatten => branch("Projection", [branch("Flatten", [source]), each]),
         Spread::Values => branch("ValueProjection", [source, each]),
-        Spread::Filter(condition) => branch("FilterProjection", [source, each, Outline::of(condition)]),
+        Spread::Filter(condition) => {
+            branch("FilterProjection", [source, each, Outline::of(condition)])
+        }
         Spread::Slice { start, stop, step } => {
-            let [start, stop] = [start, stop].map(|bound| bound.map(|at| at.to_string()).unwrap_or_default());
+            let [start, stop] =
+                [start, stop].map(|bound| bound.map(|at| at.to_string()).unwrap_or_default());
             let slice = branch("Slice", []).with(format_args!("[{start}:{stop}:{step}]"));
-            branch("Projection", [branch("IndexExpression", [source, slice]), each])
+            branch(
+                "Projection",
+                [branch("IndexExpression", [source, slice]), each],
+            )
         }
     }
 }

@@ -12,7 +12,10 @@ pub(super) const MAX_DEPTH: usize = 200;
 pub(super) fn prepare(source: &str) -> Result<String, SyntaxError> {
     let refuse = |offset, message| Err(SyntaxError { message, offset });
     if source.len() > MAX_LENGTH {
-        return refuse(0, format!("the expression is longer than the limit of {MAX_LENGTH} bytes"));
+        return refuse(
+            0,
+            format!("the expression is longer than the limit of {MAX_LENGTH} bytes"),
+        );
     }
     let mut bytes = source.as_bytes().to_vec();
     let mut nesting = Nesting::default();
@@ -24,18 +27,27 @@ pub(super) fn prepare(source: &str) -> Result<String, SyntaxError> {
             return refuse(at, "expected `,` or `]`".to_owned());
         }
         // Between the pairs of a multiselect hash, Kyverno takes white space for a comma.
-        if after_operand && is_operand && nesting.innermost.opener == b'{' && bytes[at - 1].is_ascii_whitespace() {
+        if after_operand
+            && is_operand
+            && nesting.innermost.opener == b'{'
+            && bytes[at - 1].is_ascii_whitespace()
+        {
             bytes[at - 1] = b',';
             nesting.step(b',');
         }
         match (byte, &mut bytes[at..end]) {
-            (b'\'', [_, text @ .., _]) if !is_unclosed(source.as_bytes(), at, end) => text.fill(b' '),
+            (b'\'', [_, text @ .., _]) if !is_unclosed(source.as_bytes(), at, end) => {
+                text.fill(b' ')
+            }
             (b'\'', _) => return refuse(at, "this string has no closing `'`".to_owned()),
             (b'-', number) => drop_negative_zeros(number),
             _ => {}
         }
         if nesting.step(byte) > MAX_DEPTH {
-            return refuse(at, format!("the expression is nested deeper than the limit of {MAX_DEPTH}"));
+            return refuse(
+                at,
+                format!("the expression is nested deeper than the limit of {MAX_DEPTH}"),
+            );
         }
         if !byte.is_ascii_whitespace() {
             after_operand = is_operand || b")]}".contains(&byte);
@@ -59,12 +71,18 @@ fn token_end(bytes: &[u8], start: usize) -> usize {
         quote @ (b'\'' | b'"' | b'`') => {
             while let Some(&byte) = bytes.get(end).filter(|byte| **byte != quote) {
                 // In a raw string only a quote can be escaped.
-                let escapes = byte == b'\\' && (quote != b'\'' || bytes.get(end + 1) == Some(&quote));
+                let escapes =
+                    byte == b'\\' && (quote != b'\'' || bytes.get(end + 1) == Some(&quote));
                 end += 1 + usize::from(escapes);
             }
             bytes.len().min(end + 1)
         }
-        byte if is_word(byte) || byte == b'-' => end + bytes[end..].iter().take_while(|byte| is_word(**byte)).count(),
+        byte if is_word(byte) || byte == b'-' => {
+            end + bytes[end..]
+                .iter()
+                .take_while(|byte| is_word(**byte))
+                .count()
+        }
         byte @ (b'|' | b'&' | b'=') => end + usize::from(bytes.get(end) == Some(&byte)),
         _ => end,
     }
@@ -116,22 +134,36 @@ impl Nesting {
         match byte {
             b'(' | b'[' | b'{' => {
                 self.base += level.operators + level.operand + 1;
-                self.outer.push(std::mem::replace(level, Level { opener: byte, ..Level::default() }));
+                self.outer.push(std::mem::replace(
+                    level,
+                    Level {
+                        opener: byte,
+                        ..Level::default()
+                    },
+                ));
             }
             b')' | b']' | b'}' => {
                 if let Some(outer) = self.outer.pop() {
                     self.base -= outer.operators + outer.operand + 1;
-                    *level =
-                        Level { operand: outer.operand + level.tallest_item.max(level.item_height()) + 1, ..outer };
+                    *level = Level {
+                        operand: outer.operand + level.tallest_item.max(level.item_height()) + 1,
+                        ..outer
+                    };
                 }
             }
             b',' => {
                 let tallest_item = level.tallest_item.max(level.item_height());
-                *level = Level { opener: level.opener, tallest_item, ..Level::default() };
+                *level = Level {
+                    opener: level.opener,
+                    tallest_item,
+                    ..Level::default()
+                };
             }
             b'|' | b'&' | b'=' | b'<' | b'>' => {
                 level.operators += 1;
-                level.tallest_operand = level.tallest_operand.max(std::mem::take(&mut level.operand));
+                level.tallest_operand = level
+                    .tallest_operand
+                    .max(std::mem::take(&mut level.operand));
             }
             b'!' => level.operators += 1,
             b'.' | b'*' => level.operand += 1,

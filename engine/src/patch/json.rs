@@ -34,7 +34,9 @@ pub(crate) fn apply<'a>(
     dialect: Dialect,
 ) -> Result<Value<'a>, Error> {
     let editor = Editor { arena, dialect };
-    operations.iter().try_fold(object, |object, operation| editor.apply(object, *operation))
+    operations
+        .iter()
+        .try_fold(object, |object, operation| editor.apply(object, *operation))
 }
 
 /// Why a path leads nowhere.
@@ -47,7 +49,10 @@ enum Fault {
 
 #[derive(Clone, Copy)]
 enum Edit<'a> {
-    Add { value: Value<'a>, create_parents: bool },
+    Add {
+        value: Value<'a>,
+        create_parents: bool,
+    },
     Replace(Value<'a>),
     Remove,
 }
@@ -59,14 +64,23 @@ struct Editor<'a> {
 
 impl<'a> Editor<'a> {
     fn apply(&self, object: Value<'a>, operation: Value<'a>) -> Result<Value<'a>, Error> {
-        let (name, path, value) = (operation.str_at(&["op"]), operation.str_at(&["path"]), operation.at(&["value"]));
+        let (name, path, value) = (
+            operation.str_at(&["op"]),
+            operation.str_at(&["path"]),
+            operation.at(&["value"]),
+        );
         let (steps, is_classic) = (self.steps(path)?, self.dialect == Dialect::Classic);
         let edit = |edit| self.edit(object, &steps, edit);
         let result = match name {
-            "add" => edit(Edit::Add { value, create_parents: is_classic }),
+            "add" => edit(Edit::Add {
+                value,
+                create_parents: is_classic,
+            }),
             "replace" => edit(Edit::Replace(value)),
             "remove" => match edit(Edit::Remove) {
-                Err(Fault::NoParent | Fault::NoKey(_) | Fault::OutOfRange(_)) if is_classic => Ok(object),
+                Err(Fault::NoParent | Fault::NoKey(_) | Fault::OutOfRange(_)) if is_classic => {
+                    Ok(object)
+                }
                 removed => removed,
             },
             "test" => match find(object, &steps) {
@@ -75,18 +89,40 @@ impl<'a> Editor<'a> {
                 Ok(_) | Err(Fault::NoKey(_)) => return Err(Error::TestFailed(path.to_owned())),
                 Err(fault) => Err(fault),
             },
-            "move" | "copy" => return self.transfer(object, name, operation.str_at(&["from"]), path),
+            "move" | "copy" => {
+                return self.transfer(object, name, operation.str_at(&["from"]), path);
+            }
             _ => return Err(Error::Failed(format!("Unexpected kind: {name}"))),
         };
         result.map_err(|fault| fault.explain(name, "path", path))
     }
 
-    fn transfer(&self, object: Value<'a>, name: &str, from: &'a str, path: &'a str) -> Result<Value<'a>, Error> {
-        let (source, at_source) = (self.steps(from)?, |fault: Fault| fault.explain(name, "from path", from));
+    fn transfer(
+        &self,
+        object: Value<'a>,
+        name: &str,
+        from: &'a str,
+        path: &'a str,
+    ) -> Result<Value<'a>, Error> {
+        let (source, at_source) = (self.steps(from)?, |fault: Fault| {
+            fault.explain(name, "from path", from)
+        });
         let value = find(object, &source).map_err(at_source)?;
-        let rest = if name == "move" { self.edit(object, &source, Edit::Remove).map_err(at_source)? } else { object };
+        let rest = if name == "move" {
+            self.edit(object, &source, Edit::Remove)
+                .map_err(at_source)?
+        } else {
+            object
+        };
         let result = self
-            .edit(rest, &self.steps(path)?, Edit::Add { value, create_parents: false })
+            .edit(
+                rest,
+                &self.steps(path)?,
+                Edit::Add {
+                    value,
+                    create_parents: false,
+                },
+            )
             .map_err(|fault| fault.explain(name, "destination path", path))?;
         super::within_limits(result).map_err(|error| Error::Failed(error.to_string()))
     }
@@ -99,27 +135,53 @@ impl<'a> Editor<'a> {
         };
         let steps: Vec<_> = path.split('/').skip(1).map(unescape).collect();
         match steps.len() {
-            0 if !path.is_empty() => Err(Error::Failed(format!("the path \"{path}\" must start with a slash"))),
+            0 if !path.is_empty() => Err(Error::Failed(format!(
+                "the path \"{path}\" must start with a slash"
+            ))),
             0..=MAX_PATH_STEPS => Ok(steps),
-            _ => Err(Error::Failed(format!("a path has more than {MAX_PATH_STEPS} steps"))),
+            _ => Err(Error::Failed(format!(
+                "a path has more than {MAX_PATH_STEPS} steps"
+            ))),
         }
     }
 
-    fn edit(&self, value: Value<'a>, steps: &[&'a str], edit: Edit<'a>) -> Result<Value<'a>, Fault> {
+    fn edit(
+        &self,
+        value: Value<'a>,
+        steps: &[&'a str],
+        edit: Edit<'a>,
+    ) -> Result<Value<'a>, Fault> {
         match (steps, edit) {
             ([], Edit::Add { value, .. } | Edit::Replace(value)) => Ok(value),
             ([], Edit::Remove) => Err(Fault::NoParent),
             ([last], _) => self.edit_entry(value, last, edit),
             ([step, rest @ ..], _) => match (child(value, step), edit) {
-                (Ok(Value::Null) | Err(_), Edit::Add { create_parents: true, .. }) if *step != "-" => {
+                (
+                    Ok(Value::Null) | Err(_),
+                    Edit::Add {
+                        create_parents: true,
+                        ..
+                    },
+                ) if *step != "-" => {
                     let created = self.edit(self.container_for(rest[0])?, rest, edit)?;
                     let padded = match (value, step.parse::<usize>()) {
-                        (Value::List(items), Ok(length)) if length > items.len() => self.padded(items, length)?,
+                        (Value::List(items), Ok(length)) if length > items.len() => {
+                            self.padded(items, length)?
+                        }
                         _ => value,
                     };
-                    self.edit_entry(padded, step, Edit::Add { value: created, create_parents: false })
+                    self.edit_entry(
+                        padded,
+                        step,
+                        Edit::Add {
+                            value: created,
+                            create_parents: false,
+                        },
+                    )
                 }
-                (Ok(found), _) => self.edit_entry(value, step, Edit::Replace(self.edit(found, rest, edit)?)),
+                (Ok(found), _) => {
+                    self.edit_entry(value, step, Edit::Replace(self.edit(found, rest, edit)?))
+                }
                 (Err(_), _) => Err(Fault::NoParent),
             },
         }
@@ -138,10 +200,23 @@ impl<'a> Editor<'a> {
         if length > items.len() + MAX_PADDING {
             return Err(Fault::OutOfRange(i64::try_from(length).unwrap_or(i64::MAX)));
         }
-        Ok(Value::List(self.arena.collect(items.iter().copied().chain(std::iter::repeat(Value::Null)).take(length))))
+        Ok(Value::List(
+            self.arena.collect(
+                items
+                    .iter()
+                    .copied()
+                    .chain(std::iter::repeat(Value::Null))
+                    .take(length),
+            ),
+        ))
     }
 
-    fn edit_entry(&self, parent: Value<'a>, step: &'a str, edit: Edit<'a>) -> Result<Value<'a>, Fault> {
+    fn edit_entry(
+        &self,
+        parent: Value<'a>,
+        step: &'a str,
+        edit: Edit<'a>,
+    ) -> Result<Value<'a>, Fault> {
         match (parent, edit) {
             (Value::List(items), _) => {
                 let mut items = items.to_vec();
@@ -155,10 +230,14 @@ impl<'a> Editor<'a> {
                 Ok(self.arena.list(&items))
             }
             (Value::Map(_), Edit::Add { value, .. }) => Ok(self.arena.with(parent, &[step], value)),
-            (Value::Map(map), Edit::Replace(value)) if self.dialect == Dialect::Cel || map.get(step).is_some() => {
+            (Value::Map(map), Edit::Replace(value))
+                if self.dialect == Dialect::Cel || map.get(step).is_some() =>
+            {
                 Ok(self.arena.with(parent, &[step], value))
             }
-            (Value::Map(map), Edit::Remove) if map.get(step).is_some() => Ok(super::without(self.arena, parent, step)),
+            (Value::Map(map), Edit::Remove) if map.get(step).is_some() => {
+                Ok(super::without(self.arena, parent, step))
+            }
             (Value::Map(_), _) => Err(Fault::NoKey(step.to_owned())),
             _ => Err(Fault::NoParent),
         }
@@ -166,8 +245,16 @@ impl<'a> Editor<'a> {
 }
 
 fn find<'a>(object: Value<'a>, steps: &[&str]) -> Result<Value<'a>, Fault> {
-    let Some((last, parents)) = steps.split_last() else { return Ok(object) };
-    child(parents.iter().try_fold(object, |value, step| child(value, step)).map_err(|_| Fault::NoParent)?, last)
+    let Some((last, parents)) = steps.split_last() else {
+        return Ok(object);
+    };
+    child(
+        parents
+            .iter()
+            .try_fold(object, |value, step| child(value, step))
+            .map_err(|_| Fault::NoParent)?,
+        last,
+    )
 }
 
 fn child<'a>(parent: Value<'a>, step: &str) -> Result<Value<'a>, Fault> {
@@ -180,18 +267,33 @@ fn child<'a>(parent: Value<'a>, step: &str) -> Result<Value<'a>, Fault> {
 
 /// The place below `length` that `step` names.
 fn index(step: &str, length: usize) -> Result<usize, Fault> {
-    let given: i64 = step.parse().map_err(|_| Fault::NotAnIndex(step.to_owned()))?;
+    let given: i64 = step
+        .parse()
+        .map_err(|_| Fault::NotAnIndex(step.to_owned()))?;
     let distance = usize::try_from(given.unsigned_abs()).ok();
-    let place = if given < 0 { distance.and_then(|distance| length.checked_sub(distance)) } else { distance };
-    place.filter(|place| *place < length).ok_or(Fault::OutOfRange(given))
+    let place = if given < 0 {
+        distance.and_then(|distance| length.checked_sub(distance))
+    } else {
+        distance
+    };
+    place
+        .filter(|place| *place < length)
+        .ok_or(Fault::OutOfRange(given))
 }
 
 impl Fault {
     /// `role` is which of the operation's paths this is.
     fn explain(self, operation: &str, role: &str, path: &str) -> Error {
         let missing = |what: &str| {
-            let is_quoted = matches!((operation, what), ("add" | "remove", _) | ("copy", "from path"));
-            let path = if is_quoted { format!("\"{path}\"") } else { path.to_owned() };
+            let is_quoted = matches!(
+                (operation, what),
+                ("add" | "remove", _) | ("copy", "from path")
+            );
+            let path = if is_quoted {
+                format!("\"{path}\"")
+            } else {
+                path.to_owned()
+            };
             let subject = if operation == "test" { "is" } else { "doc is" };
             Error::Failed(format!(
                 "{operation} operation does not apply: {subject} missing {what}: {path}: missing value"
@@ -215,7 +317,9 @@ impl Fault {
                     "value was not a proper array index: '{step}': strconv.Atoi: parsing \"{step}\": invalid syntax"
                 )
             }
-            Fault::OutOfRange(index) => format!("Unable to access invalid index: {index}: invalid index referenced"),
+            Fault::OutOfRange(index) => {
+                format!("Unable to access invalid index: {index}: invalid index referenced")
+            }
         };
         Error::Failed(format!("error in {operation} for path: '{path}': {cause}"))
     }

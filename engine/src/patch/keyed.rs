@@ -38,19 +38,28 @@ pub(super) fn merge<'a>(
     let patch = identify(arena, keys, patch)?;
     let bystanders = take_bystanders(&mut kept, &patch);
     let identities = identities(patch.iter().chain(&kept), keys.len() > 1);
-    let has_two_keys = (0..2).all(|part| identities.iter().any(|identity| !identity[part].is_empty()));
+    let has_two_keys =
+        (0..2).all(|part| identities.iter().any(|identity| !identity[part].is_empty()));
     let mut result: Vec<Item<'a>> = Vec::new();
     for identity in identities {
         let is_meant = |(own, _): &Item<'a>| identity != [""; 2] && selects(identity, *own);
-        let (place, change) = (kept.iter().position(is_meant), patch.iter().find(|item| is_meant(item)));
-        let (before, change) = (place.filter(|_| old.is_some()).map(|at| kept[at].1), change.map(|(_, item)| *item));
+        let (place, change) = (
+            kept.iter().position(is_meant),
+            patch.iter().find(|item| is_meant(item)),
+        );
+        let (before, change) = (
+            place.filter(|_| old.is_some()).map(|at| kept[at].1),
+            change.map(|(_, item)| *item),
+        );
         let Some(merged) = strategic::merge(arena, schema, before, change)? else {
-            let lacks_a_key = |own: &Identity<'a>| *own == [""; 2] || (has_two_keys && own.contains(&""));
+            let lacks_a_key =
+                |own: &Identity<'a>| *own == [""; 2] || (has_two_keys && own.contains(&""));
             kept.retain(|(own, _)| lacks_a_key(own) || !selects(identity, *own));
             continue;
         };
         // `$patch: replace` on an old item only moves it.
-        let is_replacement = |change| old.is_some() && strategic::take_directive(arena, change).0 == "replace";
+        let is_replacement =
+            |change| old.is_some() && strategic::take_directive(arena, change).0 == "replace";
         if let Some(at) = place.filter(|_| !change.is_some_and(is_replacement)) {
             kept[at].1 = merged;
         }
@@ -75,12 +84,18 @@ pub(super) fn merge<'a>(
 /// no old ones share it. They then just follow the others, and stay out of the merge's quadratic searches.
 fn take_bystanders<'a>(old: &mut Vec<Item<'a>>, patch: &[Item<'a>]) -> Vec<Item<'a>> {
     let has_one_key = |([first, second], _): &Item<'a>| !first.is_empty() && second.is_empty();
-    let keys = |items: &[Item<'a>]| items.iter().map(|([key, _], _)| *key).collect::<FxHashSet<_>>();
+    let keys = |items: &[Item<'a>]| {
+        items
+            .iter()
+            .map(|([key, _], _)| *key)
+            .collect::<FxHashSet<_>>()
+    };
     if !old.iter().chain(patch).all(has_one_key) || keys(old).len() < old.len() {
         return Vec::new();
     }
     let named = keys(patch);
-    old.extract_if(.., |([key, _], _)| !named.contains(key)).collect()
+    old.extract_if(.., |([key, _], _)| !named.contains(key))
+        .collect()
 }
 
 /// Each scalar once, those of `first` ahead.
@@ -94,15 +109,27 @@ fn union<'a>(arena: &'a Arena, first: &[Value<'a>], second: &[Value<'a>]) -> Val
     Value::List(items.into_bump_slice())
 }
 
-fn identify<'a>(arena: &'a Arena, keys: &[&str], items: &[Value<'a>]) -> Result<Vec<Item<'a>>, Error> {
+fn identify<'a>(
+    arena: &'a Arena,
+    keys: &[&str],
+    items: &[Value<'a>],
+) -> Result<Vec<Item<'a>>, Error> {
     items.iter().try_for_each(|item| Shape::Map.expect(*item))?;
-    let part = |item: Value<'a>, at: usize| keys.get(at).map_or("", |key| text_of(arena, item.at(&[key])));
+    let part = |item: Value<'a>, at: usize| {
+        keys.get(at)
+            .map_or("", |key| text_of(arena, item.at(&[key])))
+    };
     let filled = items.iter().filter(|item| !item.entries().is_empty());
-    Ok(filled.map(|item| ([part(*item, 0), part(*item, 1)], *item)).collect())
+    Ok(filled
+        .map(|item| ([part(*item, 0), part(*item, 1)], *item))
+        .collect())
 }
 
 /// Each identity once. With two keys, one that lacks a part takes it from another that agrees on the rest.
-fn identities<'i, 'a: 'i>(items: impl Iterator<Item = &'i Item<'a>>, complete: bool) -> Vec<Identity<'a>> {
+fn identities<'i, 'a: 'i>(
+    items: impl Iterator<Item = &'i Item<'a>>,
+    complete: bool,
+) -> Vec<Identity<'a>> {
     let mut distinct = Vec::new();
     for (identity, _) in items {
         if !distinct.contains(identity) {
@@ -130,7 +157,10 @@ fn combine<'a>(one: Identity<'a>, other: Identity<'a>) -> Option<Identity<'a>> {
 
 /// Whether `own` has every part that `wanted` gives.
 fn selects(wanted: Identity<'_>, own: Identity<'_>) -> bool {
-    wanted.iter().zip(own).all(|(wanted, own)| wanted.is_empty() || *wanted == own)
+    wanted
+        .iter()
+        .zip(own)
+        .all(|(wanted, own)| wanted.is_empty() || *wanted == own)
 }
 
 /// Puts an item in the place of its namesake, or else at the end.

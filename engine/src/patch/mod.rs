@@ -17,18 +17,32 @@ const MAX_DEPTH: usize = 256;
 pub(crate) struct TooLarge;
 
 pub(crate) fn within_limits(object: Value<'_>) -> Result<Value<'_>, TooLarge> {
-    fits(object, MAX_DEPTH, &mut { MAX_VALUES }).then_some(object).ok_or(TooLarge)
+    fits(object, MAX_DEPTH, &mut { MAX_VALUES })
+        .then_some(object)
+        .ok_or(TooLarge)
 }
 
 /// Whether `value` is at most `depth` deep and has no more values than are `left`.
 fn fits(value: Value<'_>, depth: usize, left: &mut usize) -> bool {
-    let (Some(depth), Some(fewer)) = (depth.checked_sub(1), left.checked_sub(1)) else { return false };
+    let (Some(depth), Some(fewer)) = (depth.checked_sub(1), left.checked_sub(1)) else {
+        return false;
+    };
     *left = fewer;
-    let mut children = value.items().iter().chain(value.entries().iter().map(|(_, child)| child));
+    let mut children = value
+        .items()
+        .iter()
+        .chain(value.entries().iter().map(|(_, child)| child));
     children.all(|child| fits(*child, depth, left))
 }
 
 /// A map without one of its keys.
 pub(crate) fn without<'a>(arena: &'a Arena, map: Value<'a>, key: &str) -> Value<'a> {
-    arena.map(arena.collect(map.entries().iter().copied().filter(|(other, _)| *other != key)))
+    arena.map(
+        arena.collect(
+            map.entries()
+                .iter()
+                .copied()
+                .filter(|(other, _)| *other != key),
+        ),
+    )
 }

@@ -13,12 +13,18 @@ pub(crate) const MAX_MERGED_ITEMS: usize = 4096;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("wrong node kind: expected {expected} but got {found}: node contents:\n{contents}\n")]
-    WrongShape { expected: Shape, found: Shape, contents: String },
+    WrongShape {
+        expected: Shape,
+        found: Shape,
+        contents: String,
+    },
     #[error("unknown patch strategy '{0}'")]
     UnknownDirective(String),
     #[error("filter cannot create or delete objects")]
     DeletesObject,
-    #[error("a strategic merge cannot take a list of more than {MAX_MERGED_ITEMS} items; use patchesJson6902")]
+    #[error(
+        "a strategic merge cannot take a list of more than {MAX_MERGED_ITEMS} items; use patchesJson6902"
+    )]
     TooManyItems,
 }
 
@@ -30,7 +36,11 @@ pub(crate) enum Shape {
 }
 
 /// Merges `patch`, which has no anchors, into `object`.
-pub(crate) fn apply<'a>(arena: &'a Arena, object: Value<'a>, patch: Value<'a>) -> Result<Value<'a>, Error> {
+pub(crate) fn apply<'a>(
+    arena: &'a Arena,
+    object: Value<'a>,
+    patch: Value<'a>,
+) -> Result<Value<'a>, Error> {
     merge(arena, Schema::of(object), Some(object), Some(patch))?.ok_or(Error::DeletesObject)
 }
 
@@ -51,7 +61,9 @@ pub(super) fn merge<'a>(
     patch.map_or(Ok(()), |patch| shape.expect(patch))?;
     let (directive, patch) = match (shape, schema.merge_keys, old, patch) {
         // Kyverno keeps the quotes of the old value.
-        (Shape::Scalar, _, Some(Value::Str(_)), Some(patch)) => return Ok(Some(Value::Str(text_of(arena, patch)))),
+        (Shape::Scalar, _, Some(Value::Str(_)), Some(patch)) => {
+            return Ok(Some(Value::Str(text_of(arena, patch))));
+        }
         (Shape::Scalar, ..) | (Shape::List, None, ..) => return Ok(patch.or(old)),
         (.., None) => ("merge", None),
         (.., Some(patch)) => {
@@ -67,15 +79,28 @@ pub(super) fn merge<'a>(
     };
     let patch = patch.unwrap_or_default();
     match schema.merge_keys {
-        Some(keys) if shape == Shape::List => {
-            keyed::merge(arena, keys, schema.item(), old.map(Value::items), patch.items()).map(Some)
-        }
+        Some(keys) if shape == Shape::List => keyed::merge(
+            arena,
+            keys,
+            schema.item(),
+            old.map(Value::items),
+            patch.items(),
+        )
+        .map(Some),
         _ => merge_maps(arena, schema, old.unwrap_or_default(), patch).map(Some),
     }
 }
 
-fn merge_maps<'a>(arena: &'a Arena, schema: Schema, old: Value<'a>, patch: Value<'a>) -> Result<Value<'a>, Error> {
-    let added = patch.entries().iter().filter(|(key, _)| old.get(key).is_none());
+fn merge_maps<'a>(
+    arena: &'a Arena,
+    schema: Schema,
+    old: Value<'a>,
+    patch: Value<'a>,
+) -> Result<Value<'a>, Error> {
+    let added = patch
+        .entries()
+        .iter()
+        .filter(|(key, _)| old.get(key).is_none());
     let mut entries = arena.vec();
     for (key, _) in old.entries().iter().chain(added) {
         let merged = match (schema.field(key), old.get(key), patch.get(key)) {
@@ -93,10 +118,14 @@ pub(super) fn take_directive<'a>(arena: &'a Arena, patch: Value<'a>) -> (&'a str
         return (text_of(arena, directive), without(arena, patch, DIRECTIVE));
     }
     let items = patch.items();
-    match items.iter().position(|item| matches!(item.entries(), [(DIRECTIVE, _)])) {
-        Some(at) => {
-            (text_of(arena, items[at].at(&[DIRECTIVE])), arena.list(&[&items[..at], &items[at + 1..]].concat()))
-        }
+    match items
+        .iter()
+        .position(|item| matches!(item.entries(), [(DIRECTIVE, _)]))
+    {
+        Some(at) => (
+            text_of(arena, items[at].at(&[DIRECTIVE])),
+            arena.list(&[&items[..at], &items[at + 1..]].concat()),
+        ),
         None => ("merge", patch),
     }
 }
@@ -123,7 +152,11 @@ impl Shape {
     pub(crate) fn expect(self, value: Value<'_>) -> Result<(), Error> {
         match Shape::of(value) {
             found if found == self || value.is_null() => Ok(()),
-            found => Err(Error::WrongShape { expected: self, found, contents: one_line(value) }),
+            found => Err(Error::WrongShape {
+                expected: self,
+                found,
+                contents: one_line(value),
+            }),
         }
     }
 }
@@ -141,9 +174,18 @@ impl fmt::Display for Shape {
 /// JSON with a space after each comma and colon.
 fn one_line(value: Value<'_>) -> String {
     match value {
-        Value::List(items) => format!("[{}]", items.iter().map(|item| one_line(*item)).collect::<Vec<_>>().join(", ")),
+        Value::List(items) => format!(
+            "[{}]",
+            items
+                .iter()
+                .map(|item| one_line(*item))
+                .collect::<Vec<_>>()
+                .join(", ")
+        ),
         Value::Map(map) => {
-            let entry = |(key, value): &(&str, Value<'_>)| format!("{}: {}", Value::Str(key), one_line(*value));
+            let entry = |(key, value): &(&str, Value<'_>)| {
+                format!("{}: {}", Value::Str(key), one_line(*value))
+            };
             let mut entries: Vec<_> = map.entries().iter().map(entry).collect();
             entries.sort();
             format!("{{{}}}", entries.join(", "))

@@ -20,12 +20,24 @@ pub(super) struct Control {
     pub inspect: fn(&mut Inspector<'_, '_>),
 }
 
-const fn baseline([id, name, reason]: [&'static str; 3], inspect: fn(&mut Inspector<'_, '_>)) -> Control {
-    Control { id, name, reason, level: Level::Baseline, inspect }
+const fn baseline(
+    [id, name, reason]: [&'static str; 3],
+    inspect: fn(&mut Inspector<'_, '_>),
+) -> Control {
+    Control {
+        id,
+        name,
+        reason,
+        level: Level::Baseline,
+        inspect,
+    }
 }
 
 const fn restricted(names: [&'static str; 3], inspect: fn(&mut Inspector<'_, '_>)) -> Control {
-    Control { level: Level::Restricted, ..baseline(names, inspect) }
+    Control {
+        level: Level::Restricted,
+        ..baseline(names, inspect)
+    }
 }
 
 pub(super) const APP_ARMOR: &str = "appArmorProfile";
@@ -34,38 +46,103 @@ pub(super) const HOST_PROBES: &str = "hostProbesAndHostLifecycle";
 
 /// In the order of Kyverno's messages.
 pub(super) static CONTROLS: [Control; 18] = [
-    restricted(["allowPrivilegeEscalation", "Privilege Escalation", "allowPrivilegeEscalation != false"], escalation),
-    baseline([APP_ARMOR, "AppArmor", "forbidden AppArmor profile"], app_armor),
-    baseline(["capabilities_baseline", "Capabilities", "non-default capabilities"], default_capabilities),
-    restricted(["capabilities_restricted", "Capabilities", "unrestricted capabilities"], no_capabilities),
-    baseline(["hostNamespaces", "Host Namespaces", "host namespaces"], host_namespaces),
-    baseline(["hostPathVolumes", "HostPath Volumes", "hostPath volumes"], host_paths),
+    restricted(
+        [
+            "allowPrivilegeEscalation",
+            "Privilege Escalation",
+            "allowPrivilegeEscalation != false",
+        ],
+        escalation,
+    ),
+    baseline(
+        [APP_ARMOR, "AppArmor", "forbidden AppArmor profile"],
+        app_armor,
+    ),
+    baseline(
+        [
+            "capabilities_baseline",
+            "Capabilities",
+            "non-default capabilities",
+        ],
+        default_capabilities,
+    ),
+    restricted(
+        [
+            "capabilities_restricted",
+            "Capabilities",
+            "unrestricted capabilities",
+        ],
+        no_capabilities,
+    ),
+    baseline(
+        ["hostNamespaces", "Host Namespaces", "host namespaces"],
+        host_namespaces,
+    ),
+    baseline(
+        ["hostPathVolumes", "HostPath Volumes", "hostPath volumes"],
+        host_paths,
+    ),
     baseline(["hostPorts", "Host Ports", "hostPort"], host_ports),
     baseline([HOST_PROBES, "", "probe or lifecycle host"], host_probes),
-    baseline(["privileged", "Privileged Containers", "privileged"], privileged),
+    baseline(
+        ["privileged", "Privileged Containers", "privileged"],
+        privileged,
+    ),
     baseline(["procMount", "/proc Mount Type", "procMount"], proc_mount),
-    restricted(["restrictedVolumes", "Volume Types", "restricted volume types"], volume_types),
-    restricted(["runAsNonRoot", "Running as Non-root", "runAsNonRoot != true"], non_root),
-    restricted(["runAsUser", "Running as Non-root user", "runAsUser=0"], non_root_user),
+    restricted(
+        [
+            "restrictedVolumes",
+            "Volume Types",
+            "restricted volume types",
+        ],
+        volume_types,
+    ),
+    restricted(
+        [
+            "runAsNonRoot",
+            "Running as Non-root",
+            "runAsNonRoot != true",
+        ],
+        non_root,
+    ),
+    restricted(
+        ["runAsUser", "Running as Non-root user", "runAsUser=0"],
+        non_root_user,
+    ),
     baseline(["seLinuxOptions", "SELinux", "seLinuxOptions"], se_linux),
-    baseline(["seccompProfile_baseline", "Seccomp", "seccompProfile"], confined_seccomp),
-    restricted(["seccompProfile_restricted", "Seccomp", "seccompProfile"], required_seccomp),
+    baseline(
+        ["seccompProfile_baseline", "Seccomp", "seccompProfile"],
+        confined_seccomp,
+    ),
+    restricted(
+        ["seccompProfile_restricted", "Seccomp", "seccompProfile"],
+        required_seccomp,
+    ),
     baseline(["sysctls", "Sysctls", "forbidden sysctls"], sysctls),
-    baseline(["windowsHostProcess", "HostProcess", "hostProcess"], host_process),
+    baseline(
+        ["windowsHostProcess", "HostProcess", "hostProcess"],
+        host_process,
+    ),
 ];
 
 const PROFILES: &[Value<'_>] = &[Str("RuntimeDefault"), Str("Localhost")];
 const ANY_LIST: Value<'_> = Value::List(&[]);
-const DEFAULT_CAPABILITIES: &str =
-    "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT";
-const SAFE_VOLUMES: &str = "configMap csi downwardAPI emptyDir ephemeral image persistentVolumeClaim projected secret";
+const DEFAULT_CAPABILITIES: &str = "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT";
+const SAFE_VOLUMES: &str =
+    "configMap csi downwardAPI emptyDir ephemeral image persistentVolumeClaim projected secret";
 /// With the minor version from which they count as safe.
 const SAFE_SYSCTLS: [(u32, &str); 6] = [
-    (0, "kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_unprivileged_port_start"),
+    (
+        0,
+        "kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_unprivileged_port_start",
+    ),
     (0, "net.ipv4.ping_group_range net.ipv4.tcp_syncookies"),
     (27, "net.ipv4.ip_local_reserved_ports"),
     (29, "net.ipv4.tcp_fin_timeout net.ipv4.tcp_keepalive_intvl"),
-    (29, "net.ipv4.tcp_keepalive_probes net.ipv4.tcp_keepalive_time"),
+    (
+        29,
+        "net.ipv4.tcp_keepalive_probes net.ipv4.tcp_keepalive_time",
+    ),
     (32, "net.ipv4.tcp_rmem net.ipv4.tcp_wmem"),
 ];
 
@@ -75,13 +152,21 @@ fn is_among(word: &str, words: &str) -> bool {
 
 /// The containers that the Linux-only controls apply to.
 fn linux_containers<'a>(it: &Inspector<'_, 'a>) -> &'a [Holder<'a>] {
-    if it.minor >= 25 && it.pod.spec.str_at(&["os", "name"]) == "windows" { &[] } else { it.pod.containers }
+    if it.minor >= 25 && it.pod.spec.str_at(&["os", "name"]) == "windows" {
+        &[]
+    } else {
+        it.pod.containers
+    }
 }
 
 fn escalation(it: &mut Inspector<'_, '_>) {
     const FIELD: &str = "securityContext.allowPrivilegeEscalation";
     for container in linux_containers(it) {
-        match it.read(container.context, &["allowPrivilegeEscalation"], Bool(false)) {
+        match it.read(
+            container.context,
+            &["allowPrivilegeEscalation"],
+            Bool(false),
+        ) {
             Some(Bool(false)) => {}
             None if container.context.is_null() => it.report(*container, FIELD, Wrong::Missing),
             found => it.report(*container, FIELD, Wrong::Value(found.unwrap_or(Str("nil")))),
@@ -93,8 +178,14 @@ fn escalation(it: &mut Inspector<'_, '_>) {
 fn confined(it: &mut Inspector<'_, '_>, profile: &str) {
     for holder in it.pod.holders() {
         it.limit(holder, &[profile, "type"], PROFILES);
-        if !holder.context.at(&[profile]).is_null() && holder.context.at(&[profile, "type"]).is_null() {
-            it.report(holder, format_args!("securityContext.{profile}.type"), Wrong::Value(Str("")));
+        if !holder.context.at(&[profile]).is_null()
+            && holder.context.at(&[profile, "type"]).is_null()
+        {
+            it.report(
+                holder,
+                format_args!("securityContext.{profile}.type"),
+                Wrong::Value(Str("")),
+            );
         }
     }
 }
@@ -103,7 +194,8 @@ fn app_armor(it: &mut Inspector<'_, '_>) {
     confined(it, "appArmorProfile");
     for (key, value) in it.pod.annotations.entries() {
         let profile = value.as_str().unwrap_or_default();
-        let is_confined = matches!(profile, "" | "runtime/default") || profile.starts_with("localhost/");
+        let is_confined =
+            matches!(profile, "" | "runtime/default") || profile.starts_with("localhost/");
         if key.starts_with("container.apparmor.security.beta.kubernetes.io/") && !is_confined {
             it.report_annotation(key, *value);
         }
@@ -111,11 +203,22 @@ fn app_armor(it: &mut Inspector<'_, '_>) {
 }
 
 /// The capabilities in one of a container's two lists that are not `allowed`, sorted and each once.
-fn capabilities<'a>(it: &mut Inspector<'_, 'a>, container: &Holder<'a>, list: &str, allowed: &str) -> &'a [Value<'a>] {
-    let given = it.read(container.context, &["capabilities", list], ANY_LIST).unwrap_or_default();
+fn capabilities<'a>(
+    it: &mut Inspector<'_, 'a>,
+    container: &Holder<'a>,
+    list: &str,
+    allowed: &str,
+) -> &'a [Value<'a>] {
+    let given = it
+        .read(container.context, &["capabilities", list], ANY_LIST)
+        .unwrap_or_default();
     let mut names = it.arena().vec();
     names.extend(
-        given.items().iter().filter(|name| !name.as_str().is_some_and(|name| is_among(name, allowed))).copied(),
+        given
+            .items()
+            .iter()
+            .filter(|name| !name.as_str().is_some_and(|name| is_among(name, allowed)))
+            .copied(),
     );
     names.sort_unstable_by_key(|name: &Value<'a>| name.as_str());
     names.dedup();
@@ -124,12 +227,19 @@ fn capabilities<'a>(it: &mut Inspector<'_, 'a>, container: &Holder<'a>, list: &s
 
 fn added_capabilities<'a>(it: &mut Inspector<'_, 'a>, container: &Holder<'a>, allowed: &str) {
     if let names @ [_, ..] = capabilities(it, container, "add", allowed) {
-        it.report(*container, "securityContext.capabilities.add", Wrong::Value(Value::List(names)));
+        it.report(
+            *container,
+            "securityContext.capabilities.add",
+            Wrong::Value(Value::List(names)),
+        );
     }
 }
 
 fn default_capabilities(it: &mut Inspector<'_, '_>) {
-    it.pod.containers.iter().for_each(|container| added_capabilities(it, container, DEFAULT_CAPABILITIES));
+    it.pod
+        .containers
+        .iter()
+        .for_each(|container| added_capabilities(it, container, DEFAULT_CAPABILITIES));
 }
 
 fn no_capabilities(it: &mut Inspector<'_, '_>) {
@@ -153,20 +263,42 @@ fn host_namespaces(it: &mut Inspector<'_, '_>) {
 }
 
 fn host_paths(it: &mut Inspector<'_, '_>) {
-    for (at, volume) in it.read(it.pod.spec, &["volumes"], ANY_LIST).unwrap_or_default().items().iter().enumerate() {
+    for (at, volume) in it
+        .read(it.pod.spec, &["volumes"], ANY_LIST)
+        .unwrap_or_default()
+        .items()
+        .iter()
+        .enumerate()
+    {
         if !volume.at(&["hostPath"]).is_null() {
             let path = Str(volume.str_at(&["hostPath", "path"]));
-            it.report(it.pod.holder(), format_args!("volumes[{at}].hostPath"), Wrong::Value(path));
+            it.report(
+                it.pod.holder(),
+                format_args!("volumes[{at}].hostPath"),
+                Wrong::Value(path),
+            );
         }
     }
 }
 
 fn host_ports(it: &mut Inspector<'_, '_>) {
     for container in it.pod.containers {
-        for (at, port) in it.read(container.value, &["ports"], ANY_LIST).unwrap_or_default().items().iter().enumerate()
+        for (at, port) in it
+            .read(container.value, &["ports"], ANY_LIST)
+            .unwrap_or_default()
+            .items()
+            .iter()
+            .enumerate()
         {
-            if let Some(number) = it.read(*port, &["hostPort"], Int(0)).filter(|number| *number != Int(0)) {
-                it.report(*container, format_args!("ports[{at}].hostPort"), Wrong::Value(number));
+            if let Some(number) = it
+                .read(*port, &["hostPort"], Int(0))
+                .filter(|number| *number != Int(0))
+            {
+                it.report(
+                    *container,
+                    format_args!("ports[{at}].hostPort"),
+                    Wrong::Value(number),
+                );
             }
         }
     }
@@ -180,38 +312,72 @@ fn host_probes(it: &mut Inspector<'_, '_>) {
         &["lifecycle", "postStart"],
         &["lifecycle", "preStop"],
     ];
-    for (container, keys) in it.pod.containers.iter().flat_map(|container| HANDLERS.map(|keys| (container, keys))) {
+    for (container, keys) in it
+        .pod
+        .containers
+        .iter()
+        .flat_map(|container| HANDLERS.map(|keys| (container, keys)))
+    {
         let handler = container.value.at(keys);
         for action in ["httpGet", "tcpSocket"] {
-            if let Some(host) = it.read(handler, &[action, "host"], Str("")).filter(|host| *host != Str("")) {
-                it.report(*container, format_args!("{}.{action}.host", keys.join(".")), Wrong::Value(host));
+            if let Some(host) = it
+                .read(handler, &[action, "host"], Str(""))
+                .filter(|host| *host != Str(""))
+            {
+                it.report(
+                    *container,
+                    format_args!("{}.{action}.host", keys.join(".")),
+                    Wrong::Value(host),
+                );
             }
         }
     }
 }
 
 fn privileged(it: &mut Inspector<'_, '_>) {
-    it.pod.containers.iter().for_each(|container| it.limit(*container, &["privileged"], &[Bool(false)]));
+    it.pod
+        .containers
+        .iter()
+        .for_each(|container| it.limit(*container, &["privileged"], &[Bool(false)]));
 }
 
 fn proc_mount(it: &mut Inspector<'_, '_>) {
-    it.pod.containers.iter().for_each(|container| it.limit(*container, &["procMount"], &[Str("Default")]));
+    it.pod
+        .containers
+        .iter()
+        .for_each(|container| it.limit(*container, &["procMount"], &[Str("Default")]));
 }
 
 fn volume_types(it: &mut Inspector<'_, '_>) {
     for (at, volume) in it.pod.spec.at(&["volumes"]).items().iter().enumerate() {
-        let mut sources = volume.entries().iter().filter(|(key, value)| *key != "name" && !value.is_null());
-        if !sources.clone().any(|(source, _)| is_among(source, SAFE_VOLUMES)) {
+        let mut sources = volume
+            .entries()
+            .iter()
+            .filter(|(key, value)| *key != "name" && !value.is_null());
+        if !sources
+            .clone()
+            .any(|(source, _)| is_among(source, SAFE_VOLUMES))
+        {
             let source = sources.next().map_or("unknown", |(source, _)| source);
-            it.report(it.pod.holder(), format_args!("volumes[{at}].{source}"), Wrong::Present);
+            it.report(
+                it.pod.holder(),
+                format_args!("volumes[{at}].{source}"),
+                Wrong::Present,
+            );
         }
     }
 }
 
 fn non_root(it: &mut Inspector<'_, '_>) {
-    it.pod.holders().for_each(|holder| it.limit(holder, &["runAsNonRoot"], &[Bool(true)]));
+    it.pod
+        .holders()
+        .for_each(|holder| it.limit(holder, &["runAsNonRoot"], &[Bool(true)]));
     if it.pod.holder().context.at(&["runAsNonRoot"]) != Bool(true) {
-        for container in it.pod.containers.iter().filter(|container| container.context.at(&["runAsNonRoot"]).is_null())
+        for container in it
+            .pod
+            .containers
+            .iter()
+            .filter(|container| container.context.at(&["runAsNonRoot"]).is_null())
         {
             it.report(*container, "securityContext.runAsNonRoot", Wrong::Missing);
         }
@@ -227,8 +393,19 @@ fn non_root_user(it: &mut Inspector<'_, '_>) {
 }
 
 fn se_linux(it: &mut Inspector<'_, '_>) {
-    let types = ["", "container_t", "container_init_t", "container_kvm_t", "container_engine_t"].map(Str);
-    let types = if it.minor >= 31 { &types[..] } else { &types[..4] };
+    let types = [
+        "",
+        "container_t",
+        "container_init_t",
+        "container_kvm_t",
+        "container_engine_t",
+    ]
+    .map(Str);
+    let types = if it.minor >= 31 {
+        &types[..]
+    } else {
+        &types[..4]
+    };
     for holder in it.pod.holders() {
         for (field, allowed) in [("type", types), ("user", &[Str("")]), ("role", &[Str("")])] {
             it.limit(holder, &["seLinuxOptions", field], allowed);
@@ -241,29 +418,49 @@ fn confined_seccomp(it: &mut Inspector<'_, '_>) {
 }
 
 fn required_seccomp(it: &mut Inspector<'_, '_>) {
-    let (containers, is_unset) =
-        (linux_containers(it), |holder: &Holder<'_>| holder.context.at(&["seccompProfile"]).is_null());
+    let (containers, is_unset) = (linux_containers(it), |holder: &Holder<'_>| {
+        holder.context.at(&["seccompProfile"]).is_null()
+    });
     if !containers.is_empty() {
         confined_seccomp(it);
     }
     // A forbidden profile hides those that are missing.
     if !it.has_reported() && is_unset(&it.pod.holder()) {
         for container in containers.iter().filter(|container| is_unset(container)) {
-            it.report(*container, "securityContext.seccompProfile.type", Wrong::Missing);
+            it.report(
+                *container,
+                "securityContext.seccompProfile.type",
+                Wrong::Missing,
+            );
         }
     }
 }
 
 fn sysctls(it: &mut Inspector<'_, '_>) {
     let pod = it.pod.holder();
-    for (at, sysctl) in it.read(pod.context, &["sysctls"], ANY_LIST).unwrap_or_default().items().iter().enumerate() {
+    for (at, sysctl) in it
+        .read(pod.context, &["sysctls"], ANY_LIST)
+        .unwrap_or_default()
+        .items()
+        .iter()
+        .enumerate()
+    {
         let name = sysctl.str_at(&["name"]);
-        if !SAFE_SYSCTLS.iter().any(|(since, names)| it.minor >= *since && is_among(name, names)) {
-            it.report(pod, format_args!("securityContext.sysctls[{at}].name"), Wrong::Value(Str(name)));
+        if !SAFE_SYSCTLS
+            .iter()
+            .any(|(since, names)| it.minor >= *since && is_among(name, names))
+        {
+            it.report(
+                pod,
+                format_args!("securityContext.sysctls[{at}].name"),
+                Wrong::Value(Str(name)),
+            );
         }
     }
 }
 
 fn host_process(it: &mut Inspector<'_, '_>) {
-    it.pod.holders().for_each(|holder| it.limit(holder, &["windowsOptions", "hostProcess"], &[Bool(false)]));
+    it.pod
+        .holders()
+        .for_each(|holder| it.limit(holder, &["windowsOptions", "hostProcess"], &[Bool(false)]));
 }

@@ -10,8 +10,13 @@ use crate::go::{self, wildcard};
 use crate::policy::{Node, Parsed};
 use crate::{Arena, Value};
 
-const CONTAINER_CONTROLS: [&str; 5] =
-    ["Capabilities", "Host Ports", "Privilege Escalation", "Privileged Containers", "/proc Mount Type"];
+const CONTAINER_CONTROLS: [&str; 5] = [
+    "Capabilities",
+    "Host Ports",
+    "Privilege Escalation",
+    "Privileged Containers",
+    "/proc Mount Type",
+];
 
 #[derive(Debug, Default)]
 pub(crate) struct Exclusions(Vec<Exclusion>);
@@ -37,9 +42,10 @@ impl Exclusions {
             it if it.field.is_empty() != it.values.is_empty() => {
                 Err(item.error("give both restrictedField and values, or neither"))
             }
-            it if it.images.is_empty() && CONTAINER_CONTROLS.contains(&it.control) => {
-                Err(item.error("this control is about containers; say which with `images`, such as [\"*\"]"))
-            }
+            it if it.images.is_empty() && CONTAINER_CONTROLS.contains(&it.control) => Err(item
+                .error(
+                    "this control is about containers; say which with `images`, such as [\"*\"]",
+                )),
             it => Ok(it),
         };
         node.each(read).map(Exclusions)
@@ -52,7 +58,11 @@ impl Exclusions {
     /// Takes the offences that these cover out of `inspection`.
     pub(super) fn excuse(&self, inspection: &mut Inspection<'_>) {
         for exclusion in &self.0 {
-            if inspection.offences.iter().any(|offence| offence.control.name == exclusion.control) {
+            if inspection
+                .offences
+                .iter()
+                .any(|offence| offence.control.name == exclusion.control)
+            {
                 exclusion.excuse(inspection);
             }
         }
@@ -62,19 +72,44 @@ impl Exclusions {
 impl Exclusion {
     fn read(node: &Node<'_>) -> Parsed<Self> {
         node.expect_fields("controlName images restrictedField values")?;
-        let mut names: Vec<_> =
-            CONTROLS.iter().map(|it| (it.name, it.name)).filter(|(name, _)| !name.is_empty()).collect();
+        let mut names: Vec<_> = CONTROLS
+            .iter()
+            .map(|it| (it.name, it.name))
+            .filter(|(name, _)| !name.is_empty())
+            .collect();
         names.dedup();
-        let control = node.field("controlName").one_of(&names)?.ok_or_else(|| node.error("controlName is required"))?;
-        let (field, values) = (node.field("restrictedField").str()?.to_owned(), node.field("values").strings()?);
-        Ok(Exclusion { control, images: node.field("images").strings()?, field, values })
+        let control = node
+            .field("controlName")
+            .one_of(&names)?
+            .ok_or_else(|| node.error("controlName is required"))?;
+        let (field, values) = (
+            node.field("restrictedField").str()?.to_owned(),
+            node.field("values").strings()?,
+        );
+        Ok(Exclusion {
+            control,
+            images: node.field("images").strings()?,
+            field,
+            values,
+        })
     }
 
     /// Each offence in the part of the Pod that this covers cancels one like it in the whole.
     fn excuse(&self, whole: &mut Inspection<'_>) {
-        let controls = CONTROLS.iter().filter(|control| control.name == self.control);
-        let part = Inspection::of(whole.arena, self.part_of(whole.arena, whole.pod), whole.minor, controls);
-        let excused: Vec<_> = part.offences.iter().filter(|offence| self.allows(offence)).collect();
+        let controls = CONTROLS
+            .iter()
+            .filter(|control| control.name == self.control);
+        let part = Inspection::of(
+            whole.arena,
+            self.part_of(whole.arena, whole.pod),
+            whole.minor,
+            controls,
+        );
+        let excused: Vec<_> = part
+            .offences
+            .iter()
+            .filter(|offence| self.allows(offence))
+            .collect();
         for of_one_control in excused.chunk_by(|a, b| a.control.id == b.control.id) {
             self.cancel(whole, of_one_control);
         }
@@ -82,16 +117,34 @@ impl Exclusion {
 
     /// Each of `excused` cancels the first like it. As in Kyverno, the control's last offence takes that place.
     fn cancel(&self, whole: &mut Inspection<'_>, excused: &[&Offence<'_>]) {
-        let is_own = |offence: &Offence<'_>| excused.first().is_some_and(|it| it.control.id == offence.control.id);
-        let Some(start) = whole.offences.iter().position(is_own) else { return };
-        let end = start + whole.offences[start..].iter().take_while(|offence| is_own(offence)).count();
+        let is_own = |offence: &Offence<'_>| {
+            excused
+                .first()
+                .is_some_and(|it| it.control.id == offence.control.id)
+        };
+        let Some(start) = whole.offences.iter().position(is_own) else {
+            return;
+        };
+        let end = start
+            + whole.offences[start..]
+                .iter()
+                .take_while(|offence| is_own(offence))
+                .count();
         let mut places = FxHashMap::<_, BTreeSet<usize>>::default();
         for at in start..end {
-            places.entry(self.likeness(&whole.offences[at])).or_default().insert(at);
+            places
+                .entry(self.likeness(&whole.offences[at]))
+                .or_default()
+                .insert(at);
         }
         let mut last = end;
         for offence in excused {
-            let Some(at) = places.get_mut(&self.likeness(offence)).and_then(BTreeSet::pop_first) else { continue };
+            let Some(at) = places
+                .get_mut(&self.likeness(offence))
+                .and_then(BTreeSet::pop_first)
+            else {
+                continue;
+            };
             last -= 1;
             whole.offences.swap(at, last);
             if let Some(moved) = places.get_mut(&self.likeness(&whole.offences[at]))
@@ -105,22 +158,38 @@ impl Exclusion {
 
     /// What two offences against one control share when either can stand for the other.
     fn likeness(&self, offence: &Offence<'_>) -> (Vec<u8>, String) {
-        let container = if self.images.is_empty() { "" } else { offence.holder.value.str_at(&["name"]) };
+        let container = if self.images.is_empty() {
+            ""
+        } else {
+            offence.holder.value.str_at(&["name"])
+        };
         (generic(offence.path).collect(), container.to_owned())
     }
 
     fn part_of<'a>(&self, arena: &'a Arena, pod: Pod<'a>) -> Pod<'a> {
         if self.images.is_empty() {
             // Kyverno leaves one blank container in, so what that lacks is excused in one real container too.
-            return Pod { containers: arena.slice(&[Holder::new(Some(("containers", 0)), Value::Null)]), ..pod };
+            return Pod {
+                containers: arena.slice(&[Holder::new(Some(("containers", 0)), Value::Null)]),
+                ..pod
+            };
         }
-        let matching = pod.containers.iter().filter(|it| matches_any(&self.images, it.value.str_at(&["image"])));
-        Pod { spec: Value::Null, annotations: Value::Null, containers: arena.collect(matching.copied()), ..pod }
+        let matching = pod
+            .containers
+            .iter()
+            .filter(|it| matches_any(&self.images, it.value.str_at(&["image"])));
+        Pod {
+            spec: Value::Null,
+            annotations: Value::Null,
+            containers: arena.collect(matching.copied()),
+            ..pod
+        }
     }
 
     fn allows(&self, offence: &Offence<'_>) -> bool {
-        let is_listed =
-            |value: &Value<'_>| self.values.is_empty() || matches_any(&self.values, &go::fmt::value(*value));
+        let is_listed = |value: &Value<'_>| {
+            self.values.is_empty() || matches_any(&self.values, &go::fmt::value(*value))
+        };
         self.field.is_empty()
             || generic(offence.path).eq(self.field.bytes())
                 && match offence.wrong {
@@ -132,11 +201,16 @@ impl Exclusion {
 }
 
 fn matches_any(patterns: &[String], text: &str) -> bool {
-    patterns.iter().any(|pattern| wildcard::matches(pattern, text))
+    patterns
+        .iter()
+        .any(|pattern| wildcard::matches(pattern, text))
 }
 
 /// `path` with `*` for each run of digits.
 fn generic(path: &str) -> impl Iterator<Item = u8> {
-    let runs = path.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
-    runs.filter_map(|run| run.first()).map(|byte| if byte.is_ascii_digit() { b'*' } else { *byte })
+    let runs = path
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+    runs.filter_map(|run| run.first())
+        .map(|byte| if byte.is_ascii_digit() { b'*' } else { *byte })
 }

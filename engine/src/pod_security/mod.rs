@@ -15,8 +15,11 @@ use crate::policy::{Node, Parsed};
 use crate::{Arena, Outcome, RuleInfo, Value, Verdict};
 
 /// Kyverno holds `privileged`, and a rule with no level, to the restricted standard.
-const LEVELS: [(&str, Level); 3] =
-    [("baseline", Level::Baseline), ("restricted", Level::Restricted), ("privileged", Level::Restricted)];
+const LEVELS: [(&str, Level); 3] = [
+    ("baseline", Level::Baseline),
+    ("restricted", Level::Restricted),
+    ("privileged", Level::Restricted),
+];
 
 /// One rule's `podSecurity`.
 #[derive(Debug)]
@@ -35,11 +38,14 @@ impl Check {
         let (level, version) = (node.field("level"), node.field("version"));
         let minor = match version.str()? {
             "" | "latest" => Some(u32::MAX),
-            version => version.strip_prefix("v1.").and_then(|minor| minor.parse().ok()),
+            version => version
+                .strip_prefix("v1.")
+                .and_then(|minor| minor.parse().ok()),
         };
         Ok(Check {
             level: level.one_of(&LEVELS)?.unwrap_or(Level::Restricted),
-            minor: minor.ok_or_else(|| version.error("expected `latest` or a version such as `v1.32`"))?,
+            minor: minor
+                .ok_or_else(|| version.error("expected `latest` or a version such as `v1.32`"))?,
             written: (level.str()?.to_owned(), version.str()?.to_owned()),
             exclusions: Exclusions::read_strictly(&node.field("exclude"))?,
         })
@@ -58,7 +64,11 @@ impl Check {
         let mut verdict = Verdict::new(rule, judgement.outcome, judgement.message);
         if let Some(inspection) = judgement.failed {
             verdict.properties = report::properties(&inspection, &self.written);
-            verdict.violations = if all_violations { report::violations(&inspection) } else { &[] };
+            verdict.violations = if all_violations {
+                report::violations(&inspection)
+            } else {
+                &[]
+            };
         }
         Some(verdict)
     }
@@ -70,20 +80,39 @@ impl Check {
         object: Value<'a>,
         exceptions: &[&Exclusions],
     ) -> Option<Judgement<'a>> {
-        let plain = |outcome, message| Some(Judgement { outcome, message, failed: None });
-        let error =
-            |cause| plain(Outcome::Error, arena.format(format_args!("Error while getting new resource: {cause}")));
-        let Some(pod) = Pod::of(arena, object) else { return error("could not find correct resource type") };
-        let controls = CONTROLS.iter().filter(|control| control.level <= self.level);
+        let plain = |outcome, message| {
+            Some(Judgement {
+                outcome,
+                message,
+                failed: None,
+            })
+        };
+        let error = |cause| {
+            plain(
+                Outcome::Error,
+                arena.format(format_args!("Error while getting new resource: {cause}")),
+            )
+        };
+        let Some(pod) = Pod::of(arena, object) else {
+            return error("could not find correct resource type");
+        };
+        let controls = CONTROLS
+            .iter()
+            .filter(|control| control.level <= self.level);
         let mut inspection = Inspection::of(arena, pod, self.minor, controls);
         if let Some(cause) = inspection.malformed {
             return error(cause);
         }
         self.exclusions.excuse(&mut inspection);
         if inspection.offences.is_empty() {
-            return plain(Outcome::Pass, arena.format(format_args!("Validation rule '{rule}' passed.")));
+            return plain(
+                Outcome::Pass,
+                arena.format(format_args!("Validation rule '{rule}' passed.")),
+            );
         }
-        exceptions.iter().for_each(|exception| exception.excuse(&mut inspection));
+        exceptions
+            .iter()
+            .for_each(|exception| exception.excuse(&mut inspection));
         if inspection.offences.is_empty() {
             return None;
         }
@@ -92,7 +121,11 @@ impl Check {
             "Validation rule '{rule}' failed. It violates PodSecurity \"{level}:{version}\": {}",
             report::Reasons(&inspection)
         ));
-        Some(Judgement { outcome: Outcome::Fail, message, failed: Some(inspection) })
+        Some(Judgement {
+            outcome: Outcome::Fail,
+            message,
+            failed: Some(inspection),
+        })
     }
 }
 

@@ -27,7 +27,11 @@ pub(super) struct Holder<'a> {
 
 impl<'a> Holder<'a> {
     pub(super) fn new(place: Option<(&'static str, usize)>, value: Value<'a>) -> Self {
-        Holder { place, value, context: value.at(&["securityContext"]) }
+        Holder {
+            place,
+            value,
+            context: value.at(&["securityContext"]),
+        }
     }
 }
 
@@ -36,19 +40,38 @@ impl<'a> Pod<'a> {
     pub(super) fn of(arena: &'a Arena, object: Value<'a>) -> Option<Self> {
         let (spec_path, annotated) = match object.str_at(&["kind"]) {
             "Pod" => ("spec", object),
-            "DaemonSet" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet" => {
-                ("spec.template.spec", object.at(&["spec", "template"]))
-            }
+            "DaemonSet"
+            | "Deployment"
+            | "Job"
+            | "ReplicaSet"
+            | "ReplicationController"
+            | "StatefulSet" => ("spec.template.spec", object.at(&["spec", "template"])),
             // Kyverno reads the annotations of the Job here, and not those of its Pods.
-            "CronJob" => ("spec.jobTemplate.spec.template.spec", object.at(&["spec", "jobTemplate"])),
+            "CronJob" => (
+                "spec.jobTemplate.spec.template.spec",
+                object.at(&["spec", "jobTemplate"]),
+            ),
             _ => return None,
         };
-        let spec = spec_path.split('.').fold(object, |value, key| value.at(&[key]));
-        let containers = ["initContainers", "containers", "ephemeralContainers"].into_iter().flat_map(|list| {
-            spec.at(&[list]).items().iter().enumerate().map(move |(at, value)| Holder::new(Some((list, at)), *value))
-        });
+        let spec = spec_path
+            .split('.')
+            .fold(object, |value, key| value.at(&[key]));
+        let containers = ["initContainers", "containers", "ephemeralContainers"]
+            .into_iter()
+            .flat_map(|list| {
+                spec.at(&[list])
+                    .items()
+                    .iter()
+                    .enumerate()
+                    .map(move |(at, value)| Holder::new(Some((list, at)), *value))
+            });
         let annotations = annotated.at(&["metadata", "annotations"]);
-        Some(Pod { spec_path, spec, annotations, containers: arena.collect(containers) })
+        Some(Pod {
+            spec_path,
+            spec,
+            annotations,
+            containers: arena.collect(containers),
+        })
     }
 
     pub(super) fn holder(&self) -> Holder<'a> {
@@ -96,9 +119,20 @@ impl<'a> Inspection<'a> {
         minor: u32,
         controls: impl Iterator<Item = &'static Control>,
     ) -> Self {
-        let mut inspection = Inspection { arena, pod, minor, offences: arena.vec(), malformed: None };
+        let mut inspection = Inspection {
+            arena,
+            pod,
+            minor,
+            offences: arena.vec(),
+            malformed: None,
+        };
         for control in controls {
-            (control.inspect)(&mut Inspector { control, pod, minor, inspection: &mut inspection });
+            (control.inspect)(&mut Inspector {
+                control,
+                pod,
+                minor,
+                inspection: &mut inspection,
+            });
         }
         inspection
     }
@@ -118,28 +152,56 @@ impl<'a> Inspector<'_, 'a> {
     }
 
     pub(super) fn has_reported(&self) -> bool {
-        self.inspection.offences.last().is_some_and(|offence| offence.control.id == self.control.id)
+        self.inspection
+            .offences
+            .last()
+            .is_some_and(|offence| offence.control.id == self.control.id)
     }
 
     pub(super) fn report(&mut self, holder: Holder<'a>, field: impl Display, wrong: Wrong<'a>) {
         let path = match holder.place {
-            Some((list, at)) => self.arena().format(format_args!("spec.{list}[{at}].{field}")),
+            Some((list, at)) => self
+                .arena()
+                .format(format_args!("spec.{list}[{at}].{field}")),
             None => self.arena().format(format_args!("spec.{field}")),
         };
-        self.inspection.offences.push(Offence { control: self.control, holder, path, wrong });
+        self.inspection.offences.push(Offence {
+            control: self.control,
+            holder,
+            path,
+            wrong,
+        });
     }
 
     pub(super) fn report_annotation(&mut self, key: &str, value: Value<'a>) {
-        let (path, holder) = (self.arena().format(format_args!("metadata.annotations[{key}]")), self.pod.holder());
-        self.inspection.offences.push(Offence { control: self.control, holder, path, wrong: Wrong::Value(value) });
+        let (path, holder) = (
+            self.arena()
+                .format(format_args!("metadata.annotations[{key}]")),
+            self.pod.holder(),
+        );
+        self.inspection.offences.push(Offence {
+            control: self.control,
+            holder,
+            path,
+            wrong: Wrong::Value(value),
+        });
     }
 
     /// The field at the end of `keys`, if it is set and has the type of `like`.
-    pub(super) fn read(&mut self, from: Value<'a>, keys: &[&str], like: Value<'_>) -> Option<Value<'a>> {
-        let (value, arena) = (Some(from.at(keys)).filter(|value| !value.is_null())?, self.arena());
+    pub(super) fn read(
+        &mut self,
+        from: Value<'a>,
+        keys: &[&str],
+        like: Value<'_>,
+    ) -> Option<Value<'a>> {
+        let (value, arena) = (
+            Some(from.at(keys)).filter(|value| !value.is_null())?,
+            self.arena(),
+        );
         let (found, wanted) = (value.type_name(), like.type_name());
         if found != wanted {
-            let describe = || arena.format(format_args!("{} is {found}, not {wanted}", keys.join(".")));
+            let describe =
+                || arena.format(format_args!("{} is {found}, not {wanted}", keys.join(".")));
             self.inspection.malformed.get_or_insert_with(describe);
         }
         (found == wanted).then_some(value)
@@ -147,9 +209,15 @@ impl<'a> Inspector<'_, 'a> {
 
     /// Reports a field of a security context if it is set to something that is not `allowed`.
     pub(super) fn limit(&mut self, holder: Holder<'a>, keys: &[&str], allowed: &[Value<'_>]) {
-        let found = allowed.first().and_then(|like| self.read(holder.context, keys, *like));
+        let found = allowed
+            .first()
+            .and_then(|like| self.read(holder.context, keys, *like));
         if let Some(found) = found.filter(|found| !allowed.iter().any(|allowed| allowed == found)) {
-            self.report(holder, format_args!("securityContext.{}", keys.join(".")), Wrong::Value(found));
+            self.report(
+                holder,
+                format_args!("securityContext.{}", keys.join(".")),
+                Wrong::Value(found),
+            );
         }
     }
 }

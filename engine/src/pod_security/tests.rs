@@ -10,19 +10,31 @@ const PRIVILEGED: &str = "{kind: Pod, spec: {hostPID: true, containers: [
     {name: b, image: redis, securityContext: {privileged: true, capabilities: {add: [SYS_ADMIN, CHOWN, BPF]}}}]}}";
 
 fn read<T>(yaml: &str, read: impl Fn(&Node<'_>) -> Parsed<T>) -> Parsed<T> {
-    read(&Node::root(Document::from_yaml(yaml).unwrap().value(), &RefCell::default()))
+    read(&Node::root(
+        Document::from_yaml(yaml).unwrap().value(),
+        &RefCell::default(),
+    ))
 }
 
 /// The message, or `None` if `exception` excuses the object.
 fn judge(check: &str, object: &str, exception: &str) -> Option<String> {
-    let (check, exception) = (read(check, Check::read).unwrap(), read(exception, Exclusions::read).unwrap());
+    let (check, exception) = (
+        read(check, Check::read).unwrap(),
+        read(exception, Exclusions::read).unwrap(),
+    );
     let (arena, object) = (Arena::new(), Document::from_yaml(object).unwrap());
-    check.judge(&arena, "r", object.value(), &[&exception]).map(|judgement| judgement.message.to_owned())
+    check
+        .judge(&arena, "r", object.value(), &[&exception])
+        .map(|judgement| judgement.message.to_owned())
 }
 
 fn reasons(check: &str, object: &str) -> Vec<String> {
     let message = judge(check, object, "[]").unwrap();
-    message.split("Forbidden reason: ").skip(1).map(|reason| reason.split(',').next().unwrap().to_owned()).collect()
+    message
+        .split("Forbidden reason: ")
+        .skip(1)
+        .map(|reason| reason.split(',').next().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
@@ -41,30 +53,55 @@ fn a_controller_is_reported_with_its_own_paths() {
 #[test]
 fn the_version_decides_what_is_safe() {
     let pod = "{kind: Pod, spec: {securityContext: {sysctls: [{name: net.ipv4.tcp_rmem}]}}}";
-    assert_eq!(reasons("{level: baseline, version: v1.31}", pod), ["forbidden sysctls"]);
-    assert_eq!(judge("{level: baseline, version: v1.32}", pod, "[]").unwrap(), "Validation rule 'r' passed.");
+    assert_eq!(
+        reasons("{level: baseline, version: v1.31}", pod),
+        ["forbidden sysctls"]
+    );
+    assert_eq!(
+        judge("{level: baseline, version: v1.32}", pod, "[]").unwrap(),
+        "Validation rule 'r' passed."
+    );
 }
 
 #[test]
 fn windows_is_spared_the_linux_controls() {
-    let pod = |os| format!("{{kind: Pod, spec: {{os: {{name: {os}}}, containers: [{{name: a}}]}}}}");
-    assert_eq!(reasons("{level: restricted}", &pod("windows")), ["runAsNonRoot != true"]);
+    let pod =
+        |os| format!("{{kind: Pod, spec: {{os: {{name: {os}}}, containers: [{{name: a}}]}}}}");
+    assert_eq!(
+        reasons("{level: restricted}", &pod("windows")),
+        ["runAsNonRoot != true"]
+    );
     assert_eq!(reasons("{level: restricted}", &pod("linux")).len(), 4);
 }
 
 #[test]
 fn a_profile_without_a_type_fails() {
     let pod = "{kind: Pod, spec: {securityContext: {appArmorProfile: {}, seccompProfile: {}}}}";
-    assert_eq!(reasons("{level: baseline}", pod), ["forbidden AppArmor profile", "seccompProfile"]);
+    assert_eq!(
+        reasons("{level: baseline}", pod),
+        ["forbidden AppArmor profile", "seccompProfile"]
+    );
 }
 
 #[test]
 fn exclusions_go_by_image_field_and_value() {
-    let left = |exclusion: &str| reasons(&format!("{{level: baseline, exclude: [{exclusion}]}}"), PRIVILEGED).len();
+    let left = |exclusion: &str| {
+        reasons(
+            &format!("{{level: baseline, exclude: [{exclusion}]}}"),
+            PRIVILEGED,
+        )
+        .len()
+    };
     let added = "controlName: Capabilities, images: ['*'], restrictedField: 'spec.containers[*].securityContext.capabilities.add'";
     assert_eq!(left("{controlName: Host Namespaces}"), 2);
-    assert_eq!(left("{controlName: Privileged Containers, images: [nginx]}"), 3);
-    assert_eq!(left("{controlName: Privileged Containers, images: [nginx, 'red*']}"), 2);
+    assert_eq!(
+        left("{controlName: Privileged Containers, images: [nginx]}"),
+        3
+    );
+    assert_eq!(
+        left("{controlName: Privileged Containers, images: [nginx, 'red*']}"),
+        2
+    );
     assert_eq!(left(&format!("{{{added}, values: [BPF]}}")), 3);
     assert_eq!(left(&format!("{{{added}, values: [BPF, 'SYS_*']}}")), 2);
 }
@@ -72,7 +109,11 @@ fn exclusions_go_by_image_field_and_value() {
 #[test]
 fn an_exception_excuses_only_if_it_covers_everything() {
     let some = "{controlName: Host Namespaces}, {controlName: Capabilities, images: ['*']}";
-    assert!(judge("{level: baseline}", PRIVILEGED, &format!("[{some}]")).unwrap().contains("reason: privileged"));
+    assert!(
+        judge("{level: baseline}", PRIVILEGED, &format!("[{some}]"))
+            .unwrap()
+            .contains("reason: privileged")
+    );
     let all = format!("[{some}, {{controlName: Privileged Containers, images: ['*']}}]");
     assert_eq!(judge("{level: baseline}", PRIVILEGED, &all), None);
 }
@@ -80,7 +121,11 @@ fn an_exception_excuses_only_if_it_covers_everything() {
 #[test]
 fn what_is_no_pod_does_not_pass() {
     for object in ["{kind: ConfigMap}", "{kind: Pod, spec: {hostPID: 'yes'}}"] {
-        assert!(judge("{level: baseline}", object, "[]").unwrap().starts_with("Error while getting new resource"));
+        assert!(
+            judge("{level: baseline}", object, "[]")
+                .unwrap()
+                .starts_with("Error while getting new resource")
+        );
     }
     let error = read("{exclude: [{controlName: Secomp}]}", Check::read).unwrap_err();
     assert!(error.message.contains("did you mean `Seccomp`"));
@@ -90,22 +135,46 @@ fn what_is_no_pod_does_not_pass() {
 fn an_exclusion_that_kyverno_refuses_is_an_error() {
     for (exclusion, message) in [
         ("{controlName: Privileged Containers}", "`images`"),
-        ("{controlName: Host Namespaces, restrictedField: spec.hostPID}", "give both"),
+        (
+            "{controlName: Host Namespaces, restrictedField: spec.hostPID}",
+            "give both",
+        ),
     ] {
-        assert!(read(&format!("{{exclude: [{exclusion}]}}"), Check::read).unwrap_err().message.contains(message));
+        assert!(
+            read(&format!("{{exclude: [{exclusion}]}}"), Check::read)
+                .unwrap_err()
+                .message
+                .contains(message)
+        );
     }
 }
 
 #[test]
 fn properties_name_the_controls_and_images() {
-    let (check, pod) = (read("{level: baseline}", Check::read).unwrap(), Document::from_yaml(PRIVILEGED).unwrap());
+    let (check, pod) = (
+        read("{level: baseline}", Check::read).unwrap(),
+        Document::from_yaml(PRIVILEGED).unwrap(),
+    );
     let arena = Arena::new();
-    let inspection = check.judge(&arena, "r", pod.value(), &[]).unwrap().failed.unwrap();
+    let inspection = check
+        .judge(&arena, "r", pod.value(), &[])
+        .unwrap()
+        .failed
+        .unwrap();
     let properties = report::properties(&inspection, &check.written);
-    assert_eq!(properties[0], ("controls", "capabilities_baseline,hostNamespaces,privileged"));
+    assert_eq!(
+        properties[0],
+        (
+            "controls",
+            "capabilities_baseline,hostNamespaces,privileged"
+        )
+    );
     assert!(properties[1].1.ends_with(
         r#""Images":null},{"ID":"privileged","Name":"Privileged Containers","Images":["docker.io/nginx:latest","docker.io/redis:latest"]}]"#
     ));
     let last = *report::violations(&inspection).last().unwrap();
-    assert_eq!((last.path, last.container), ("/spec/containers/1/securityContext/privileged/", "b"));
+    assert_eq!(
+        (last.path, last.container),
+        ("/spec/containers/1/securityContext/privileged/", "b")
+    );
 }

@@ -2,7 +2,9 @@
 
 use std::cell::RefCell;
 
-use super::{Attachment, Compiled, Node, Parsed, PolicyError, PolicyInfo, PolicySet, Program, RuleInfo};
+use super::{
+    Attachment, Compiled, Node, Parsed, PolicyError, PolicyInfo, PolicySet, Program, RuleInfo,
+};
 use crate::{Value, admission, classic};
 
 /// What a document turned out to be.
@@ -53,7 +55,8 @@ impl PolicySetBuilder {
 
     /// Drops the policies added so far that `keep` refuses.
     pub fn retain(&mut self, mut keep: impl FnMut(&PolicyInfo) -> bool) {
-        self.policies.retain(|(rules, _)| rules.first().is_some_and(|rule| keep(&rule.policy)));
+        self.policies
+            .retain(|(rules, _)| rules.first().is_some_and(|rule| keep(&rule.policy)));
     }
 
     /// Links exceptions and bindings to their policies.

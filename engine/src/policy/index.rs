@@ -14,11 +14,21 @@ pub(super) struct KindIndex {
 
 impl KindIndex {
     pub(super) fn new(rules: &[RuleInfo]) -> Self {
-        let is_open = |rule: &RuleInfo| rule.targets.iter().any(|target| wildcard::contains(&target.kind));
-        let mut index = KindIndex { named: FxHashMap::default(), other: rules.iter().map(is_open).collect() };
+        let is_open = |rule: &RuleInfo| {
+            rule.targets
+                .iter()
+                .any(|target| wildcard::contains(&target.kind))
+        };
+        let mut index = KindIndex {
+            named: FxHashMap::default(),
+            other: rules.iter().map(is_open).collect(),
+        };
         for rule in rules {
             for target in &rule.targets {
-                index.named.entry(target.kind.clone()).or_insert_with(|| index.other.clone())[rule.index] = true;
+                index
+                    .named
+                    .entry(target.kind.clone())
+                    .or_insert_with(|| index.other.clone())[rule.index] = true;
             }
         }
         index

@@ -39,8 +39,16 @@ impl PolicyInfo {
     pub(crate) fn read(policy: &Node<'_>, source: &'static str, namespaced: bool) -> Parsed<Self> {
         let metadata = policy.field("metadata");
         let annotations = metadata.field("annotations").value();
-        let annotation = |name: &str| annotations.str_at(&[&format!("policies.kyverno.io/{name}")]).to_owned();
-        let namespace = if namespaced { metadata.field("namespace").str()? } else { "" };
+        let annotation = |name: &str| {
+            annotations
+                .str_at(&[&format!("policies.kyverno.io/{name}")])
+                .to_owned()
+        };
+        let namespace = if namespaced {
+            metadata.field("namespace").str()?
+        } else {
+            ""
+        };
         Ok(PolicyInfo {
             kind: policy.field("kind").required_str()?.to_owned(),
             name: metadata.field("name").required_str()?.to_owned(),
@@ -169,7 +177,12 @@ pub struct RuleInfo {
 }
 
 impl RuleInfo {
-    pub(crate) fn new(policy: &Arc<PolicyInfo>, name: &str, stage: Stage, targets: Vec<Target>) -> Self {
+    pub(crate) fn new(
+        policy: &Arc<PolicyInfo>,
+        name: &str,
+        stage: Stage,
+        targets: Vec<Target>,
+    ) -> Self {
         let (policy, name) = (Arc::clone(policy), name.to_owned());
         RuleInfo {
             index: 0,
@@ -186,6 +199,8 @@ impl RuleInfo {
 
     /// Whether the rule can match objects of this type.
     pub fn matches(&self, resource_type: &ResourceType) -> bool {
-        self.targets.iter().any(|target| target.matches(resource_type))
+        self.targets
+            .iter()
+            .any(|target| target.matches(resource_type))
     }
 }

@@ -20,7 +20,10 @@ pub struct PolicyError {
 
 impl PolicyError {
     pub(crate) fn at_offset(self, offset: usize) -> Self {
-        PolicyError { offset: Some(offset), ..self }
+        PolicyError {
+            offset: Some(offset),
+            ..self
+        }
     }
 }
 
@@ -45,7 +48,11 @@ struct Place<'a> {
 
 impl<'a> Node<'a> {
     pub(crate) fn root(value: Value<'a>, warnings: &'a RefCell<Vec<PolicyError>>) -> Self {
-        Node { value, place: None, warnings }
+        Node {
+            value,
+            place: None,
+            warnings,
+        }
     }
 
     pub(crate) fn value(&self) -> Value<'a> {
@@ -54,7 +61,10 @@ impl<'a> Node<'a> {
 
     /// The same place with another value, such as autogen's rewriting of it.
     pub(crate) fn with_value(&self, value: Value<'a>) -> Self {
-        Node { value, ..self.clone() }
+        Node {
+            value,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn field(&self, key: &'a str) -> Self {
@@ -63,19 +73,38 @@ impl<'a> Node<'a> {
 
     /// The field, unless it is absent or null.
     pub(crate) fn optional(&self, key: &'a str) -> Option<Self> {
-        self.value.get(key).filter(|value| !value.is_null()).map(|_| self.field(key))
+        self.value
+            .get(key)
+            .filter(|value| !value.is_null())
+            .map(|_| self.field(key))
     }
 
     fn child(&self, key: &'a str, index: Option<usize>, value: Value<'a>) -> Self {
-        Node { value, place: Some(Rc::new(Place { key, index, parent: self.place.clone() })), warnings: self.warnings }
+        Node {
+            value,
+            place: Some(Rc::new(Place {
+                key,
+                index,
+                parent: self.place.clone(),
+            })),
+            warnings: self.warnings,
+        }
     }
 
     pub(crate) fn error(&self, message: impl Into<String>) -> PolicyError {
         let places = std::iter::successors(self.place.as_deref(), |place| place.parent.as_deref());
-        let mut steps: Vec<_> =
-            places.map(|at| at.index.map_or_else(|| Step::Key(at.key.into()), Step::Index)).collect();
+        let mut steps: Vec<_> = places
+            .map(|at| {
+                at.index
+                    .map_or_else(|| Step::Key(at.key.into()), Step::Index)
+            })
+            .collect();
         steps.reverse();
-        PolicyError { path: FieldPath(steps), message: message.into(), offset: None }
+        PolicyError {
+            path: FieldPath(steps),
+            message: message.into(),
+            offset: None,
+        }
     }
 
     /// Records something that the user should hear of, but that leaves the policy usable.
@@ -88,10 +117,15 @@ impl<'a> Node<'a> {
 
     fn wrong_type(&self, wanted: &str) -> PolicyError {
         let remedy = match self.value {
-            Value::Bool(_) | Value::Int(_) | Value::Float(_) if wanted == "a string" => "; put it in quotes",
+            Value::Bool(_) | Value::Int(_) | Value::Float(_) if wanted == "a string" => {
+                "; put it in quotes"
+            }
             _ => "",
         };
-        self.error(format!("expected {wanted}, found {}{remedy}", self.value.type_name()))
+        self.error(format!(
+            "expected {wanted}, found {}{remedy}",
+            self.value.type_name()
+        ))
     }
 
     pub(crate) fn str(&self) -> Parsed<&'a str> {
@@ -103,7 +137,9 @@ impl<'a> Node<'a> {
     }
 
     pub(crate) fn required_str(&self) -> Parsed<&'a str> {
-        Some(self.str()?).filter(|text| !text.is_empty()).ok_or_else(|| self.error("a value is required"))
+        Some(self.str()?)
+            .filter(|text| !text.is_empty())
+            .ok_or_else(|| self.error("a value is required"))
     }
 
     pub(crate) fn bool(&self) -> Parsed<Option<bool>> {
@@ -116,9 +152,13 @@ impl<'a> Node<'a> {
 
     pub(crate) fn items(&self) -> Parsed<Vec<Self>> {
         match self.value {
-            Value::Null | Value::List(_) => {
-                Ok(self.value.items().iter().enumerate().map(|(at, item)| self.child("", Some(at), *item)).collect())
-            }
+            Value::Null | Value::List(_) => Ok(self
+                .value
+                .items()
+                .iter()
+                .enumerate()
+                .map(|(at, item)| self.child("", Some(at), *item))
+                .collect()),
             _ => Err(self.wrong_type("a list")),
         }
     }
@@ -134,21 +174,30 @@ impl<'a> Node<'a> {
 
     pub(crate) fn entries(&self) -> Parsed<Vec<(&'a str, Self)>> {
         match self.value {
-            Value::Null | Value::Map(_) => {
-                Ok(self.value.entries().iter().map(|(key, _)| (*key, self.field(key))).collect())
-            }
+            Value::Null | Value::Map(_) => Ok(self
+                .value
+                .entries()
+                .iter()
+                .map(|(key, _)| (*key, self.field(key)))
+                .collect()),
             _ => Err(self.wrong_type("a map")),
         }
     }
 
     pub(crate) fn string_map(&self) -> Parsed<Vec<(String, String)>> {
-        self.entries()?.iter().map(|(key, value)| Ok(((*key).to_owned(), value.str()?.to_owned()))).collect()
+        self.entries()?
+            .iter()
+            .map(|(key, value)| Ok(((*key).to_owned(), value.str()?.to_owned())))
+            .collect()
     }
 
     /// The choice that this string names, or `None` when the field is absent.
     pub(crate) fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Parsed<Option<T>> {
         let given = self.str()?;
-        let chosen = choices.iter().find(|(name, _)| *name == given).map(|(_, choice)| *choice);
+        let chosen = choices
+            .iter()
+            .find(|(name, _)| *name == given)
+            .map(|(_, choice)| *choice);
         if chosen.is_some() || given.is_empty() {
             return Ok(chosen);
         }
@@ -169,7 +218,11 @@ impl<'a> Node<'a> {
         for key in keys.filter(|key| !known.split_ascii_whitespace().any(|name| name == *key)) {
             let field = self.field(key);
             match nearest(key, known.split_ascii_whitespace()) {
-                Some(name) => return Err(field.error(format!("unknown field `{key}`; did you mean `{name}`?"))),
+                Some(name) => {
+                    return Err(
+                        field.error(format!("unknown field `{key}`; did you mean `{name}`?"))
+                    );
+                }
                 None => field.warn(format!("unknown field `{key}` has no effect here")),
             }
         }
@@ -181,6 +234,11 @@ impl<'a> Node<'a> {
 fn nearest<'n>(given: &str, names: impl IntoIterator<Item = &'n str>) -> Option<&'n str> {
     let given = given.to_lowercase();
     let tolerance = (given.len() / 4).clamp(1, 3);
-    let distances = names.into_iter().map(|name| (strsim::osa_distance(&given, &name.to_lowercase()), name));
-    distances.filter(|(distance, _)| *distance <= tolerance).min().map(|(_, name)| name)
+    let distances = names
+        .into_iter()
+        .map(|name| (strsim::osa_distance(&given, &name.to_lowercase()), name));
+    distances
+        .filter(|(distance, _)| *distance <= tolerance)
+        .min()
+        .map(|(_, name)| name)
 }

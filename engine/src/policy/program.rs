@@ -44,18 +44,35 @@ pub(crate) struct Run<'a> {
 impl<'a> Run<'a> {
     pub(super) fn new(arena: &'a Arena, request: Request<'a>, candidates: &'a [bool]) -> Self {
         let object = request.object;
-        let (name, namespace) = (object.str_at(&["metadata", "name"]), object.str_at(&["metadata", "namespace"]));
+        let (name, namespace) = (
+            object.str_at(&["metadata", "name"]),
+            object.str_at(&["metadata", "namespace"]),
+        );
         let verdicts = bumpalo::collections::Vec::with_capacity_in(USUAL_VERDICTS, arena.bump());
-        Run { arena, request, object, name, namespace, verdicts, missing_variables: arena.vec(), candidates }
+        Run {
+            arena,
+            request,
+            object,
+            name,
+            namespace,
+            verdicts,
+            missing_variables: arena.vec(),
+            candidates,
+        }
     }
 
     /// A quick test of the object's kind. When it is false, the rule cannot match.
     pub(crate) fn may_match(&self, rule: &RuleInfo) -> bool {
-        self.candidates.get(rule.position).is_none_or(|candidate| *candidate)
+        self.candidates
+            .get(rule.position)
+            .is_none_or(|candidate| *candidate)
     }
 
     pub(crate) fn fetch(&self, query: &Query<'_>) -> Result<Value<'a>, LookupError> {
-        self.request.lookup.fetch(query).map(|document| self.arena.hold(document))
+        self.request
+            .lookup
+            .fetch(query)
+            .map(|document| self.arena.hold(document))
     }
 
     /// The object's Namespace, or null when it has none or none is known. The error is why the

@@ -27,12 +27,21 @@ impl PolicySet {
         for (own, program) in policies {
             let start = rules.len();
             schedule.extend(own.iter().map(|rule| (rule.stage, programs.len())));
-            rules.extend(own.into_iter().zip(start..).map(|(rule, index)| RuleInfo { index, position: index, ..rule }));
+            rules.extend(own.into_iter().zip(start..).map(|(rule, index)| RuleInfo {
+                index,
+                position: index,
+                ..rule
+            }));
             programs.push((start..rules.len(), program));
         }
         schedule.sort_unstable();
         schedule.dedup();
-        PolicySet { by_kind: KindIndex::new(&rules), rules, programs, schedule }
+        PolicySet {
+            by_kind: KindIndex::new(&rules),
+            rules,
+            programs,
+            schedule,
+        }
     }
 
     /// Every rule, those from autogen included.
@@ -54,7 +63,11 @@ impl PolicySet {
 
     /// Judges one object. Whatever the answer needs is allocated in `arena`.
     pub fn evaluate<'a>(&'a self, arena: &'a Arena, request: Request<'a>) -> Evaluation<'a> {
-        let mut run = Run::new(arena, request, self.by_kind.candidates(&request.resource_type.kind));
+        let mut run = Run::new(
+            arena,
+            request,
+            self.by_kind.candidates(&request.resource_type.kind),
+        );
         let mut mutated = request.object;
         for (stage, policy) in &self.schedule {
             if *stage != Stage::Mutate && request.mode == Mode::Live {
@@ -66,8 +79,10 @@ impl PolicySet {
                 mutated = run.object;
             }
         }
-        for verdict in
-            run.verdicts.iter_mut().filter(|verdict| !verdict.rule.policy.scored && verdict.outcome == Outcome::Fail)
+        for verdict in run
+            .verdicts
+            .iter_mut()
+            .filter(|verdict| !verdict.rule.policy.scored && verdict.outcome == Outcome::Fail)
         {
             verdict.outcome = Outcome::Warn;
         }

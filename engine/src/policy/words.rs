@@ -22,13 +22,26 @@ impl Words {
                 Value::Int(number) => text.extend([itoa::Buffer::new().format(number), " "]),
                 _ => open.extend(value.items()),
             }
-            open.extend(value.entries().iter().flat_map(|&(key, child)| [Value::Str(key), child]));
+            open.extend(
+                value
+                    .entries()
+                    .iter()
+                    .flat_map(|&(key, child)| [Value::Str(key), child]),
+            );
         }
-        Words { text, split: OnceLock::new() }
+        Words {
+            text,
+            split: OnceLock::new(),
+        }
     }
 
     pub(super) fn contains(&self, word: &str) -> bool {
-        let split = || self.text.split(|it: char| !it.is_alphanumeric()).map(Box::from).collect();
+        let split = || {
+            self.text
+                .split(|it: char| !it.is_alphanumeric())
+                .map(Box::from)
+                .collect()
+        };
         self.split.get_or_init(split).contains(word)
     }
 }

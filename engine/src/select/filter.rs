@@ -19,7 +19,11 @@ pub(crate) struct Candidate<'r, 'a> {
 impl<'a> Candidate<'_, 'a> {
     /// What a filter's `names` are held against.
     pub(crate) fn name(self) -> &'a str {
-        if self.run.name.is_empty() { self.object.str_at(&["metadata", "generateName"]) } else { self.run.name }
+        if self.run.name.is_empty() {
+            self.object.str_at(&["metadata", "generateName"])
+        } else {
+            self.run.name
+        }
     }
 }
 
@@ -39,25 +43,45 @@ impl Selection {
             item.expect_fields("resources roles clusterRoles subjects")?;
             Filter::read(item)
         };
-        let (any, all) = (node.field("any").each(read_item)?, node.field("all").each(read_item)?);
+        let (any, all) = (
+            node.field("any").each(read_item)?,
+            node.field("all").each(read_item)?,
+        );
         let bare = Filter::read(node)?;
         match (any.is_empty(), all.is_empty(), bare.describes_resources) {
-            (true, true, _) => Ok(Selection { filters: vec![bare], needs_all: false }),
-            (false, true, false) => Ok(Selection { filters: any, needs_all: false }),
-            (true, false, false) => Ok(Selection { filters: all, needs_all: true }),
+            (true, true, _) => Ok(Selection {
+                filters: vec![bare],
+                needs_all: false,
+            }),
+            (false, true, false) => Ok(Selection {
+                filters: any,
+                needs_all: false,
+            }),
+            (true, false, false) => Ok(Selection {
+                filters: all,
+                needs_all: true,
+            }),
             _ => Err(node.error("use only one of `any`, `all` and `resources`")),
         }
     }
 
     /// The same, whatever the operation.
     pub(crate) fn for_any_operation(mut self) -> Self {
-        self.filters.iter_mut().for_each(|filter| filter.operations.clear());
+        self.filters
+            .iter_mut()
+            .for_each(|filter| filter.operations.clear());
         self
     }
 
     /// As a rule's `match`: when there is no user, conditions on the user are set aside.
     pub(crate) fn includes<'a>(&self, candidate: Candidate<'_, 'a>) -> Matched<'a> {
-        let user = candidate.run.request.inputs.user.as_ref().filter(|user| !user.is_blank());
+        let user = candidate
+            .run
+            .request
+            .inputs
+            .user
+            .as_ref()
+            .filter(|user| !user.is_blank());
         self.combine(|filter| match user {
             None if filter.describes_resources => filter.matches_resource(candidate),
             _ => filter.matches(candidate),
@@ -84,7 +108,11 @@ impl Selection {
 
     /// The types that can match. A filter without kinds takes any.
     pub(crate) fn targets(&self) -> Vec<Target> {
-        let mut targets: Vec<_> = self.filters.iter().flat_map(|filter| filter.kinds.iter().cloned()).collect();
+        let mut targets: Vec<_> = self
+            .filters
+            .iter()
+            .flat_map(|filter| filter.kinds.iter().cloned())
+            .collect();
         let is_open = |filter: &Filter| filter.kinds.is_empty() && filter.describes_resources;
         if (targets.is_empty() || !self.needs_all) && self.filters.iter().any(is_open) {
             targets.extend(parse_kind("*"));
@@ -101,16 +129,23 @@ impl Selection {
 
     /// The only names that can match, unless a filter gives none or has a wildcard.
     pub(crate) fn exact_names(&self) -> Option<Vec<&str>> {
-        let names = self.filters.iter().flat_map(|filter| &filter.names).map(String::as_str);
-        let is_exact =
-            self.filters.iter().all(|filter| !filter.names.is_empty()) && !names.clone().any(wildcard::contains);
+        let names = self
+            .filters
+            .iter()
+            .flat_map(|filter| &filter.names)
+            .map(String::as_str);
+        let is_exact = self.filters.iter().all(|filter| !filter.names.is_empty())
+            && !names.clone().any(wildcard::contains);
         is_exact.then(|| names.collect())
     }
 
     pub(crate) fn reads_namespace(&self) -> bool {
-        self.filters
-            .iter()
-            .any(|filter| filter.namespace_selector.as_ref().is_some_and(|selector| !selector.is_empty()))
+        self.filters.iter().any(|filter| {
+            filter
+                .namespace_selector
+                .as_ref()
+                .is_some_and(|selector| !selector.is_empty())
+        })
     }
 }
 
@@ -140,13 +175,26 @@ fn describes(field: &str, value: Value<'_>) -> bool {
 impl Filter {
     fn read(node: &Node<'_>) -> Parsed<Self> {
         let resources = node.field("resources");
-        resources.expect_fields("kinds name names namespaces annotations selector namespaceSelector operations")?;
-        let selector = |key| resources.optional(key).as_ref().map(LabelSelector::read).transpose();
+        resources.expect_fields(
+            "kinds name names namespaces annotations selector namespaceSelector operations",
+        )?;
+        let selector = |key| {
+            resources
+                .optional(key)
+                .as_ref()
+                .map(LabelSelector::read)
+                .transpose()
+        };
         Ok(Filter {
-            describes_resources: resources.value().entries().iter().any(|(field, value)| describes(field, *value)),
+            describes_resources: resources
+                .value()
+                .entries()
+                .iter()
+                .any(|(field, value)| describes(field, *value)),
             kinds: resources.field("kinds").each(|kind| {
-                parse_kind(kind.str()?)
-                    .ok_or_else(|| kind.error("write a kind as [[group/]version/]Kind[/subresource]"))
+                parse_kind(kind.str()?).ok_or_else(|| {
+                    kind.error("write a kind as [[group/]version/]Kind[/subresource]")
+                })
             })?,
             operations: resources.field("operations").each(|operation| {
                 Operation::parse(operation.str()?)
@@ -164,7 +212,11 @@ impl Filter {
 
     fn can_match_create(&self) -> bool {
         (self.operations.is_empty() || self.operations.contains(&Operation::Create))
-            && (self.kinds.is_empty() || self.kinds.iter().any(|kind| wildcard::matches(&kind.subresource, "")))
+            && (self.kinds.is_empty()
+                || self
+                    .kinds
+                    .iter()
+                    .any(|kind| wildcard::matches(&kind.subresource, "")))
     }
 
     fn matches<'a>(&self, candidate: Candidate<'_, 'a>) -> Matched<'a> {
@@ -177,7 +229,11 @@ impl Filter {
     }
 
     fn matches_resource<'a>(&self, candidate: Candidate<'_, 'a>) -> Matched<'a> {
-        let Candidate { run, object, operation } = candidate;
+        let Candidate {
+            run,
+            object,
+            operation,
+        } = candidate;
         let resource_type = run.request.resource_type;
         // A rule for Pods also sees the request that adds an ephemeral container to one.
         let is_pod_update = |kind: &Target| {
@@ -189,19 +245,30 @@ impl Filter {
         if !(self.kinds.is_empty() || self.kinds.iter().any(is_kind)) {
             return Ok(false);
         }
-        let any_of =
-            |patterns: &[String], text| patterns.is_empty() || patterns.iter().any(|p| wildcard::matches(p, text));
+        let any_of = |patterns: &[String], text| {
+            patterns.is_empty() || patterns.iter().any(|p| wildcard::matches(p, text))
+        };
         let is_namespace = resource_type.kind == "Namespace";
         let name = candidate.name();
         let matches = (self.operations.is_empty() || self.operations.contains(&operation))
             && (self.name.is_empty() || wildcard::matches(&self.name, name))
             && any_of(&self.names, name)
-            && any_of(&self.namespaces, if is_namespace { run.name } else { run.namespace })
+            && any_of(
+                &self.namespaces,
+                if is_namespace {
+                    run.name
+                } else {
+                    run.namespace
+                },
+            )
             && self
                 .annotations
                 .iter()
                 .all(|(key, value)| has_entry(object.at(&["metadata", "annotations"]), key, value))
-            && self.selector.as_ref().is_none_or(|selector| selector.matches_wildcards(object));
+            && self
+                .selector
+                .as_ref()
+                .is_none_or(|selector| selector.matches_wildcards(object));
         match &self.namespace_selector {
             Some(_) if is_namespace => Ok(false),
             Some(selector) if matches && !selector.is_empty() => {

@@ -10,7 +10,9 @@ pub(crate) fn parse_kind(text: &str) -> Option<Target> {
     parts.extend(last.split('.'));
     let [group, version, kind, subresource] = match parts[..] {
         [kind] => ["*", "*", kind, ""],
-        ["*", subresource] if subresource == subresource.to_lowercase() => ["*", "*", "*", subresource],
+        ["*", subresource] if subresource == subresource.to_lowercase() => {
+            ["*", "*", "*", subresource]
+        }
         [version, kind] if is_version(version) => ["*", version, kind, ""],
         [kind, subresource] => ["*", "*", kind, subresource],
         [version, kind, subresource] if is_version(version) => ["*", version, kind, subresource],
@@ -18,12 +20,22 @@ pub(crate) fn parse_kind(text: &str) -> Option<Target> {
         [group, version, kind, subresource] => [group, version, kind, subresource],
         _ => return None,
     };
-    let [group, version, kind, subresource] = [group, version, kind, subresource].map(str::to_owned);
-    Some(Target { group, version, kind, plural: "*".into(), subresource })
+    let [group, version, kind, subresource] =
+        [group, version, kind, subresource].map(str::to_owned);
+    Some(Target {
+        group,
+        version,
+        kind,
+        plural: "*".into(),
+        subresource,
+    })
 }
 
 fn is_version(text: &str) -> bool {
-    text.ends_with('*') || text.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    text.ends_with('*')
+        || text
+            .strip_prefix('v')
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 #[cfg(test)]
@@ -41,11 +53,23 @@ mod tests {
             ("*/*", "* * * *"),
             ("*/Pod", "* * Pod "),
             ("apps/*/Deployment", "apps * Deployment "),
-            ("networking.k8s.io/v1/Ingress", "networking.k8s.io v1 Ingress "),
+            (
+                "networking.k8s.io/v1/Ingress",
+                "networking.k8s.io v1 Ingress ",
+            ),
             ("apps/v1/Deployment/scale", "apps v1 Deployment scale"),
         ] {
             let target = parse_kind(text).unwrap();
-            assert_eq!([target.group, target.version, target.kind, target.subresource].join(" "), expected);
+            assert_eq!(
+                [
+                    target.group,
+                    target.version,
+                    target.kind,
+                    target.subresource
+                ]
+                .join(" "),
+                expected
+            );
         }
         assert_eq!(parse_kind("a/b/c/d/e"), None);
     }

@@ -33,7 +33,10 @@ impl LabelSelector {
     pub(crate) fn read(node: &Node<'_>) -> Parsed<Self> {
         node.expect_fields("matchLabels matchExpressions")?;
         let expressions = node.field("matchExpressions").each(Requirement::read)?;
-        Ok(LabelSelector { labels: node.field("matchLabels").string_map()?, expressions })
+        Ok(LabelSelector {
+            labels: node.field("matchLabels").string_map()?,
+            expressions,
+        })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -43,22 +46,34 @@ impl LabelSelector {
     /// Whether the labels of `object` match, as Kubernetes has it.
     pub(crate) fn matches(&self, object: Value<'_>) -> bool {
         let labels = object.at(&["metadata", "labels"]);
-        self.labels.iter().all(|(key, value)| labels.get(key).and_then(Value::as_str) == Some(value))
-            && self.expressions.iter().all(|requirement| requirement.holds(labels))
+        self.labels
+            .iter()
+            .all(|(key, value)| labels.get(key).and_then(Value::as_str) == Some(value))
+            && self
+                .expressions
+                .iter()
+                .all(|requirement| requirement.holds(labels))
     }
 
     /// The same, with the wildcards that classic policies allow in `matchLabels`.
     pub(crate) fn matches_wildcards(&self, object: Value<'_>) -> bool {
         let labels = object.at(&["metadata", "labels"]);
-        self.labels.iter().all(|(key, value)| has_entry(labels, key, value))
-            && self.expressions.iter().all(|requirement| requirement.holds(labels))
+        self.labels
+            .iter()
+            .all(|(key, value)| has_entry(labels, key, value))
+            && self
+                .expressions
+                .iter()
+                .all(|requirement| requirement.holds(labels))
     }
 }
 
 /// Whether some entry of a map of strings matches both wildcard patterns.
 pub(super) fn has_entry(map: Value<'_>, key: &str, value: &str) -> bool {
     let mut entries = map.entries().iter();
-    entries.any(|(k, v)| wildcard::matches(key, k) && v.as_str().is_some_and(|v| wildcard::matches(value, v)))
+    entries.any(|(k, v)| {
+        wildcard::matches(key, k) && v.as_str().is_some_and(|v| wildcard::matches(value, v))
+    })
 }
 
 impl Requirement {
@@ -66,10 +81,17 @@ impl Requirement {
         use Operator::{DoesNotExist, Exists, In, NotIn};
         node.expect_fields("key operator values")?;
         let operator = node.field("operator");
-        let choices = [("In", In), ("NotIn", NotIn), ("Exists", Exists), ("DoesNotExist", DoesNotExist)];
+        let choices = [
+            ("In", In),
+            ("NotIn", NotIn),
+            ("Exists", Exists),
+            ("DoesNotExist", DoesNotExist),
+        ];
         Ok(Requirement {
             key: node.field("key").required_str()?.to_owned(),
-            operator: operator.one_of(&choices)?.ok_or_else(|| operator.error("a value is required"))?,
+            operator: operator
+                .one_of(&choices)?
+                .ok_or_else(|| operator.error("a value is required"))?,
             values: node.field("values").strings()?,
         })
     }
@@ -88,13 +110,22 @@ impl Requirement {
 
 impl fmt::Display for LabelSelector {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let labels = self.labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let expressions = self.expressions.iter().map(|Requirement { key, operator, values }| match operator {
-            Operator::In => format!("{key} in ({})", values.join(",")),
-            Operator::NotIn => format!("{key} notin ({})", values.join(",")),
-            Operator::Exists => key.clone(),
-            Operator::DoesNotExist => format!("!{key}"),
-        });
+        let labels = self
+            .labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"));
+        let expressions = self.expressions.iter().map(
+            |Requirement {
+                 key,
+                 operator,
+                 values,
+             }| match operator {
+                Operator::In => format!("{key} in ({})", values.join(",")),
+                Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+                Operator::Exists => key.clone(),
+                Operator::DoesNotExist => format!("!{key}"),
+            },
+        );
         formatter.write_str(&labels.chain(expressions).collect::<Vec<_>>().join(","))
     }
 }

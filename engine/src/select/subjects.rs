@@ -28,11 +28,13 @@ impl Subjects {
     }
 
     pub(super) fn matches(&self, user: &User) -> bool {
-        let overlap =
-            |wanted: &[String], held: &[String]| wanted.is_empty() || wanted.iter().any(|role| held.contains(role));
+        let overlap = |wanted: &[String], held: &[String]| {
+            wanted.is_empty() || wanted.iter().any(|role| held.contains(role))
+        };
         overlap(&self.roles, &user.roles)
             && overlap(&self.cluster_roles, &user.cluster_roles)
-            && (self.subjects.is_empty() || self.subjects.iter().any(|subject| subject.matches(user)))
+            && (self.subjects.is_empty()
+                || self.subjects.iter().any(|subject| subject.matches(user)))
     }
 }
 
@@ -44,7 +46,9 @@ impl Subject {
         match node.field("kind").one_of(&kinds)? {
             Some("User") => Ok(Subject::User(name.to_owned())),
             Some("Group") => Ok(Subject::Group(name.to_owned())),
-            Some(_) => Ok(Subject::User(format!("system:serviceaccount:{namespace}:{name}"))),
+            Some(_) => Ok(Subject::User(format!(
+                "system:serviceaccount:{namespace}:{name}"
+            ))),
             None => Err(node.error("a subject needs a `kind`: User, Group or ServiceAccount")),
         }
     }
@@ -52,7 +56,10 @@ impl Subject {
     fn matches(&self, user: &User) -> bool {
         match self {
             Subject::User(name) => wildcard::matches(name, &user.username),
-            Subject::Group(name) => user.groups.iter().any(|group| wildcard::matches(name, group)),
+            Subject::Group(name) => user
+                .groups
+                .iter()
+                .any(|group| wildcard::matches(name, group)),
         }
     }
 }

@@ -46,9 +46,12 @@ impl Arena {
 
     /// `target` with `value` at the end of `keys`. Maps are made on the way where there are none.
     pub fn with<'a>(&'a self, target: Value<'a>, keys: &[&'a str], value: Value<'a>) -> Value<'a> {
-        let Some((key, rest)) = keys.split_first() else { return value };
+        let Some((key, rest)) = keys.split_first() else {
+            return value;
+        };
         let child = self.with(target.get(key).unwrap_or_default(), rest, value);
-        let mut entries = bumpalo::collections::Vec::with_capacity_in(target.entries().len() + 1, &self.bump);
+        let mut entries =
+            bumpalo::collections::Vec::with_capacity_in(target.entries().len() + 1, &self.bump);
         entries.extend_from_slice(target.entries());
         entries.push((*key, child));
         self.map(&entries)
@@ -62,9 +65,14 @@ impl Arena {
             Value::Int(number) => Value::Int(number),
             Value::Float(number) => Value::Float(number),
             Value::Str(text) => Value::Str(self.str(text)),
-            Value::List(items) => Value::List(self.collect(items.iter().map(|item| self.copy(*item)))),
+            Value::List(items) => {
+                Value::List(self.collect(items.iter().map(|item| self.copy(*item))))
+            }
             Value::Map(map) => {
-                let copied = map.entries().iter().map(|(key, value)| (self.str(key), self.copy(*value)));
+                let copied = map
+                    .entries()
+                    .iter()
+                    .map(|(key, value)| (self.str(key), self.copy(*value)));
                 Value::Map(Map::of_copied(self.collect(copied)))
             }
         }
@@ -72,7 +80,8 @@ impl Arena {
 
     /// The value of a shared document, which stays alive until the arena is reset.
     pub fn hold(&self, document: Arc<Document>) -> Value<'_> {
-        self.keep(document).map_or(Value::Null, |document| document.value())
+        self.keep(document)
+            .map_or(Value::Null, |document| document.value())
     }
 
     /// Keeps something that has a destructor until the arena is reset. The answer is never `None`;
@@ -106,7 +115,9 @@ impl Arena {
     /// How many bytes are taken.
     #[inline]
     pub(crate) fn used_bytes(&self) -> usize {
-        self.bump.allocated_bytes().saturating_sub(self.bump.chunk_capacity())
+        self.bump
+            .allocated_bytes()
+            .saturating_sub(self.bump.chunk_capacity())
     }
 
     #[inline]
@@ -135,12 +146,19 @@ pub struct Document(Cell);
 impl Document {
     /// A deep copy of `value`.
     pub fn new(value: Value<'_>) -> Self {
-        Document(Cell::new(MutBorrow::new(Arena::new()), |arena| arena.borrow_mut().copy(value)))
+        Document(Cell::new(MutBorrow::new(Arena::new()), |arena| {
+            arena.borrow_mut().copy(value)
+        }))
     }
 
     /// The value that `build` makes in the document's own arena.
-    pub fn build<E>(build: impl for<'a> FnOnce(&'a Arena) -> Result<Value<'a>, E>) -> Result<Self, E> {
-        Cell::try_new(MutBorrow::new(Arena::new()), |arena| build(arena.borrow_mut())).map(Document)
+    pub fn build<E>(
+        build: impl for<'a> FnOnce(&'a Arena) -> Result<Value<'a>, E>,
+    ) -> Result<Self, E> {
+        Cell::try_new(MutBorrow::new(Arena::new()), |arena| {
+            build(arena.borrow_mut())
+        })
+        .map(Document)
     }
 
     /// The value.

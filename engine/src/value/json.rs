@@ -40,7 +40,11 @@ pub struct ValueSeed<'a> {
 impl<'a> ValueSeed<'a> {
     /// A seed that allocates in `arena`.
     pub fn new(arena: &'a Arena) -> Self {
-        ValueSeed { arena, items: Vec::with_capacity(16), entries: Vec::with_capacity(64) }
+        ValueSeed {
+            arena,
+            items: Vec::with_capacity(16),
+            entries: Vec::with_capacity(64),
+        }
     }
 }
 
@@ -111,7 +115,9 @@ impl<'de: 'a, 'a> Visitor<'de> for Child<'_, 'a> {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value<'a>, A::Error> {
         let start = self.0.entries.len();
         while let Some(key) = access.next_key_seed(Child(self.0))? {
-            let key = key.as_str().ok_or_else(|| A::Error::custom("a key must be a string"))?;
+            let key = key
+                .as_str()
+                .ok_or_else(|| A::Error::custom("a key must be a string"))?;
             let value = access.next_value_seed(Child(self.0))?;
             self.0.entries.push((key, value));
         }
@@ -123,7 +129,9 @@ impl<'de: 'a, 'a> Visitor<'de> for Child<'_, 'a> {
 
 impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
-        Ok(Document::new(ValueSeed::new(&Arena::new()).deserialize(reader)?))
+        Ok(Document::new(
+            ValueSeed::new(&Arena::new()).deserialize(reader)?,
+        ))
     }
 }
 

@@ -24,7 +24,10 @@ impl<'a> Map<'a> {
         }
         let mut len = 0;
         for entry in entries {
-            let at = unique[..len].iter().position(|(key, _)| same_key(key, entry.0)).unwrap_or(len);
+            let at = unique[..len]
+                .iter()
+                .position(|(key, _)| same_key(key, entry.0))
+                .unwrap_or(len);
             unique[at] = *entry;
             len = len.max(at + 1);
         }
@@ -40,9 +43,16 @@ impl<'a> Map<'a> {
     #[inline]
     pub fn get(self, key: &str) -> Option<Value<'a>> {
         if self.0.len() > LINEAR_SEARCH_LIMIT {
-            return self.0.binary_search_by_key(&key, |(key, _)| key).ok().map(|at| self.0[at].1);
+            return self
+                .0
+                .binary_search_by_key(&key, |(key, _)| key)
+                .ok()
+                .map(|at| self.0[at].1);
         }
-        self.0.iter().find(|(candidate, _)| same_key(candidate, key)).map(|(_, value)| *value)
+        self.0
+            .iter()
+            .find(|(candidate, _)| same_key(candidate, key))
+            .map(|(_, value)| *value)
     }
 
     /// The keys with their values.
@@ -72,7 +82,12 @@ fn same_key(a: &str, b: &str) -> bool {
 fn may_repeat(entries: &[Entry<'_>]) -> bool {
     let mut seen = 0u128;
     entries.iter().any(|(key, _)| {
-        let bit = 1 << (key.len().wrapping_mul(29).wrapping_add(key.bytes().next_back().map_or(0, usize::from)) % 128);
+        let bit = 1
+            << (key
+                .len()
+                .wrapping_mul(29)
+                .wrapping_add(key.bytes().next_back().map_or(0, usize::from))
+                % 128);
         let was_seen = seen & bit != 0;
         seen |= bit;
         was_seen
@@ -88,12 +103,19 @@ mod tests {
         for size in [1, 5, 31, 32, 33, 500] {
             let arena = Arena::new();
             let keys: Vec<_> = (0..size).map(|n| format!("k{n}")).collect();
-            let mut entries: Vec<_> = keys.iter().map(|key| (key.as_str(), Value::Int(1))).collect();
+            let mut entries: Vec<_> = keys
+                .iter()
+                .map(|key| (key.as_str(), Value::Int(1)))
+                .collect();
             entries.push(("k0", Value::Int(2)));
             let map = Map::new(&arena, &entries);
             assert_eq!(map.len(), size);
             assert_eq!(map.get("k0"), Some(Value::Int(2)));
-            assert!(keys[1..].iter().all(|key| map.get(key) == Some(Value::Int(1))));
+            assert!(
+                keys[1..]
+                    .iter()
+                    .all(|key| map.get(key) == Some(Value::Int(1)))
+            );
         }
     }
 }

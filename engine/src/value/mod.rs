@@ -40,7 +40,9 @@ impl<'a> Value<'a> {
     /// The value at the end of a chain of keys, or null.
     #[inline]
     pub fn at(self, keys: &[&str]) -> Value<'a> {
-        keys.iter().try_fold(self, |value, key| value.get(key)).unwrap_or_default()
+        keys.iter()
+            .try_fold(self, |value, key| value.get(key))
+            .unwrap_or_default()
     }
 
     /// The string at the end of a chain of keys, or the empty string.
@@ -131,7 +133,10 @@ impl<'b> PartialEq<Value<'b>> for Value<'_> {
             (Value::Str(a), Value::Str(b)) => a == b,
             (Value::List(a), Value::List(b)) => a == b,
             (Value::Map(a), Value::Map(b)) => {
-                a.len() == b.len() && a.entries().iter().all(|(key, value)| b.get(key).is_some_and(|v| *value == v))
+                a.len() == b.len()
+                    && a.entries()
+                        .iter()
+                        .all(|(key, value)| b.get(key).is_some_and(|v| *value == v))
             }
             _ => false,
         }

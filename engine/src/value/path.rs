@@ -20,16 +20,25 @@ impl FieldPath {
             Ok(index) => Step::Index(index),
             Err(_) => Step::Key(part.replace("~1", "/").replace("~0", "~")),
         };
-        FieldPath(pointer.split('/').filter(|part| !part.is_empty()).map(step).collect())
+        FieldPath(
+            pointer
+                .split('/')
+                .filter(|part| !part.is_empty())
+                .map(step)
+                .collect(),
+        )
     }
 }
 
 impl fmt::Display for FieldPath {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(at, step)| match step {
-            Step::Key(key) if at == 0 => write!(formatter, "{key}"),
-            Step::Key(key) => write!(formatter, ".{key}"),
-            Step::Index(index) => write!(formatter, "[{index}]"),
-        })
+        self.0
+            .iter()
+            .enumerate()
+            .try_for_each(|(at, step)| match step {
+                Step::Key(key) if at == 0 => write!(formatter, "{key}"),
+                Step::Key(key) => write!(formatter, ".{key}"),
+                Step::Index(index) => write!(formatter, "[{index}]"),
+            })
     }
 }

@@ -63,19 +63,36 @@ mod tests {
     use super::*;
 
     fn texts(document: &str) -> Option<Vec<&str>> {
-        Some(list_items(document)?.into_iter().map(|item| document[item].trim_end()).collect())
+        Some(
+            list_items(document)?
+                .into_iter()
+                .map(|item| document[item].trim_end())
+                .collect(),
+        )
     }
 
     #[test]
     fn items_are_cut_in_every_style() {
-        assert_eq!(texts("a: [1]\nitems:\n- a: 1\n  b: 2\n- c: 3\nkind: List\n").unwrap(), ["a: 1\n  b: 2", "c: 3"]);
-        assert_eq!(texts(r#"{"items": [{"a": [1]}, {"b": 2}]}"#).unwrap(), [r#"{"a": [1]}"#, r#"{"b": 2}"#]);
+        assert_eq!(
+            texts("a: [1]\nitems:\n- a: 1\n  b: 2\n- c: 3\nkind: List\n").unwrap(),
+            ["a: 1\n  b: 2", "c: 3"]
+        );
+        assert_eq!(
+            texts(r#"{"items": [{"a": [1]}, {"b": 2}]}"#).unwrap(),
+            [r#"{"a": [1]}"#, r#"{"b": 2}"#]
+        );
         assert_eq!(texts("- a: 1\n- b: 2").unwrap(), ["a: 1", "b: 2"]);
     }
 
     #[test]
     fn what_cannot_be_cut_is_left_whole() {
-        for document in ["items:\n- a: &x 1\n- b: *x\n", "kind: Pod", "items: 3", "items: [{", ""] {
+        for document in [
+            "items:\n- a: &x 1\n- b: *x\n",
+            "kind: Pod",
+            "items: 3",
+            "items: [{",
+            "",
+        ] {
             assert_eq!(texts(document), None, "{document}");
         }
     }

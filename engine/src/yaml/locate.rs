@@ -9,7 +9,12 @@ use crate::{FieldPath, Step};
 /// Where a field stands in a document, in bytes. For an absent field it is the nearest ancestor, and
 /// for one that an alias brings in, the alias. `within` asks for a byte of the field's string instead.
 pub fn locate(document: &str, path: &FieldPath, within: Option<usize>) -> usize {
-    let mut search = Search { document, events: Events::new(document), within, best: 0 };
+    let mut search = Search {
+        document,
+        events: Events::new(document),
+        within,
+        best: 0,
+    };
     if let Ok((root, at)) = search.events.next() {
         search.best = at;
         search.descend(root, at, &path.0);
@@ -83,7 +88,9 @@ impl<'a> Search<'a> {
 fn is_key(key: &Event<'_>, step: &Step) -> bool {
     match (key.scalar(), step) {
         (Some((text, _)), Step::Key(name)) if text == name => true,
-        (Some((text, ScalarStyle::Plain { .. })), Step::Key(name)) => scalar::resolve(text).to_string() == *name,
+        (Some((text, ScalarStyle::Plain { .. })), Step::Key(name)) => {
+            scalar::resolve(text).to_string() == *name
+        }
         (Some((text, _)), Step::Index(index)) => text.parse() == Ok(*index),
         _ => false,
     }
@@ -94,8 +101,13 @@ fn is_key(key: &Event<'_>, step: &Step) -> bool {
 fn align(source: &str, value: &str, within: usize) -> usize {
     let mut unread = source.char_indices();
     let mut found = 0;
-    for (at, wanted) in value.char_indices().filter(|(_, character)| !character.is_whitespace()) {
-        let Some((place, _)) = unread.find(|(_, character)| *character == wanted) else { return 0 };
+    for (at, wanted) in value
+        .char_indices()
+        .filter(|(_, character)| !character.is_whitespace())
+    {
+        let Some((place, _)) = unread.find(|(_, character)| *character == wanted) else {
+            return 0;
+        };
         if at >= within {
             return place;
         }

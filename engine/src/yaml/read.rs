@@ -41,11 +41,17 @@ pub fn read_strict<'a>(arena: &'a Arena, document: &'a str) -> Result<Value<'a>,
 
 fn read_yaml<'a>(arena: &'a Arena, document: &'a str, strict: bool) -> Result<Value<'a>, Error> {
     // A repair keeps the length in bytes, but not the places where characters start.
-    read_repairing(arena, document, strict)
-        .map_err(|fault| Error { offset: document.floor_char_boundary(fault.offset), ..fault })
+    read_repairing(arena, document, strict).map_err(|fault| Error {
+        offset: document.floor_char_boundary(fault.offset),
+        ..fault
+    })
 }
 
-fn read_repairing<'a>(arena: &'a Arena, document: &'a str, strict: bool) -> Result<Value<'a>, Error> {
+fn read_repairing<'a>(
+    arena: &'a Arena,
+    document: &'a str,
+    strict: bool,
+) -> Result<Value<'a>, Error> {
     let (mut text, mut reread) = (document, 0);
     loop {
         let fault = match Reader::new(arena, text, strict).document() {
@@ -64,7 +70,10 @@ fn has_whole_float(value: Value<'_>) -> bool {
     match value {
         Value::Float(number) => scalar::whole_number(number).is_some(),
         Value::List(items) => items.iter().any(|item| has_whole_float(*item)),
-        Value::Map(map) => map.entries().iter().any(|(_, value)| has_whole_float(*value)),
+        Value::Map(map) => map
+            .entries()
+            .iter()
+            .any(|(_, value)| has_whole_float(*value)),
         _ => false,
     }
 }
@@ -81,8 +90,18 @@ impl<'a> Events<'a> {
     /// The next event that is part of a node, or else the end of the stream.
     pub(super) fn next(&mut self) -> Result<(Event<'a>, usize), Error> {
         loop {
-            match self.0.next_event().ok_or_else(|| error(0, "the document ends too soon"))?.map_err(syntax_error)? {
-                (Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. }, _) => {}
+            match self
+                .0
+                .next_event()
+                .ok_or_else(|| error(0, "the document ends too soon"))?
+                .map_err(syntax_error)?
+            {
+                (
+                    Event::StreamStart { .. }
+                    | Event::DocumentStart { .. }
+                    | Event::DocumentEnd { .. },
+                    _,
+                ) => {}
                 (event, span) => return Ok((event, span.start.byte_offset().unwrap_or_default())),
             }
         }
@@ -90,7 +109,10 @@ impl<'a> Events<'a> {
 }
 
 fn error(offset: usize, message: impl Into<String>) -> Error {
-    Error { offset, message: message.into() }
+    Error {
+        offset,
+        message: message.into(),
+    }
 }
 
 fn syntax_error(fault: ScanError) -> Error {
@@ -100,14 +122,19 @@ fn syntax_error(fault: ScanError) -> Error {
         | ErrorKind::TabInBlockIndentation
         | ErrorKind::TabInIndentation
         | ErrorKind::TabAtBlockScalarStart
-        | ErrorKind::TabInPlainScalar => error(offset, "invalid YAML: a tab is used to indent; use spaces"),
+        | ErrorKind::TabInPlainScalar => {
+            error(offset, "invalid YAML: a tab is used to indent; use spaces")
+        }
         ErrorKind::RecursionLimitExceeded => too_deep(offset),
         _ => error(offset, format!("{INVALID}: {}", fault.info())),
     }
 }
 
 fn too_deep(offset: usize) -> Error {
-    error(offset, format!("lists and maps are nested deeper than the limit of {MAX_DEPTH}"))
+    error(
+        offset,
+        format!("lists and maps are nested deeper than the limit of {MAX_DEPTH}"),
+    )
 }
 
 /// A value, with its measures once aliases are expanded.
@@ -164,10 +191,25 @@ impl<'a> Reader<'a> {
 
     fn node(&mut self, event: Event<'a>, at: usize, depth: usize) -> Result<Node<'a>, Error> {
         let (mut node, anchor) = match event {
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
                 let bytes = value.len();
-                let value = self.scalar(value, style, tag.as_deref()).map_err(|message| error(at, message))?;
-                (Node { value, bytes, height: 0 }, anchor_id)
+                let value = self
+                    .scalar(value, style, tag.as_deref())
+                    .map_err(|message| error(at, message))?;
+                (
+                    Node {
+                        value,
+                        bytes,
+                        height: 0,
+                    },
+                    anchor_id,
+                )
             }
             Event::Alias { anchor_id, .. } => return self.alias(anchor_id, at, depth),
             _ if depth >= MAX_DEPTH => return Err(too_deep(at)),
@@ -183,27 +225,46 @@ impl<'a> Reader<'a> {
     }
 
     fn alias(&mut self, anchor: usize, at: usize, depth: usize) -> Result<Node<'a>, Error> {
-        let node = *self.anchors.get(&anchor).ok_or_else(|| error(at, "an alias stands inside its own anchor"))?;
+        let node = *self
+            .anchors
+            .get(&anchor)
+            .ok_or_else(|| error(at, "an alias stands inside its own anchor"))?;
         self.alias_bytes += node.bytes;
         if self.alias_bytes > self.alias_budget {
             let limit = self.alias_budget;
-            return Err(error(at, format!("aliases expand to more than this document's limit of {limit} bytes")));
+            return Err(error(
+                at,
+                format!("aliases expand to more than this document's limit of {limit} bytes"),
+            ));
         }
-        if depth + node.height > MAX_DEPTH { Err(too_deep(at)) } else { Ok(node) }
+        if depth + node.height > MAX_DEPTH {
+            Err(too_deep(at))
+        } else {
+            Ok(node)
+        }
     }
 
-    fn scalar(&self, text: Cow<'a, str>, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value<'a>, &'static str> {
+    fn scalar(
+        &self,
+        text: Cow<'a, str>,
+        style: ScalarStyle,
+        tag: Option<&Tag>,
+    ) -> Result<Value<'a>, &'static str> {
         let text = match text {
             Cow::Borrowed(text) => text,
             Cow::Owned(text) => self.arena.str(&text),
         };
         let value = match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:")) {
             None if matches!(style, ScalarStyle::Plain { .. }) => scalar::resolve(text),
-            Some(Some(name)) => self.tagged(text, &name).ok_or("the value does not fit its tag")?,
+            Some(Some(name)) => self
+                .tagged(text, &name)
+                .ok_or("the value does not fit its tag")?,
             _ => Value::Str(text),
         };
         match value {
-            Value::Float(number) if !number.is_finite() => Err("JSON has no infinity or NaN; put the value in quotes"),
+            Value::Float(number) if !number.is_finite() => {
+                Err("JSON has no infinity or NaN; put the value in quotes")
+            }
             _ => Ok(value),
         }
     }
@@ -216,7 +277,9 @@ impl<'a> Reader<'a> {
             | ("float", value @ Value::Float(_)) => Some(value),
             ("null" | "bool" | "int" | "float", _) => None,
             ("binary", _) => {
-                let bytes = STANDARD.decode(text.split_whitespace().collect::<String>()).ok()?;
+                let bytes = STANDARD
+                    .decode(text.split_whitespace().collect::<String>())
+                    .ok()?;
                 Some(Value::Str(self.arena.str(&String::from_utf8_lossy(&bytes))))
             }
             _ => Some(Value::Str(text)),
@@ -224,7 +287,13 @@ impl<'a> Reader<'a> {
     }
 
     fn list(&mut self, depth: usize) -> Result<Node<'a>, Error> {
-        let (start, mut list) = (self.items.len(), Node { height: 1, ..Node::default() });
+        let (start, mut list) = (
+            self.items.len(),
+            Node {
+                height: 1,
+                ..Node::default()
+            },
+        );
         loop {
             let (event, at) = self.events.next()?;
             if matches!(event, Event::SequenceEnd { .. }) {
@@ -240,7 +309,13 @@ impl<'a> Reader<'a> {
     }
 
     fn map(&mut self, depth: usize) -> Result<Node<'a>, Error> {
-        let (start, mut map) = (self.entries.len(), Node { height: 1, ..Node::default() });
+        let (start, mut map) = (
+            self.entries.len(),
+            Node {
+                height: 1,
+                ..Node::default()
+            },
+        );
         let mut seen = FxHashSet::default();
         loop {
             let (event, key_at) = self.events.next()?;
@@ -251,7 +326,10 @@ impl<'a> Reader<'a> {
             let key = self.node(event, key_at, depth)?;
             let name = self.key(key.value, key_at)?;
             if self.strict && !merges && !seen.insert(name) {
-                return Err(error(key_at, format!("the key `{name}` is given twice; remove one")));
+                return Err(error(
+                    key_at,
+                    format!("the key `{name}` is given twice; remove one"),
+                ));
             }
             let (event, at) = self.events.next()?;
             let value = self.node(event, at, depth)?;
@@ -271,17 +349,28 @@ impl<'a> Reader<'a> {
     fn key(&self, key: Value<'a>, at: usize) -> Result<&'a str, Error> {
         match key {
             Value::Str(name) => Ok(name),
-            Value::Map(_) => Err(error(at, "a map cannot be a key; put a value that starts with `{{` in quotes")),
-            Value::List(_) | Value::Null => Err(error(at, format!("{} cannot be a key", key.type_name()))),
+            Value::Map(_) => Err(error(
+                at,
+                "a map cannot be a key; put a value that starts with `{{` in quotes",
+            )),
+            Value::List(_) | Value::Null => {
+                Err(error(at, format!("{} cannot be a key", key.type_name())))
+            }
             _ => Ok(self.arena.format(format_args!("{key}"))),
         }
     }
 
     /// As in Kubernetes, merged entries outrank the keys above them, and the first of several maps wins.
     fn merge(&mut self, merged: Value<'a>, at: usize) -> Result<(), Error> {
-        let maps = if let Value::List(maps) = merged { maps } else { std::slice::from_ref(&merged) };
+        let maps = if let Value::List(maps) = merged {
+            maps
+        } else {
+            std::slice::from_ref(&merged)
+        };
         for map in maps.iter().rev() {
-            let map = map.as_map().ok_or_else(|| error(at, "`<<` takes a map or a list of maps"))?;
+            let map = map
+                .as_map()
+                .ok_or_else(|| error(at, "`<<` takes a map or a list of maps"))?;
             self.entries.extend_from_slice(map.entries());
         }
         Ok(())

@@ -11,7 +11,15 @@ pub(super) fn repair(document: &str, offset: usize) -> Option<String> {
         '"' => without_escaped_apostrophes(rest)?,
         _ => return None,
     };
-    Some([before, &mended, &" ".repeat(length - mended.len()), rest.get(length..)?].concat())
+    Some(
+        [
+            before,
+            &mended,
+            &" ".repeat(length - mended.len()),
+            rest.get(length..)?,
+        ]
+        .concat(),
+    )
 }
 
 /// The length of the double-quoted string that `text` starts with, and the string with `'` for each `\'`.
@@ -32,16 +40,27 @@ fn without_escaped_apostrophes(text: &str) -> Option<(usize, String)> {
 /// Text that was pasted from a web page often fails on a later line than the one at fault.
 pub(super) fn explain(document: &str, fault: Error) -> Error {
     const SLIPS: [(&str, &str); 4] = [
-        (":\u{a0}", "a no-break space follows the colon; use a plain space"),
-        ("\u{a0}\u{a0}", "no-break spaces are used to indent; use plain spaces"),
+        (
+            ":\u{a0}",
+            "a no-break space follows the colon; use a plain space",
+        ),
+        (
+            "\u{a0}\u{a0}",
+            "no-break spaces are used to indent; use plain spaces",
+        ),
         ("```", "this is a Markdown fence; remove the line"),
         ("// ", "a comment starts with `#`, not `//`"),
     ];
     let read = document.get(..fault.offset + 3).unwrap_or(document);
     let near = read.rmatch_indices('\n').nth(2).map_or(0, |(at, _)| at);
-    let slip = SLIPS.iter().find_map(|(mark, cause)| Some((near + read.get(near..)?.find(mark)?, cause)));
+    let slip = SLIPS
+        .iter()
+        .find_map(|(mark, cause)| Some((near + read.get(near..)?.find(mark)?, cause)));
     match slip {
-        Some((offset, cause)) => Error { offset, message: format!("{}; it may be that {cause}", fault.message) },
+        Some((offset, cause)) => Error {
+            offset,
+            message: format!("{}; it may be that {cause}", fault.message),
+        },
         None => fault,
     }
 }

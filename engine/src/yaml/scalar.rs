@@ -6,13 +6,21 @@ use crate::Value;
 pub(super) fn resolve(text: &str) -> Value<'_> {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Value::Bool(true),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Value::Bool(false),
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
+            Value::Bool(true)
+        }
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
+            Value::Bool(false)
+        }
         ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Value::Float(f64::INFINITY),
         "-.inf" | "-.Inf" | "-.INF" => Value::Float(f64::NEG_INFINITY),
         ".nan" | ".NaN" | ".NAN" => Value::Float(f64::NAN),
         _ if text.starts_with(|first| matches!(first, '0'..='9' | '+' | '-' | '.')) => {
-            let number = if text.contains('_') { number(&text.replace('_', "")) } else { number(text) };
+            let number = if text.contains('_') {
+                number(&text.replace('_', ""))
+            } else {
+                number(text)
+            };
             number.unwrap_or(Value::Str(text))
         }
         _ => Value::Str(text),
@@ -24,7 +32,10 @@ fn number(text: &str) -> Option<Value<'static>> {
         return Some(i64::try_from(whole).map_or(Value::Float(whole as f64), Value::Int));
     }
     // Rust also parses `inf` and `nan`, which are not finite, and so stay strings.
-    let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
+    let number = text
+        .parse::<f64>()
+        .ok()
+        .filter(|number| number.is_finite())?;
     Some(whole_number(number).map_or(Value::Float(number), Value::Int))
 }
 
@@ -42,6 +53,14 @@ fn integer(text: &str) -> Option<i128> {
         _ if unsigned.starts_with('0') => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?);
-    Some(if text.starts_with('-') { -magnitude } else { magnitude })
+    let magnitude = i128::from(
+        u64::from_str_radix(digits, radix)
+            .ok()
+            .filter(|_| !digits.starts_with('+'))?,
+    );
+    Some(if text.starts_with('-') {
+        -magnitude
+    } else {
+        magnitude
+    })
 }

@@ -38,12 +38,17 @@ fn next_document(stream: &str, from: usize) -> Option<Range<usize>> {
 
 /// What follows `---` or `...`, if the line starts or ends a document.
 fn after_marker(line: &str) -> Option<&str> {
-    let rest = line.strip_prefix("---").or_else(|| line.strip_prefix("..."))?;
+    let rest = line
+        .strip_prefix("---")
+        .or_else(|| line.strip_prefix("..."))?;
     (rest.is_empty() || rest.starts_with([' ', '\t', '\r', '\n', '#'])).then_some(rest)
 }
 
 fn has_content(line: &str) -> bool {
-    line.trim_start().chars().next().is_some_and(|first| first != '#')
+    line.trim_start()
+        .chars()
+        .next()
+        .is_some_and(|first| first != '#')
 }
 
 /// The objects of a document that is a series of JSON objects. If the series breaks off, the rest
@@ -51,9 +56,15 @@ fn has_content(line: &str) -> bool {
 fn json_objects(stream: &str, document: Range<usize>) -> Option<Vec<Range<usize>>> {
     let text = stream.get(document.clone())?;
     let mut objects = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let starts_object = |at: usize| text.get(at..).is_some_and(|rest| rest.trim_start().starts_with('{'));
+    let starts_object = |at: usize| {
+        text.get(at..)
+            .is_some_and(|rest| rest.trim_start().starts_with('{'))
+    };
     let (mut ranges, mut start) = (Vec::new(), 0);
-    while starts_object(start) && matches!(objects.next(), Some(Ok(_))) && starts_object(objects.byte_offset()) {
+    while starts_object(start)
+        && matches!(objects.next(), Some(Ok(_)))
+        && starts_object(objects.byte_offset())
+    {
         ranges.push(document.start + start..document.start + objects.byte_offset());
         start = objects.byte_offset();
     }

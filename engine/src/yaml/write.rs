@@ -13,7 +13,9 @@ const MAX_SIMPLE_KEY: usize = 128;
 
 /// One document, with sorted keys. Strings that YAML 1.1 would read as something else are quoted.
 pub fn to_string(value: Value<'_>) -> String {
-    let mut writer = Writer { out: String::with_capacity(512) };
+    let mut writer = Writer {
+        out: String::with_capacity(512),
+    };
     writer.node(value, 0);
     writer.out
 }
@@ -33,7 +35,9 @@ impl Writer {
         match value {
             Value::Map(map) if !map.is_empty() => return self.map(map.entries(), indent),
             Value::List(items) if !items.is_empty() => return self.list(items, indent),
-            Value::Str(text) if fits_literal_block(text) => return self.literal_block(text, indent.max(2)),
+            Value::Str(text) if fits_literal_block(text) => {
+                return self.literal_block(text, indent.max(2));
+            }
             Value::Str(text) => self.string(text, Some(indent.max(2))),
             Value::Float(number) => self.float(number),
             _ => self.display(value),
@@ -54,7 +58,11 @@ impl Writer {
                 self.string(key, None);
             }
             self.out.push(':');
-            let inner = if matches!(value, Value::List(_)) { indent } else { indent + 2 };
+            let inner = if matches!(value, Value::List(_)) {
+                indent
+            } else {
+                indent + 2
+            };
             if value.items().is_empty() && value.entries().is_empty() {
                 self.out.push(' ');
             } else {
@@ -74,7 +82,9 @@ impl Writer {
 
     fn float(&mut self, number: f64) {
         let scientific = format!("{number:e}");
-        let parts = scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)));
+        let parts = scientific
+            .split_once('e')
+            .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)));
         match (scalar::whole_number(number), parts) {
             (Some(whole), _) => self.display(whole),
             (_, Some((_, -4..6))) => self.display(number),
@@ -97,12 +107,21 @@ impl Writer {
     }
 
     fn folded(&mut self, text: &str, indent: Option<usize>) {
-        let Some(indent) = indent.filter(|_| text.contains(' ')) else { return self.out.push_str(text) };
-        let mut column = self.out.chars().rev().take_while(|character| *character != '\n').count();
+        let Some(indent) = indent.filter(|_| text.contains(' ')) else {
+            return self.out.push_str(text);
+        };
+        let mut column = self
+            .out
+            .chars()
+            .rev()
+            .take_while(|character| *character != '\n')
+            .count();
         let mut previous: Option<&str> = None;
         for word in text.split(' ') {
             match previous {
-                Some(previous) if column > FOLD_COLUMN && !previous.is_empty() && !word.is_empty() => {
+                Some(previous)
+                    if column > FOLD_COLUMN && !previous.is_empty() && !word.is_empty() =>
+                {
                     self.new_line(indent);
                     column = indent;
                 }
@@ -136,7 +155,11 @@ impl Writer {
     }
 
     fn literal_block(&mut self, text: &str, indent: usize) {
-        self.out.push_str(if text.starts_with([' ', '\n']) { "|2" } else { "|" });
+        self.out.push_str(if text.starts_with([' ', '\n']) {
+            "|2"
+        } else {
+            "|"
+        });
         self.out.push_str(match text.strip_suffix('\n') {
             None => "-\n",
             Some(rest) if rest.ends_with('\n') => "+\n",
@@ -171,7 +194,9 @@ fn is_printable(character: char) -> bool {
 fn fits_literal_block(text: &str) -> bool {
     text.contains('\n')
         && !text.trim().is_empty()
-        && text.split('\n').all(|line| !line.ends_with(' ') && line.chars().all(is_printable))
+        && text
+            .split('\n')
+            .all(|line| !line.ends_with(' ') && line.chars().all(is_printable))
 }
 
 /// Dates, sexagesimal numbers and `<<` are strings to us, but not to every YAML 1.1 parser.
@@ -181,14 +206,21 @@ fn reads_as_another_type(text: &str) -> bool {
         let mut parts = text.split(['-', 'T', 't', ' ']);
         text.as_bytes().get(4) == Some(&b'-') && (0..3).all(|_| parts.next().is_some_and(digits))
     };
-    let is_sexagesimal =
-        || text.contains(':') && text.trim_start_matches(['+', '-']).split([':', '.', '_']).all(digits);
+    let is_sexagesimal = || {
+        text.contains(':')
+            && text
+                .trim_start_matches(['+', '-'])
+                .split([':', '.', '_'])
+                .all(digits)
+    };
     !matches!(scalar::resolve(text), Value::Str(_)) || text == "<<" || is_date() || is_sexagesimal()
 }
 
 fn needs_quotes(text: &str) -> bool {
     text.starts_with(|first| " #,[]{}&*!|>'\"%@`".contains(first))
-        || ["- ", "? ", "---", "..."].iter().any(|start| text.starts_with(start))
+        || ["- ", "? ", "---", "..."]
+            .iter()
+            .any(|start| text.starts_with(start))
         || matches!(text, "-" | "?")
         || text.ends_with([' ', ':'])
         || text.contains(": ")

@@ -29,7 +29,12 @@ pub fn run(args: &ApplyArgs) -> Result<Status> {
 fn apply(args: &ApplyArgs, coverage: &Coverage) -> Result<Status> {
     let started = Instant::now();
     let plan = Plan::resolve(args, coverage)?;
-    let Setup { mut judge, feeds, exceptions, clusters } = Setup::load(&plan, coverage)?;
+    let Setup {
+        mut judge,
+        feeds,
+        exceptions,
+        clusters,
+    } = Setup::load(&plan, coverage)?;
     judge.triage = Triage::new(&args.triage, judge.policies.rules(), coverage)?;
     let (judge, loading) = (Arc::new(judge), started.elapsed());
     let rules = judge.policies.rules();
@@ -39,20 +44,35 @@ fn apply(args: &ApplyArgs, coverage: &Coverage) -> Result<Status> {
     coverage.print_notices();
 
     let keep_going = args.objects.continue_on_error;
-    let rules_by_cluster =
-        feeds.iter().map(|feed| (feed.setting.cluster.clone(), feed.setting.rule_indexes())).collect();
-    let tally = Scan { judge: &judge, coverage, outputs: &mut outputs, keep_going }.run(feeds)?;
-    let mut summary = Summary { rules_by_cluster, ..Summary::new(rules, tally, coverage, started.elapsed()) };
+    let rules_by_cluster = feeds
+        .iter()
+        .map(|feed| (feed.setting.cluster.clone(), feed.setting.rule_indexes()))
+        .collect();
+    let tally = Scan {
+        judge: &judge,
+        coverage,
+        outputs: &mut outputs,
+        keep_going,
+    }
+    .run(feeds)?;
+    let mut summary = Summary {
+        rules_by_cluster,
+        ..Summary::new(rules, tally, coverage, started.elapsed())
+    };
     if let Some(baseline) = &judge.triage.baseline {
         summary.baseline = baseline.standing(&summary, &plan.manifests);
         // Reports list the notices, and would otherwise not say that failures were left out.
-        summary.notices.extend(summary.baseline.map(|standing| standing.to_string()));
+        summary
+            .notices
+            .extend(summary.baseline.map(|standing| standing.to_string()));
         baseline.explain_mismatch(coverage);
     }
     if let Some(least) = args.status.fail_on_severity {
         threshold::explain(&summary, least, coverage);
     }
-    outputs.into_iter().try_for_each(|output| output.finish(&summary, coverage))?;
+    outputs
+        .into_iter()
+        .try_for_each(|output| output.finish(&summary, coverage))?;
     publisher.map_or(Ok(()), |publisher| publisher.outcome())?;
     Ok(Status::of_scan(&summary, args.status))
 }

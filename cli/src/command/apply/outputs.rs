@@ -11,8 +11,8 @@ use super::plan::{ManifestOutput, Plan, Stdout};
 use crate::coverage::Coverage;
 use crate::error::Result;
 use crate::output::render::{
-    Banner, BaselineFile, BaselineLine, Changes, CoverageText, Exceptions, FlagsGiven, ManifestFolder, Manifests,
-    Mutations, Overview, Performance, Table, Text,
+    Banner, BaselineFile, BaselineLine, Changes, CoverageText, Exceptions, FlagsGiven,
+    ManifestFolder, Manifests, Mutations, Overview, Performance, Table, Text,
 };
 use crate::output::style::Paint;
 use crate::output::{Destination, Folded, Format, Output, Renderer};
@@ -37,17 +37,39 @@ pub fn open(
     if plan.args.output.show_performance {
         routes.push(route(Performance { loading }, Destination::Log));
     }
-    routes.into_iter().map(|(renderer, destination)| Output::open(renderer, destination, coverage)).collect()
+    routes
+        .into_iter()
+        .map(|(renderer, destination)| Output::open(renderer, destination, coverage))
+        .collect()
 }
 
 fn files(plan: &Plan<'_>, judge: &Judge, coverage: &Coverage) -> Vec<Route> {
     let rules = judge.policies.rules();
-    let reports = plan.args.output.report.iter().filter(|report| report.destination != Destination::Stdout);
-    let mut routes: Vec<_> =
-        reports.map(|report| by_owner(judge, (report.format.renderer(rules), report.destination.clone()))).collect();
-    if let (Some(baseline), Some(path)) = (judge.triage.baseline.clone(), &plan.args.triage.write_baseline) {
+    let reports = plan
+        .args
+        .output
+        .report
+        .iter()
+        .filter(|report| report.destination != Destination::Stdout);
+    let mut routes: Vec<_> = reports
+        .map(|report| {
+            by_owner(
+                judge,
+                (report.format.renderer(rules), report.destination.clone()),
+            )
+        })
+        .collect();
+    if let (Some(baseline), Some(path)) = (
+        judge.triage.baseline.clone(),
+        &plan.args.triage.write_baseline,
+    ) {
         let (manifests, coverage) = (plan.manifests.clone(), coverage.clone());
-        let file = BaselineFile { baseline, path: path.clone(), manifests, coverage };
+        let file = BaselineFile {
+            baseline,
+            path: path.clone(),
+            manifests,
+            coverage,
+        };
         routes.push(route(file, Destination::File(path.clone())));
     }
     match &plan.manifest_output {
@@ -55,11 +77,18 @@ fn files(plan: &Plan<'_>, judge: &Judge, coverage: &Coverage) -> Vec<Route> {
         Some(_) if !makes_manifests(rules) => {
             coverage.notice("--output is not written: no policy mutates or generates")
         }
-        Some(ManifestOutput::File(path)) => {
-            routes.push(route(Manifests::Whole, Destination::PrivateFile(path.clone())))
-        }
+        Some(ManifestOutput::File(path)) => routes.push(route(
+            Manifests::Whole,
+            Destination::PrivateFile(path.clone()),
+        )),
         Some(ManifestOutput::Folder(folder)) => {
-            routes.push(route(ManifestFolder { folder: folder.clone(), coverage: coverage.clone() }, Destination::Log));
+            routes.push(route(
+                ManifestFolder {
+                    folder: folder.clone(),
+                    coverage: coverage.clone(),
+                },
+                Destination::Log,
+            ));
         }
     }
     routes
@@ -78,26 +107,61 @@ fn screen(plan: &Plan<'_>, judge: &Judge, exceptions: usize, coverage: &Coverage
     }
     if flags.show_diff {
         routes.push(route(Changes { paint }, people.clone()));
-    } else if plan.stdout.is_for_people() && !plan.is_live() && flags.output.is_none() && makes_manifests(rules) {
-        routes.push(route(Mutations { before_table: plan.stdout == Stdout::Table }, Destination::Stdout));
+    } else if plan.stdout.is_for_people()
+        && !plan.is_live()
+        && flags.output.is_none()
+        && makes_manifests(rules)
+    {
+        routes.push(route(
+            Mutations {
+                before_table: plan.stdout == Stdout::Table,
+            },
+            Destination::Stdout,
+        ));
     }
     let text = |failures| by_owner(judge, route(Text { paint, failures }, people.clone()));
     match plan.stdout {
         Stdout::Text => routes.push(text(true)),
-        Stdout::Table => {
-            routes.push(by_owner(judge, route(Table { paint, detailed: flags.detailed_results }, Destination::Stdout)))
-        }
-        Stdout::Report(format) => routes.push(by_owner(judge, (format.renderer(rules), Destination::Stdout))),
+        Stdout::Table => routes.push(by_owner(
+            judge,
+            route(
+                Table {
+                    paint,
+                    detailed: flags.detailed_results,
+                },
+                Destination::Stdout,
+            ),
+        )),
+        Stdout::Report(format) => routes.push(by_owner(
+            judge,
+            (format.renderer(rules), Destination::Stdout),
+        )),
         Stdout::Exceptions => {
-            let (json, ttl) = (flags.output_format == Format::Json, flags.generated_exception_ttl);
+            let (json, ttl) = (
+                flags.output_format == Format::Json,
+                flags.generated_exception_ttl,
+            );
             routes.extend([
-                route(Exceptions { json, ttl, coverage: coverage.clone() }, Destination::Stdout),
+                route(
+                    Exceptions {
+                        json,
+                        ttl,
+                        coverage: coverage.clone(),
+                    },
+                    Destination::Stdout,
+                ),
                 text(false),
             ]);
         }
         Stdout::Manifests if flags.output.is_some() => routes.push(text(true)),
         Stdout::Manifests => {
-            routes.extend([route(Manifests::WithoutSecrets(coverage.clone()), Destination::Stdout), text(true)]);
+            routes.extend([
+                route(
+                    Manifests::WithoutSecrets(coverage.clone()),
+                    Destination::Stdout,
+                ),
+                text(true),
+            ]);
         }
     }
     if plan.args.triage.baseline.is_some() {
@@ -107,7 +171,10 @@ fn screen(plan: &Plan<'_>, judge: &Judge, exceptions: usize, coverage: &Coverage
         routes.push(route(CoverageText, people));
     }
     if plan.stdout.is_for_people() && io::stdout().is_terminal() {
-        routes.push(by_owner(judge, route(Overview::new(paint, flags_given(plan)), Destination::Stdout)));
+        routes.push(by_owner(
+            judge,
+            route(Overview::new(paint, flags_given(plan)), Destination::Stdout),
+        ));
     }
     routes
 }
@@ -132,7 +199,9 @@ fn flags_given(plan: &Plan<'_>) -> FlagsGiven {
 }
 
 fn makes_manifests(rules: &[RuleInfo]) -> bool {
-    rules.iter().any(|rule| matches!(rule.stage, Stage::Mutate | Stage::Generate))
+    rules
+        .iter()
+        .any(|rule| matches!(rule.stage, Stage::Mutate | Stage::Generate))
 }
 
 fn route(renderer: impl Renderer + 'static, destination: Destination) -> Route {

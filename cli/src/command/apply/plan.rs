@@ -44,8 +44,11 @@ impl<'a> Plan<'a> {
                 "no policy: name a file, a folder or builtin:baseline, or give --cluster to use the cluster's",
             );
         }
-        let (manifests, names): (Vec<_>, Vec<_>) =
-            objects.resource.iter().cloned().partition(|value| !objects.has_cluster() || is_manifest(value));
+        let (manifests, names): (Vec<_>, Vec<_>) = objects
+            .resource
+            .iter()
+            .cloned()
+            .partition(|value| !objects.has_cluster() || is_manifest(value));
         if !manifests.is_empty()
             && let Some(name) = names.first()
         {
@@ -54,16 +57,28 @@ impl<'a> Plan<'a> {
             ));
         }
         check_report_paths(args)?;
-        let mut plan = Plan { args, manifests, names, stdout: stdout(&args.output)?, manifest_output: None };
+        let mut plan = Plan {
+            args,
+            manifests,
+            names,
+            stdout: stdout(&args.output)?,
+            manifest_output: None,
+        };
         if plan.is_live() && plan.stdout == Stdout::Manifests {
-            return usage("--stdin does not print a cluster's objects: --show-diff shows what would change");
+            return usage(
+                "--stdin does not print a cluster's objects: --show-diff shows what would change",
+            );
         } else if plan.is_live() && args.output.output.is_some() {
-            coverage.notice("--output does not write a cluster's objects: --show-diff shows what would change");
+            coverage.notice(
+                "--output does not write a cluster's objects: --show-diff shows what would change",
+            );
         } else {
             plan.manifest_output = args.output.output.as_deref().map(ManifestOutput::of);
         }
         if args.publishing.publish.is_some() && !plan.is_live() {
-            return usage("--publish is for a scan of a cluster's own objects: give --cluster, and no manifests");
+            return usage(
+                "--publish is for a scan of a cluster's own objects: give --cluster, and no manifests",
+            );
         }
         if !plan.is_live() && has_filters(&args.cluster.filter) {
             coverage.notice("namespace, kind and label filters choose a cluster's objects: every manifest is checked");
@@ -74,7 +89,11 @@ impl<'a> Plan<'a> {
     /// The HTML report groups its findings by top owner.
     pub fn needs_owners(&self) -> bool {
         let ApplyArgs { triage, output, .. } = self.args;
-        let mut formats = output.report.iter().map(|report| report.format).chain([output.output_format]);
+        let mut formats = output
+            .report
+            .iter()
+            .map(|report| report.format)
+            .chain([output.output_format]);
         triage.by_owner || triage.has_baseline() || formats.any(|format| format == Format::Html)
     }
 
@@ -92,8 +111,12 @@ impl Stdout {
 
 impl ManifestOutput {
     fn of(path: &Path) -> Self {
-        let looks_like_file = has_extension(path, &["yaml", "yml"]) && !path.to_string_lossy().ends_with('/');
-        if path.metadata().map_or(looks_like_file, |found| !found.is_dir()) {
+        let looks_like_file =
+            has_extension(path, &["yaml", "yml"]) && !path.to_string_lossy().ends_with('/');
+        if path
+            .metadata()
+            .map_or(looks_like_file, |found| !found.is_dir())
+        {
             ManifestOutput::File(path.into())
         } else {
             ManifestOutput::Folder(path.into())
@@ -105,19 +128,32 @@ impl ManifestOutput {
 fn stdout(output: &OutputArgs) -> Result<Stdout> {
     let is_policy_report = matches!(output.output_format, Format::Yaml | Format::Json);
     let claims = [
-        (output.policy_report || !is_policy_report, Stdout::Report(output.output_format)),
+        (
+            output.policy_report || !is_policy_report,
+            Stdout::Report(output.output_format),
+        ),
         (output.generate_exceptions, Stdout::Exceptions),
         (output.table, Stdout::Table),
         (output.stdin, Stdout::Manifests),
     ];
-    let classic = claims.into_iter().find_map(|(claimed, what)| claimed.then_some(what));
-    let printed = output.report.iter().filter(|report| report.destination == Destination::Stdout);
-    let mut all: Vec<_> = classic.into_iter().chain(printed.map(|report| Stdout::Report(report.format))).collect();
+    let classic = claims
+        .into_iter()
+        .find_map(|(claimed, what)| claimed.then_some(what));
+    let printed = output
+        .report
+        .iter()
+        .filter(|report| report.destination == Destination::Stdout);
+    let mut all: Vec<_> = classic
+        .into_iter()
+        .chain(printed.map(|report| Stdout::Report(report.format)))
+        .collect();
     all.dedup();
     match all[..] {
         [] => Ok(Stdout::Text),
         [only] => Ok(only),
-        _ => usage("two outputs want standard output: give --report a path, as in --report json=report.json"),
+        _ => usage(
+            "two outputs want standard output: give --report a path, as in --report json=report.json",
+        ),
     }
 }
 
@@ -125,9 +161,14 @@ fn check_report_paths(ApplyArgs { output, triage, .. }: &ApplyArgs) -> Result<()
     let paths = [&output.output, &triage.baseline, &triage.write_baseline];
     let mut taken: Vec<&Path> = paths.into_iter().filter_map(Option::as_deref).collect();
     for report in &output.report {
-        let Destination::File(path) = &report.destination else { continue };
+        let Destination::File(path) = &report.destination else {
+            continue;
+        };
         if taken.contains(&path.as_path()) {
-            return usage(&format!("two outputs would be written to {}", path.display()));
+            return usage(&format!(
+                "two outputs would be written to {}",
+                path.display()
+            ));
         }
         taken.push(path);
     }
@@ -135,7 +176,12 @@ fn check_report_paths(ApplyArgs { output, triage, .. }: &ApplyArgs) -> Result<()
 }
 
 fn has_filters(filter: &FilterArgs) -> bool {
-    [filter.namespace.len(), filter.exclude_namespace.len(), filter.kind.len(), filter.selector.len()] != [0; 4]
+    [
+        filter.namespace.len(),
+        filter.exclude_namespace.len(),
+        filter.kind.len(),
+        filter.selector.len(),
+    ] != [0; 4]
         || filter.shard.is_some()
 }
 
@@ -143,12 +189,18 @@ fn has_filters(filter: &FilterArgs) -> bool {
 fn is_manifest(value: &str) -> bool {
     let path = Path::new(value);
     matches!(value, "-" | "." | "..")
-        || ["./", "../", "/", "https://", "http://"].iter().any(|start| value.starts_with(start))
+        || ["./", "../", "/", "https://", "http://"]
+            .iter()
+            .any(|start| value.starts_with(start))
         || (has_extension(path, &["yaml", "yml", "json"]) && path.is_file())
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|found| extensions.iter().any(|known| found.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|found| {
+        extensions
+            .iter()
+            .any(|known| found.eq_ignore_ascii_case(known))
+    })
 }
 
 fn usage<T>(message: &str) -> Result<T> {

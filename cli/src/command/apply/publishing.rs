@@ -21,7 +21,8 @@ pub fn open(
     if args.publishing.publish.is_none() {
         return Ok(None);
     }
-    let has_all_objects = filter.kind.is_empty() && filter.selector.is_empty() && plan.names.is_empty();
+    let has_all_objects =
+        filter.kind.is_empty() && filter.selector.is_empty() && plan.names.is_empty();
     let has_all_rules = !args.policy.background && args.triage.choice.is_everything();
     let publisher = Arc::new(Publisher {
         flags: args.publishing,
@@ -32,6 +33,9 @@ pub fn open(
         coverage: coverage.clone(),
         problems: OnceLock::new(),
     });
-    outputs.insert(0, Output::open(publisher.clone(), Destination::Log, coverage)?);
+    outputs.insert(
+        0,
+        Output::open(publisher.clone(), Destination::Log, coverage)?,
+    );
     Ok(Some(publisher))
 }

@@ -58,10 +58,12 @@ impl Args {
         if self.shards > 1 && self.scan.scope.filter.shard.is_some() {
             return Err(Error::Usage("give --shards or --shard, not both".into()));
         }
-        let Requirements { roles, documents } = self.scan.requirements(self.shards > 1, coverage)?;
+        let Requirements { roles, documents } =
+            self.scan.requirements(self.shards > 1, coverage)?;
         let files = files(&documents, coverage)?;
         let metadata = json!({ "name": self.scan.name, "namespace": self.scan.install_namespace });
-        let mut all = vec![json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata })];
+        let mut all =
+            vec![json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata })];
         all.extend(roles);
         if !files.is_empty() {
             all.push(json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files }));
@@ -98,10 +100,10 @@ impl Args {
         let mut mounts = vec![json!({ "name": "tmp", "mountPath": "/tmp" })];
         if !files.is_empty() {
             volumes.push(json!({ "name": "policies", "configMap": { "name": self.scan.name } }));
-            mounts.push(json!({ "name": "policies", "mountPath": POLICY_FOLDER, "readOnly": true }));
+            mounts
+                .push(json!({ "name": "policies", "mountPath": POLICY_FOLDER, "readOnly": true }));
         }
-        let index =
-            json!({ "fieldRef": { "fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']" } });
+        let index = json!({ "fieldRef": { "fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']" } });
         Ok(json!({
             "serviceAccountName": self.scan.name,
             "restartPolicy": "Never",
@@ -131,19 +133,42 @@ impl Args {
 
     fn arguments(&self, files: &Files) -> Result<Vec<String>> {
         let mut arguments = vec!["apply".to_owned()];
-        arguments.extend(files.contains_key(POLICIES).then(|| format!("{POLICY_FOLDER}/{POLICIES}")));
+        arguments.extend(
+            files
+                .contains_key(POLICIES)
+                .then(|| format!("{POLICY_FOLDER}/{POLICIES}")),
+        );
         arguments.push("--cluster".into());
-        arguments.extend(files.contains_key(EXCEPTIONS).then(|| format!("--exception={POLICY_FOLDER}/{EXCEPTIONS}")));
+        arguments.extend(
+            files
+                .contains_key(EXCEPTIONS)
+                .then(|| format!("--exception={POLICY_FOLDER}/{EXCEPTIONS}")),
+        );
         arguments.extend(scan_flags(&self.scan));
         arguments.extend(self.more.iter().cloned());
         // Better refused now than at night.
-        if let Err(error) = Cli::try_read(std::iter::once("kyverno").chain(arguments.iter().map(String::as_str))) {
-            let cause = error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned();
-            return Err(Error::Usage(format!("`kyverno apply` would refuse the flags after --: {cause}")));
+        if let Err(error) =
+            Cli::try_read(std::iter::once("kyverno").chain(arguments.iter().map(String::as_str)))
+        {
+            let cause = error
+                .to_string()
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ")
+                .to_owned();
+            return Err(Error::Usage(format!(
+                "`kyverno apply` would refuse the flags after --: {cause}"
+            )));
         }
         // Kubernetes expands $(NAME) in arguments.
-        let mut arguments: Vec<_> = arguments.iter().map(|argument| argument.replace('$', "$$")).collect();
-        arguments.extend((self.shards > 1).then(|| format!("--shard=$({INDEX_VARIABLE})/{}", self.shards)));
+        let mut arguments: Vec<_> = arguments
+            .iter()
+            .map(|argument| argument.replace('$', "$$"))
+            .collect();
+        arguments.extend(
+            (self.shards > 1).then(|| format!("--shard=$({INDEX_VARIABLE})/{}", self.shards)),
+        );
         Ok(arguments)
     }
 }
@@ -151,10 +176,22 @@ impl Args {
 /// The flags that were given for the scan. Those of the connection are for this command alone.
 fn scan_flags(scan: &scan_role::Args) -> Vec<String> {
     let (filter, publishing) = (&scan.scope.filter, scan.publishing);
-    let selectors: Vec<_> = filter.selector.iter().map(|selector| selector.as_str().to_owned()).collect();
-    let severities: Vec<_> = scan.choice.severity.iter().map(|severity| severity.label().to_owned()).collect();
+    let selectors: Vec<_> = filter
+        .selector
+        .iter()
+        .map(|selector| selector.as_str().to_owned())
+        .collect();
+    let severities: Vec<_> = scan
+        .choice
+        .severity
+        .iter()
+        .map(|severity| severity.label().to_owned())
+        .collect();
     let shard: Vec<_> = filter.shard.iter().map(ToString::to_string).collect();
-    let api = publishing.publish.flatten().and_then(|api| api.to_possible_value());
+    let api = publishing
+        .publish
+        .flatten()
+        .and_then(|api| api.to_possible_value());
     let api: Vec<_> = api.iter().map(|api| api.get_name().to_owned()).collect();
     let valued = [
         ("namespace", &filter.namespace),
@@ -176,21 +213,41 @@ fn scan_flags(scan: &scan_role::Args) -> Vec<String> {
         ("publish", publishing.publish == Some(None)),
         ("publish-passes", publishing.publish_passes),
     ];
-    let valued =
-        valued.into_iter().flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag}={value}")));
-    valued.chain(switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| format!("--{flag}"))).collect()
+    let valued = valued
+        .into_iter()
+        .flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag}={value}")));
+    valued
+        .chain(
+            switches
+                .into_iter()
+                .filter(|(_, on)| *on)
+                .map(|(flag, _)| format!("--{flag}")),
+        )
+        .collect()
 }
 
 /// The files of the ConfigMap, their documents in the order of their names.
 fn files(documents: &[Document], coverage: &Coverage) -> Result<Files> {
     let mut objects: Vec<_> = documents.iter().map(Document::value).collect();
     objects.sort_by_key(|object| {
-        [&["metadata", "name"][..], &["metadata", "namespace"], &["kind"]].map(|path| object.str_at(path))
+        [
+            &["metadata", "name"][..],
+            &["metadata", "namespace"],
+            &["kind"],
+        ]
+        .map(|path| object.str_at(path))
     });
     let mut files = Files::new();
     for object in objects {
-        let file = if object.str_at(&["kind"]) == "PolicyException" { EXCEPTIONS } else { POLICIES };
-        files.entry(file).or_default().extend(["---\n", &yaml::to_string(object)]);
+        let file = if object.str_at(&["kind"]) == "PolicyException" {
+            EXCEPTIONS
+        } else {
+            POLICIES
+        };
+        files
+            .entry(file)
+            .or_default()
+            .extend(["---\n", &yaml::to_string(object)]);
     }
     let bytes: usize = files.values().map(String::len).sum();
     if bytes > CONFIG_MAP_BYTES {
@@ -207,10 +264,17 @@ fn files(documents: &[Document], coverage: &Coverage) -> Result<Files> {
 /// Catches a schedule that the shell has split or expanded. The API server checks the rest.
 fn schedule(text: &str) -> Result<String, &'static str> {
     let is_whole = text.starts_with('@') || text.split_whitespace().count() == 5;
-    is_whole.then(|| text.into()).ok_or("expected five fields in quotes, as in '0 2 * * *', or a name such as @daily")
+    is_whole
+        .then(|| text.into())
+        .ok_or("expected five fields in quotes, as in '0 2 * * *', or a name such as @daily")
 }
 
 fn seconds(text: &str) -> Result<i64, &'static str> {
-    let seconds = text.parse().ok().map(|duration: SignedDuration| duration.as_secs());
-    seconds.filter(|seconds| *seconds > 0).ok_or("expected a duration such as 30m or 2h")
+    let seconds = text
+        .parse()
+        .ok()
+        .map(|duration: SignedDuration| duration.as_secs());
+    seconds
+        .filter(|seconds| *seconds > 0)
+        .ok_or("expected a duration such as 30m or 2h")
 }

@@ -26,7 +26,13 @@ pub struct Args {
     all: Vec<Value>,
 
     /// Whether the exception counts in background scans
-    #[arg(short, long, value_name = "BOOL", default_value = "true", default_missing_value = "true")]
+    #[arg(
+        short,
+        long,
+        value_name = "BOOL",
+        default_value = "true",
+        default_missing_value = "true"
+    )]
     #[arg(num_args = 0..=1, require_equals = true)]
     background: Option<bool>,
 }
@@ -47,15 +53,21 @@ impl Args {
 }
 
 fn policy_rules(text: &str) -> Result<Value, &'static str> {
-    let (policy, rules) = text.split_once(',').ok_or("name a rule after the policy, or `*` for all")?;
+    let (policy, rules) = text
+        .split_once(',')
+        .ok_or("name a rule after the policy, or `*` for all")?;
     Ok(json!({ "policyName": policy, "ruleNames": rules.split(',').collect::<Value>() }))
 }
 
 fn filter(text: &str) -> Result<Value, String> {
     let mut resources = BTreeMap::<_, Vec<_>>::new();
     for term in text.split(',') {
-        let Some((key @ ("kind" | "name" | "namespace" | "operation"), value)) = term.split_once('=') else {
-            return Err(format!("`{term}` is not kind=, name=, namespace= or operation="));
+        let Some((key @ ("kind" | "name" | "namespace" | "operation"), value)) =
+            term.split_once('=')
+        else {
+            return Err(format!(
+                "`{term}` is not kind=, name=, namespace= or operation="
+            ));
         };
         resources.entry(format!("{key}s")).or_default().push(value);
     }

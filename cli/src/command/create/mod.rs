@@ -62,11 +62,19 @@ pub fn run(args: &Args) -> Result<Status> {
     let coverage = Coverage::default();
     let documents = args.template.documents(&coverage);
     coverage.print_new();
-    let text = documents?.into_iter().map(to_yaml).collect::<Result<Vec<_>>>()?.join("---\n");
+    let text = documents?
+        .into_iter()
+        .map(to_yaml)
+        .collect::<Result<Vec<_>>>()?
+        .join("---\n");
     if !coverage.is_complete() {
         return Ok(Status::Incomplete);
     }
-    let mut sink = Sink::open(args.output.clone().map_or(Destination::Stdout, Destination::File))?;
+    let mut sink = Sink::open(
+        args.output
+            .clone()
+            .map_or(Destination::Stdout, Destination::File),
+    )?;
     sink.write(|out| out.write_all(text.as_bytes()))?;
     sink.close()?;
     Ok(Status::Clean)
@@ -75,7 +83,8 @@ pub fn run(args: &Args) -> Result<Status> {
 /// The document as YAML, without the fields that no flag gave a value.
 fn to_yaml(mut document: Value) -> Result<String> {
     drop_unset(&mut document);
-    let document: Document = serde_json::from_value(document).map_err(|error| Error::Usage(error.to_string()))?;
+    let document: Document =
+        serde_json::from_value(document).map_err(|error| Error::Usage(error.to_string()))?;
     Ok(yaml::to_string(document.value()))
 }
 

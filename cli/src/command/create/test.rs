@@ -63,14 +63,20 @@ impl Args {
 
 fn expected(text: &str, result: &'static str) -> Result<Expected, String> {
     match text.split(',').collect::<Vec<_>>()[..] {
-        [policy, rule, name, namespace, kind, ref patched @ ..] if patched.len() < 2 => Ok(Expected {
-            policy: policy.into(),
-            rule: rule.into(),
-            resources: [if namespace.is_empty() { name.into() } else { format!("{namespace}/{name}") }],
-            kind: kind.into(),
-            patched_resources: patched.first().map(|file| (*file).into()),
-            result,
-        }),
+        [policy, rule, name, namespace, kind, ref patched @ ..] if patched.len() < 2 => {
+            Ok(Expected {
+                policy: policy.into(),
+                rule: rule.into(),
+                resources: [if namespace.is_empty() {
+                    name.into()
+                } else {
+                    format!("{namespace}/{name}")
+                }],
+                kind: kind.into(),
+                patched_resources: patched.first().map(|file| (*file).into()),
+                result,
+            })
+        }
         _ => Err(format!("write it as {FORM}")),
     }
 }

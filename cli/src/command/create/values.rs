@@ -34,14 +34,17 @@ impl Args {
         let mut policies = BTreeMap::<_, [Vec<Value>; 2]>::new();
         for (section, given) in [&self.rule, &self.resource].into_iter().enumerate() {
             for Scoped([policy, name], values) in given {
-                policies.entry(policy).or_default()[section].push(json!({ "name": name, "values": values }));
+                policies.entry(policy).or_default()[section]
+                    .push(json!({ "name": name, "values": values }));
             }
         }
         let policies = policies
             .iter()
             .map(|(name, [rules, resources])| json!({ "name": name, "rules": rules, "resources": resources }));
-        let namespaces =
-            self.ns_selector.iter().map(|Scoped([name], labels)| json!({ "name": name, "labels": labels }));
+        let namespaces = self
+            .ns_selector
+            .iter()
+            .map(|Scoped([name], labels)| json!({ "name": name, "labels": labels }));
         json!({
             "apiVersion": super::CLI_API_VERSION,
             "kind": "Values",
@@ -55,8 +58,14 @@ impl Args {
 fn scoped<const NAMES: usize>(text: &str) -> Result<Scoped<NAMES>, &'static str> {
     let mut parts = text.split(',');
     let names = std::array::from_fn(|_| parts.next().unwrap_or_default().to_owned());
-    if names.iter().any(|name| name.is_empty() || name.contains('=')) {
+    if names
+        .iter()
+        .any(|name| name.is_empty() || name.contains('='))
+    {
         return Err("a name is missing before the values");
     }
-    Ok(Scoped(names, parts.map(assignment).collect::<Result<_, _>>()?))
+    Ok(Scoped(
+        names,
+        parts.map(assignment).collect::<Result<_, _>>()?,
+    ))
 }

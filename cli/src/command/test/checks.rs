@@ -32,15 +32,25 @@ type Departure = Result<Option<String>, String>;
 
 impl Check {
     pub fn rows(&self, judge: &Judge<'_>) -> Vec<Row> {
-        let results = judge.subjects.iter().flat_map(|subject| subject.verdicts.iter().map(move |it| (subject, it)));
-        let rows: Vec<_> = results.flat_map(|(subject, verdict)| self.verdict_rows(judge, subject, verdict)).collect();
+        let results = judge
+            .subjects
+            .iter()
+            .flat_map(|subject| subject.verdicts.iter().map(move |it| (subject, it)));
+        let rows: Vec<_> = results
+            .flat_map(|(subject, verdict)| self.verdict_rows(judge, subject, verdict))
+            .collect();
         if rows.is_empty() {
             judge.files.coverage.notice("a check matches no result");
         }
         rows
     }
 
-    fn verdict_rows(&self, judge: &Judge<'_>, subject: &Subject<'_>, verdict: &Verdict<'_>) -> Vec<Row> {
+    fn verdict_rows(
+        &self,
+        judge: &Judge<'_>,
+        subject: &Subject<'_>,
+        verdict: &Verdict<'_>,
+    ) -> Vec<Row> {
         let (arena, object, policy) = (judge.arena, subject.object, &verdict.rule.policy);
         let paths: [&[_]; 3] = [&["metadata", "namespace"], &["kind"], &["metadata", "name"]];
         let message = subject.secrets.mask(arena, verdict.message);
@@ -51,16 +61,35 @@ impl Check {
             message: message.into(),
             ..Row::default()
         };
-        let source = judge.session.sources.iter().map(Document::value).find(|source| {
-            source.str_at(&["kind"]) == policy.kind && source.str_at(&["metadata", "name"]) == policy.name
-        });
+        let source = judge
+            .session
+            .sources
+            .iter()
+            .map(Document::value)
+            .find(|source| {
+                source.str_at(&["kind"]) == policy.kind
+                    && source.str_at(&["metadata", "name"]) == policy.name
+            });
         let result = result_value(arena, verdict);
-        let Filter { resource, policy, rule } = &self.filter;
-        for (tree, actual) in [(resource, object), (policy, source.unwrap_or_default()), (rule, result)] {
-            match tree.as_ref().map_or(Ok(None), |tree| departure(tree.value(), actual, "")) {
+        let Filter {
+            resource,
+            policy,
+            rule,
+        } = &self.filter;
+        for (tree, actual) in [
+            (resource, object),
+            (policy, source.unwrap_or_default()),
+            (rule, result),
+        ] {
+            match tree
+                .as_ref()
+                .map_or(Ok(None), |tree| departure(tree.value(), actual, ""))
+            {
                 Ok(None) => {}
                 Ok(Some(_)) => return Vec::new(),
-                Err(fault) => return vec![row.with(Standing::Failed, subject.secrets.mask(arena, &fault))],
+                Err(fault) => {
+                    return vec![row.with(Standing::Failed, subject.secrets.mask(arena, &fault))];
+                }
             }
         }
         if verdict.outcome == Outcome::Unchecked {
@@ -70,12 +99,22 @@ impl Check {
         let rows = trees.into_iter().filter_map(|(tree, must_hold)| {
             let (passed, reason) = match departure(tree.as_ref()?.value(), result, "") {
                 Ok(None) if must_hold => (true, "Ok".into()),
-                Ok(None) => (false, "The assertion succeeded but was expected to fail".into()),
+                Ok(None) => (
+                    false,
+                    "The assertion succeeded but was expected to fail".into(),
+                ),
                 Ok(Some(how)) => (!must_hold, how),
                 Err(fault) => (false, fault),
             };
-            let standing = if passed { Standing::Passed } else { Standing::Failed };
-            Some(row.clone().with(standing, subject.secrets.mask(arena, &reason)))
+            let standing = if passed {
+                Standing::Passed
+            } else {
+                Standing::Failed
+            };
+            Some(
+                row.clone()
+                    .with(standing, subject.secrets.mask(arena, &reason)),
+            )
         });
         rows.collect()
     }
@@ -98,11 +137,17 @@ fn result_value<'a>(arena: &'a Arena, verdict: &Verdict<'a>) -> Value<'a> {
 
 fn departure(tree: Value<'_>, actual: Value<'_>, path: &str) -> Departure {
     let differs = |expected: Value<'_>| {
-        Ok((expected != actual).then(|| format!("{path}: Invalid value: {actual}: Expected value: {expected}")))
+        Ok((expected != actual)
+            .then(|| format!("{path}: Invalid value: {actual}: Expected value: {expected}")))
     };
     match (tree, actual) {
         (Value::Map(tree), _) => first(tree.entries().iter().map(|(key, subtree)| {
-            field_departure(key, *subtree, actual, &format!("{path}{}{key}", if path.is_empty() { "" } else { "." }))
+            field_departure(
+                key,
+                *subtree,
+                actual,
+                &format!("{path}{}{key}", if path.is_empty() { "" } else { "." }),
+            )
         })),
         (Value::List(trees), Value::List(items)) if trees.len() == items.len() => {
             let pairs = trees.iter().zip(items).enumerate();
@@ -120,14 +165,20 @@ fn field_departure(key: &str, tree: Value<'_>, actual: Value<'_>, path: &str) ->
     if key.contains("->") {
         return Err(format!("{path}: bindings in checks are not supported"));
     }
-    let for_each = key.strip_prefix('~').and_then(|rest| rest.split_once('.')).map(|(_, key)| key);
+    let for_each = key
+        .strip_prefix('~')
+        .and_then(|rest| rest.split_once('.'))
+        .map(|(_, key)| key);
     let check = |found: Value<'_>| match for_each {
         None => departure(tree, found, path),
         Some(_) if !matches!(found, Value::List(_) | Value::Map(_)) => {
             Ok(Some(format!("{path}: expected a list or a map")))
         }
         Some(_) => {
-            let items = found.items().iter().chain(found.entries().iter().map(|(_, value)| value));
+            let items = found
+                .items()
+                .iter()
+                .chain(found.entries().iter().map(|(_, value)| value));
             first(items.map(|item| departure(tree, *item, path)))
         }
     };
@@ -142,12 +193,23 @@ fn expression(text: &str) -> Option<&str> {
     text.strip_prefix('(')?.strip_suffix(')')
 }
 
-fn with_search(source: &str, root: Value<'_>, then: impl FnOnce(Value<'_>) -> Departure) -> Departure {
+fn with_search(
+    source: &str,
+    root: Value<'_>,
+    then: impl FnOnce(Value<'_>) -> Departure,
+) -> Departure {
     // A missing key is null in a tree, as it is to the left of a pipe.
-    let expression = Expression::compile(&format!("({source}) | @")).map_err(|error| format!("({source}): {error}"))?;
-    then(expression.search(&Arena::new(), root).map_err(|error| format!("({source}): {error}"))?)
+    let expression = Expression::compile(&format!("({source}) | @"))
+        .map_err(|error| format!("({source}): {error}"))?;
+    then(
+        expression
+            .search(&Arena::new(), root)
+            .map_err(|error| format!("({source}): {error}"))?,
+    )
 }
 
 fn first(mut departures: impl Iterator<Item = Departure>) -> Departure {
-    departures.find(|departure| *departure != Ok(None)).unwrap_or(Ok(None))
+    departures
+        .find(|departure| *departure != Ok(None))
+        .unwrap_or(Ok(None))
 }

@@ -46,7 +46,12 @@ pub struct Args {
     git_branch: Option<String>,
 
     /// Run only the expected results that match
-    #[arg(short, long, default_value = "policy=*,rule=*,resource=*", value_name = "FILTER")]
+    #[arg(
+        short,
+        long,
+        default_value = "policy=*,rule=*,resource=*",
+        value_name = "FILTER"
+    )]
     test_case_selector: Selector,
 
     /// Fail a test that passes only by Kyverno's lenient rules, such as one that expects `fail` and gets `pass`
@@ -88,13 +93,26 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Status> {
     let coverage = Coverage::default();
-    let files = Files::new(&coverage).with_git(GitAccess { branch: args.git_branch.clone(), ..GitAccess::default() });
-    let is_test =
-        |path: &Path| wildcard_matches(&args.file_name, &path.file_name().unwrap_or_default().to_string_lossy());
+    let files = Files::new(&coverage).with_git(GitAccess {
+        branch: args.git_branch.clone(),
+        ..GitAccess::default()
+    });
+    let is_test = |path: &Path| {
+        wildcard_matches(
+            &args.file_name,
+            &path.file_name().unwrap_or_default().to_string_lossy(),
+        )
+    };
     let entries = files.find_even_if_hidden(&args.paths, &is_test);
-    let report = Report { detailed: args.detailed_results, paint: Paint::for_stdout(args.remove_color) };
+    let report = Report {
+        detailed: args.detailed_results,
+        paint: Paint::for_stdout(args.remove_color),
+    };
     let mut rows = Vec::new();
-    for mut suite in entries.iter().flat_map(|entry| Suite::read_all(&files, entry)) {
+    for mut suite in entries
+        .iter()
+        .flat_map(|entry| Suite::read_all(&files, entry))
+    {
         if args.test_case_selector.narrow(&mut suite) {
             rows.extend(run_suite(args, &files, &report, &suite)?);
         }
@@ -106,13 +124,18 @@ pub fn run(args: &Args) -> Result<Status> {
     let summary = match rows.len() {
         _ if entries.is_empty() => "No test yamls available".into(),
         all if args.fail_only => format!("Test Summary: {failed} out of {all} tests failed"),
-        all => format!("Test Summary: {} tests passed and {failed} tests failed", all - failed),
+        all => format!(
+            "Test Summary: {} tests passed and {failed} tests failed",
+            all - failed
+        ),
     };
     let ran_nothing = rows.is_empty();
     rows.retain(|row| !args.fail_only || row.standing == Standing::Failed);
     print_ending(args, &report, &rows, &summary)?;
     if lenient > 0 {
-        coverage.notice(format!("{lenient} test(s) pass only by Kyverno's lenient rules; --strict shows which"));
+        coverage.notice(format!(
+            "{lenient} test(s) pass only by Kyverno's lenient rules; --strict shows which"
+        ));
     }
     if ran_nothing && !entries.is_empty() {
         coverage.notice("no test was run");
@@ -135,7 +158,10 @@ pub fn run(args: &Args) -> Result<Status> {
 fn run_suite(args: &Args, files: &Files, report: &Report, suite: &Suite) -> Result<Vec<Row>> {
     let shows_progress = args.output_format.is_none();
     if shows_progress {
-        print(&format!("Loading test  ( {} ) ...\n", plain::line(&suite.file)))?;
+        print(&format!(
+            "Loading test  ( {} ) ...\n",
+            plain::line(&suite.file)
+        ))?;
     }
     let (steps, rows) = match judge(args, files, suite) {
         Ok(judged) => judged,
@@ -147,7 +173,10 @@ fn run_suite(args: &Args, files: &Files, report: &Report, suite: &Suite) -> Resu
     if shows_progress {
         print(&steps)?;
         if !args.fail_only {
-            print(&format!("\n{}\n", report.table(&rows).map_err(Error::stdout)?))?;
+            print(&format!(
+                "\n{}\n",
+                report.table(&rows).map_err(Error::stdout)?
+            ))?;
         }
     }
     Ok(rows)
@@ -158,11 +187,23 @@ fn judge(args: &Args, files: &Files, suite: &Suite) -> Result<(String, Vec<Row>)
     let (session, arena) = (Session::load(files, suite, args.allow_http)?, Arena::new());
     let lookup = Watch::new(&*session.stand_ins.lookup);
     let subjects = session.evaluate(&arena, &lookup);
-    let judge =
-        expectation::Judge { files, arena: &arena, session: &session, subjects: &subjects, strict: args.strict };
-    let mut rows: Vec<_> = suite.results.iter().flat_map(|expected| judge.rows(expected)).collect();
+    let judge = expectation::Judge {
+        files,
+        arena: &arena,
+        session: &session,
+        subjects: &subjects,
+        strict: args.strict,
+    };
+    let mut rows: Vec<_> = suite
+        .results
+        .iter()
+        .flat_map(|expected| judge.rows(expected))
+        .collect();
     rows.extend(suite.checks.iter().flat_map(|check| check.rows(&judge)));
-    for row in rows.iter_mut().filter(|row| args.strict && row.standing == Standing::Lenient) {
+    for row in rows
+        .iter_mut()
+        .filter(|row| args.strict && row.standing == Standing::Lenient)
+    {
         row.standing = Standing::Failed;
     }
     Ok((session.steps(), rows))
@@ -183,5 +224,7 @@ fn print_ending(args: &Args, report: &Report, rows: &[Row], summary: &str) -> Re
 }
 
 fn print(text: &str) -> Result<()> {
-    io::stdout().write_all(text.as_bytes()).map_err(Error::stdout)
+    io::stdout()
+        .write_all(text.as_bytes())
+        .map_err(Error::stdout)
 }

@@ -25,16 +25,31 @@ pub struct Row {
 
 impl Row {
     pub fn with(self, standing: Standing, reason: impl Into<String>) -> Self {
-        Row { standing, reason: reason.into(), ..self }
+        Row {
+            standing,
+            reason: reason.into(),
+            ..self
+        }
     }
 
     /// What a table shows of it, with the message last.
     pub fn cells(&self) -> [&str; 6] {
-        [&self.policy, &self.rule, &self.resource, self.result(), &self.reason, &self.message]
+        [
+            &self.policy,
+            &self.rule,
+            &self.resource,
+            self.result(),
+            &self.reason,
+            &self.message,
+        ]
     }
 
     pub fn result(&self) -> &'static str {
-        if self.standing == Standing::Failed { "Fail" } else { "Pass" }
+        if self.standing == Standing::Failed {
+            "Fail"
+        } else {
+            "Pass"
+        }
     }
 }
 

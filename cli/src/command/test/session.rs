@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kyverno_engine::{
-    Arena, Document, Evaluation, Mode, PolicySet, Request, ResourceType, RuleInfo, Value, Verdict, yaml,
+    Arena, Document, Evaluation, Mode, PolicySet, Request, ResourceType, RuleInfo, Value, Verdict,
+    yaml,
 };
 use rustc_hash::FxHashSet;
 
@@ -38,14 +39,22 @@ pub struct Subject<'a> {
 
 impl Session {
     pub fn load(files: &Files, suite: &Suite, allow_http: bool) -> Result<Self, Fault> {
-        let clone_sources = suite.results.iter().filter_map(|expected| expected.clone_source_resource.clone());
+        let clone_sources = suite
+            .results
+            .iter()
+            .filter_map(|expected| expected.clone_source_resource.clone());
         let stand_ins = StandInArgs {
             values_file: suite.variables.clone(),
             values: suite.values.clone(),
             userinfo: suite.userinfo.clone(),
             context_file: suite.context.clone(),
             parameter_resource: suite.param_resources.clone(),
-            target_resource: suite.target_resources.iter().cloned().chain(clone_sources).collect(),
+            target_resource: suite
+                .target_resources
+                .iter()
+                .cloned()
+                .chain(clone_sources)
+                .collect(),
             cluster_resources: suite.cluster_resources.clone(),
             ..StandInArgs::default()
         };
@@ -53,13 +62,20 @@ impl Session {
         let mut loader = PolicyLoader::new(files);
         loader.policies(&suite.policies);
         loader.exceptions(&suite.exceptions);
-        let payload = suite.json_payload.as_ref().map(|path| read_payload(files, path)).transpose()?;
+        let payload = suite
+            .json_payload
+            .as_ref()
+            .map(|path| read_payload(files, path))
+            .transpose()?;
         let typed = |object: Document| {
             let resource_type = stand_ins.types.of(object.value());
             (object, resource_type)
         };
         Ok(Session {
-            resources: distinct_resources(files, suite).into_iter().map(typed).collect(),
+            resources: distinct_resources(files, suite)
+                .into_iter()
+                .map(typed)
+                .collect(),
             payload: payload.map(|payload| (payload, suite.payload_name.clone())),
             untyped: ResourceType::default(),
             policy_count: loader.policy_count(),
@@ -74,20 +90,42 @@ impl Session {
         let judge = |label, object: &'a Document, resource_type, mode| {
             let mut request = Request::new(object.value(), resource_type);
             (request.mode, request.inputs, request.lookup) = (mode, &self.stand_ins.inputs, lookup);
-            let Evaluation { verdicts, missing_variables, .. } = self.policies.evaluate(arena, request);
+            let Evaluation {
+                verdicts,
+                missing_variables,
+                ..
+            } = self.policies.evaluate(arena, request);
             let secrets = lookup.secrets(object.value(), verdicts);
-            Subject { label, object: object.value(), resource_type, verdicts, missing_variables, secrets }
+            Subject {
+                label,
+                object: object.value(),
+                resource_type,
+                verdicts,
+                missing_variables,
+                secrets,
+            }
         };
-        let resources =
-            self.resources.iter().map(|(it, its_type)| judge(label(it.value()), it, its_type, Mode::Admission));
-        let payload = self.payload.iter().map(|(it, name)| judge(name.clone(), it, &self.untyped, Mode::Json));
+        let resources = self
+            .resources
+            .iter()
+            .map(|(it, its_type)| judge(label(it.value()), it, its_type, Mode::Admission));
+        let payload = self
+            .payload
+            .iter()
+            .map(|(it, name)| judge(name.clone(), it, &self.untyped, Mode::Json));
         resources.chain(payload).collect()
     }
 
     /// Kyverno's lines of progress.
     pub fn steps(&self) -> String {
-        let count = |count: usize, one: &str, many: &str| format!("{count} {}", if count == 1 { one } else { many });
-        let payload = if self.payload.is_some() { "  Loading JSON payload ...\n" } else { "" };
+        let count = |count: usize, one: &str, many: &str| {
+            format!("{count} {}", if count == 1 { one } else { many })
+        };
+        let payload = if self.payload.is_some() {
+            "  Loading JSON payload ...\n"
+        } else {
+            ""
+        };
         format!(
             "  Loading values/variables ...\n  Loading policies ...\n  Loading resources ...\n{payload}  \
              Loading exceptions ...\n  Applying {} to {} with {} ...\n  Checking results ...\n",
@@ -100,7 +138,12 @@ impl Session {
 
 /// Such as `apps/v1/Deployment/default/web`.
 pub fn label(object: Value<'_>) -> String {
-    let paths: [&[_]; 4] = [&["apiVersion"], &["kind"], &["metadata", "namespace"], &["metadata", "name"]];
+    let paths: [&[_]; 4] = [
+        &["apiVersion"],
+        &["kind"],
+        &["metadata", "namespace"],
+        &["metadata", "name"],
+    ];
     paths.map(|path| object.str_at(path)).join("/")
 }
 
@@ -110,7 +153,10 @@ fn distinct_resources(files: &Files, suite: &Suite) -> Vec<Document> {
     resources.retain(|resource| {
         let repeated = seen.replace(label(resource.value()));
         repeated.iter().for_each(|label| {
-            files.coverage.notice(format!("{}: {label} is given twice; the first counts", suite.file))
+            files.coverage.notice(format!(
+                "{}: {label} is given twice; the first counts",
+                suite.file
+            ))
         });
         repeated.is_none()
     });
@@ -120,5 +166,7 @@ fn distinct_resources(files: &Files, suite: &Suite) -> Vec<Document> {
 fn read_payload(files: &Files, path: &str) -> Result<Document, Fault> {
     let text = files.read(Path::new(path))?;
     let document = yaml::documents(&text.content).next().unwrap_or_default();
-    Ok(Document::new(Manifest::read(&Arena::new(), &text, document)?.value))
+    Ok(Document::new(
+        Manifest::read(&Arena::new(), &text, document)?.value,
+    ))
 }

@@ -101,11 +101,22 @@ impl Suite {
         let mut suites = Vec::new();
         files.each_document(entry, |_, manifest| match typed::read::<Suite>(&manifest) {
             Err(fault) => files.report(fault),
-            Ok(suite) => match suite.results.iter().position(|it| it.result.is_none() || it.policy.is_empty()) {
-                Some(at) => {
-                    files.report(manifest.fault(&format!("results/{at}"), "a result needs `policy` and `result`"))
-                }
-                None => suites.push(Suite { file: manifest.text.name.clone(), ..suite }.resolved(&entry.path)),
+            Ok(suite) => match suite
+                .results
+                .iter()
+                .position(|it| it.result.is_none() || it.policy.is_empty())
+            {
+                Some(at) => files.report(manifest.fault(
+                    &format!("results/{at}"),
+                    "a result needs `policy` and `result`",
+                )),
+                None => suites.push(
+                    Suite {
+                        file: manifest.text.name.clone(),
+                        ..suite
+                    }
+                    .resolved(&entry.path),
+                ),
             },
         });
         suites
@@ -123,9 +134,18 @@ impl Suite {
             &mut self.param_resources,
             &mut self.cluster_resources,
         ];
-        let singles = [&mut self.json_payload, &mut self.context, &mut self.variables, &mut self.userinfo];
+        let singles = [
+            &mut self.json_payload,
+            &mut self.context,
+            &mut self.variables,
+            &mut self.userinfo,
+        ];
         let in_results = self.results.iter_mut().flat_map(|expected| {
-            [&mut expected.patched_resources, &mut expected.generated_resource, &mut expected.clone_source_resource]
+            [
+                &mut expected.patched_resources,
+                &mut expected.generated_resource,
+                &mut expected.clone_source_resource,
+            ]
         });
         let optional = singles.into_iter().chain(in_results).filter_map(|path| {
             path.take_if(|path| path.is_empty());
@@ -133,7 +153,12 @@ impl Suite {
         });
         for path in lists.into_iter().flatten().chain(optional) {
             if !path.contains("://") && !path.starts_with("builtin:") {
-                *path = folder.join(&*path).components().collect::<PathBuf>().to_string_lossy().into_owned();
+                *path = folder
+                    .join(&*path)
+                    .components()
+                    .collect::<PathBuf>()
+                    .to_string_lossy()
+                    .into_owned();
             }
         }
         self
@@ -162,7 +187,11 @@ impl Expected {
 
     fn modernize(&mut self) {
         self.resources.extend(self.resource.take());
-        for name in self.resources.iter_mut().filter(|name| !self.namespace.is_empty() && !name.contains('/')) {
+        for name in self
+            .resources
+            .iter_mut()
+            .filter(|name| !self.namespace.is_empty() && !name.contains('/'))
+        {
             *name = format!("{}/{name}", self.namespace);
         }
     }

@@ -17,11 +17,20 @@ pub const NO_SUCH_RESOURCE: &str = "the server could not find the requested reso
 pub fn send(cluster: &Cluster, path: &str, body: Option<&str>) -> Answer {
     let address = Address::of(path);
     let (call, verb) = match body {
-        Some(body) => (Call { method: Method::POST, body: body.to_owned().into(), ..Call::get(path) }, "create"),
+        Some(body) => (
+            Call {
+                method: Method::POST,
+                body: body.to_owned().into(),
+                ..Call::get(path)
+            },
+            "create",
+        ),
         None => (Call::get(path), address.read_verb()),
     };
     let answer = cluster.wait(cluster.client().send(&call, read));
-    answer.map(Arc::new).map_err(|failure| explain(failure, verb, &address))
+    answer
+        .map(Arc::new)
+        .map_err(|failure| explain(failure, verb, &address))
 }
 
 fn read(body: Body) -> Result<Document, Failure> {
@@ -37,10 +46,18 @@ pub fn explain(mut failure: Failure, verb: &str, address: &Address<'_>) -> Looku
         // Without the message, which names the object, many failures with one cause make one gap.
         let message = std::mem::take(&mut refusal.message);
         match refusal.status {
-            StatusCode::NOT_FOUND if message.is_empty() => return LookupError::NotFound(NO_SUCH_RESOURCE.into()),
+            StatusCode::NOT_FOUND if message.is_empty() => {
+                return LookupError::NotFound(NO_SUCH_RESOURCE.into());
+            }
             StatusCode::NOT_FOUND => return LookupError::NotFound(message),
-            StatusCode::BAD_REQUEST | StatusCode::METHOD_NOT_ALLOWED | StatusCode::UNPROCESSABLE_ENTITY => {
-                return LookupError::Rejected(if message.is_empty() { refusal.to_string() } else { message });
+            StatusCode::BAD_REQUEST
+            | StatusCode::METHOD_NOT_ALLOWED
+            | StatusCode::UNPROCESSABLE_ENTITY => {
+                return LookupError::Rejected(if message.is_empty() {
+                    refusal.to_string()
+                } else {
+                    message
+                });
             }
             _ => {}
         }

@@ -36,7 +36,10 @@ struct Entry {
 
 impl Cache {
     pub fn new(capacity: usize) -> Self {
-        Cache { capacity, state: Mutex::default() }
+        Cache {
+            capacity,
+            state: Mutex::default(),
+        }
     }
 
     /// Threads that ask for a key while it is being fetched wait for that answer.
@@ -44,8 +47,11 @@ impl Cache {
         let slot = self.state().slot(key);
         let answer = slot.get_or_init(|| {
             let answer = fetch();
-            let bytes = answer.as_ref().map_or(0, |document| weight(document.value()));
-            self.state().charge(key, ENTRY_OVERHEAD + key.len() + bytes, self.capacity);
+            let bytes = answer
+                .as_ref()
+                .map_or(0, |document| weight(document.value()));
+            self.state()
+                .charge(key, ENTRY_OVERHEAD + key.len() + bytes, self.capacity);
             answer
         });
         answer.clone()
@@ -80,7 +86,11 @@ impl State {
     }
 
     fn shrink_to(&mut self, target: usize) {
-        let mut by_age: Vec<_> = self.entries.values().map(|entry| (entry.last_used, entry.bytes)).collect();
+        let mut by_age: Vec<_> = self
+            .entries
+            .values()
+            .map(|entry| (entry.last_used, entry.bytes))
+            .collect();
         by_age.sort_unstable();
         let mut dropped_through = 0;
         for (last_used, bytes) in by_age {
@@ -90,7 +100,8 @@ impl State {
             self.bytes -= bytes;
             dropped_through = last_used;
         }
-        self.entries.retain(|_, entry| entry.bytes == 0 || entry.last_used > dropped_through);
+        self.entries
+            .retain(|_, entry| entry.bytes == 0 || entry.last_used > dropped_through);
     }
 }
 
@@ -99,7 +110,11 @@ fn weight(value: Value<'_>) -> usize {
     let entry = |(key, value): &(&str, Value<'_>)| size_of::<&str>() + key.len() + weight(*value);
     size_of::<Value<'_>>()
         + value.as_str().map_or(0, str::len)
-        + value.items().iter().map(|item| weight(*item)).sum::<usize>()
+        + value
+            .items()
+            .iter()
+            .map(|item| weight(*item))
+            .sum::<usize>()
         + value.entries().iter().map(entry).sum::<usize>()
 }
 
@@ -131,7 +146,9 @@ mod tests {
             std::thread::sleep(Duration::from_millis(50));
             Ok(Arc::new(Document::new(Value::Null)))
         };
-        std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(|| cache.get_or_fetch("key", fetch)))));
+        std::thread::scope(|scope| {
+            (0..8).for_each(|_| drop(scope.spawn(|| cache.get_or_fetch("key", fetch))))
+        });
         assert_eq!(fetches.into_inner(), 1);
     }
 

@@ -21,13 +21,27 @@ pub fn read(lookup: &dyn Lookup, cluster: &Cluster, name: &str, projection: &str
         };
     }
     let mut projections = spec.at(&["projections"]).items().iter();
-    let Some(found) = projections.find(|candidate| candidate.str_at(&["name"]) == projection) else {
-        return Err(LookupError::NotFound(format!("{KIND} {name} has no projection {projection}")));
+    let Some(found) = projections.find(|candidate| candidate.str_at(&["name"]) == projection)
+    else {
+        return Err(LookupError::NotFound(format!(
+            "{KIND} {name} has no projection {projection}"
+        )));
     };
-    let rejected = |error: String| LookupError::Rejected(format!("projection {projection} of {KIND} {name}: {error}"));
-    let expression = Expression::compile(found.str_at(&["jmesPath"])).map_err(|error| rejected(error.to_string()))?;
-    let (data, arena) = (lookup.fetch(&Query::GlobalContext { name, projection: "" })?, Arena::new());
-    let projected = expression.search(&arena, data.value()).map_err(|error| rejected(error.to_string()))?;
+    let rejected = |error: String| {
+        LookupError::Rejected(format!("projection {projection} of {KIND} {name}: {error}"))
+    };
+    let expression = Expression::compile(found.str_at(&["jmesPath"]))
+        .map_err(|error| rejected(error.to_string()))?;
+    let (data, arena) = (
+        lookup.fetch(&Query::GlobalContext {
+            name,
+            projection: "",
+        })?,
+        Arena::new(),
+    );
+    let projected = expression
+        .search(&arena, data.value())
+        .map_err(|error| rejected(error.to_string()))?;
     Ok(Arc::new(Document::new(projected)))
 }
 
@@ -35,9 +49,16 @@ fn entry(lookup: &dyn Lookup, cluster: &Cluster, name: &str) -> Answer {
     let catalog = cluster.catalog(|_, unavailable| unavailable.group == GROUP);
     let catalog = catalog.map_err(|failure| unavailable(discovery_gap(&failure)))?;
     let Some(served) = catalog.named(&format!("{GROUP}/{KIND}")).first().copied() else {
-        return Err(unavailable(format!("the policy reads {KIND} {name}, and this cluster does not serve that kind")));
+        return Err(unavailable(format!(
+            "the policy reads {KIND} {name}, and this cluster does not serve that kind"
+        )));
     };
-    lookup.fetch(&Query::Get { api_version: &served.resource_type.api_version(), resource: KIND, namespace: "", name })
+    lookup.fetch(&Query::Get {
+        api_version: &served.resource_type.api_version(),
+        resource: KIND,
+        namespace: "",
+        name,
+    })
 }
 
 fn objects(lookup: &dyn Lookup, source: Value<'_>) -> Answer {
@@ -53,12 +74,24 @@ fn objects(lookup: &dyn Lookup, source: Value<'_>) -> Answer {
 }
 
 fn api_call(lookup: &dyn Lookup, call: Value<'_>) -> Answer {
-    let data = call.at(&["data"]).items().iter().map(|pair| (pair.str_at(&["key"]), pair.at(&["value"])));
-    let body = (call.str_at(&["method"]) == "POST").then(|| Arena::new().map(&data.collect::<Vec<_>>()).to_string());
+    let data = call
+        .at(&["data"])
+        .items()
+        .iter()
+        .map(|pair| (pair.str_at(&["key"]), pair.at(&["value"])));
+    let body = (call.str_at(&["method"]) == "POST")
+        .then(|| Arena::new().map(&data.collect::<Vec<_>>()).to_string());
     let Some(service) = call.get("service") else {
-        return lookup.fetch(&Query::Api { path: call.str_at(&["urlPath"]), body: body.as_deref() });
+        return lookup.fetch(&Query::Api {
+            path: call.str_at(&["urlPath"]),
+            body: body.as_deref(),
+        });
     };
-    let headers = service.at(&["headers"]).items().iter().map(|pair| (pair.str_at(&["key"]), pair.str_at(&["value"])));
+    let headers = service
+        .at(&["headers"])
+        .items()
+        .iter()
+        .map(|pair| (pair.str_at(&["key"]), pair.str_at(&["value"])));
     lookup.fetch(&Query::Http {
         url: service.str_at(&["url"]),
         headers: &headers.collect::<Vec<_>>(),

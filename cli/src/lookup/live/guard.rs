@@ -7,7 +7,15 @@ use super::unavailable;
 use crate::source::cluster::address::Address;
 
 /// What cannot stand in a URL. Escapes that the policy wrote stay as they are.
-const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>').add(b'\\').add(b'^').add(b'`');
+const UNSAFE: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'#')
+    .add(b'<')
+    .add(b'>')
+    .add(b'\\')
+    .add(b'^')
+    .add(b'`');
 
 /// Well below what HTTP libraries accept.
 const PATH_LIMIT: usize = 16 << 10;
@@ -17,32 +25,54 @@ const TUNNELS: [&str; 4] = ["proxy", "exec", "attach", "portforward"];
 
 /// The path to send, if the request only reads, and ends at the API server.
 pub fn safe_path(given: &str, is_post: bool) -> Result<String, LookupError> {
-    let path = format!("/{}", utf8_percent_encode(given.strip_prefix('/').unwrap_or(given), UNSAFE));
+    let path = format!(
+        "/{}",
+        utf8_percent_encode(given.strip_prefix('/').unwrap_or(given), UNSAFE)
+    );
     if path.len() > PATH_LIMIT {
-        return Err(unavailable(format!("a lookup's path is longer than the limit of {PATH_LIMIT} bytes")));
+        return Err(unavailable(format!(
+            "a lookup's path is longer than the limit of {PATH_LIMIT} bytes"
+        )));
     }
     let (route, query) = path.split_once('?').unwrap_or((&path, ""));
     // The server routes by the decoded path.
-    let route = percent_decode_str(route).decode_utf8_lossy().replace('?', "%3F");
+    let route = percent_decode_str(route)
+        .decode_utf8_lossy()
+        .replace('?', "%3F");
     let address = Address::of(&route);
     // Behind a gateway that serves many clusters, `..` would reach another one.
-    if route.starts_with("//") || route.contains("://") || route.split(['/', '\\']).any(|part| part == "..") {
-        return Err(unavailable("a lookup's path leads away from the API server, so it was not sent"));
+    if route.starts_with("//")
+        || route.contains("://")
+        || route.split(['/', '\\']).any(|part| part == "..")
+    {
+        return Err(unavailable(
+            "a lookup's path leads away from the API server, so it was not sent",
+        ));
     }
-    let is_watch = url::form_urlencoded::parse(query.as_bytes())
-        .any(|(key, value)| (key == "watch" || key == "follow") && value != "false" && value != "0");
-    if is_watch || matches!(address.plural, "watch" | "proxy") || TUNNELS.contains(&address.subresource) {
-        return Err(unavailable("a lookup may not watch, or go through the API server to another host"));
+    let is_watch = url::form_urlencoded::parse(query.as_bytes()).any(|(key, value)| {
+        (key == "watch" || key == "follow") && value != "false" && value != "0"
+    });
+    if is_watch
+        || matches!(address.plural, "watch" | "proxy")
+        || TUNNELS.contains(&address.subresource)
+    {
+        return Err(unavailable(
+            "a lookup may not watch, or go through the API server to another host",
+        ));
     }
     if is_post && !is_access_review(&address) {
         let resource = address.resource();
-        return Err(unavailable(format!("a POST to {resource} was not sent: only reads and access reviews are")));
+        return Err(unavailable(format!(
+            "a POST to {resource} was not sent: only reads and access reviews are"
+        )));
     }
     Ok(path)
 }
 
 fn is_access_review(address: &Address<'_>) -> bool {
-    address.group == "authorization.k8s.io" && address.plural.ends_with("reviews") && address.name.is_empty()
+    address.group == "authorization.k8s.io"
+        && address.plural.ends_with("reviews")
+        && address.name.is_empty()
 }
 
 #[cfg(test)]
@@ -53,9 +83,18 @@ mod tests {
     fn reads_are_escaped_and_sent() {
         for (given, sent) in [
             ("api/v1/pods", "/api/v1/pods"),
-            ("/api/v1/pods?labelSelector=a in (b)&watch=false", "/api/v1/pods?labelSelector=a%20in%20(b)&watch=false"),
-            ("/api/v1/namespaces/proxy/pods/exec", "/api/v1/namespaces/proxy/pods/exec"),
-            ("/api/v1/namespaces/a\r\n#é%2D", "/api/v1/namespaces/a%0D%0A%23%C3%A9%2D"),
+            (
+                "/api/v1/pods?labelSelector=a in (b)&watch=false",
+                "/api/v1/pods?labelSelector=a%20in%20(b)&watch=false",
+            ),
+            (
+                "/api/v1/namespaces/proxy/pods/exec",
+                "/api/v1/namespaces/proxy/pods/exec",
+            ),
+            (
+                "/api/v1/namespaces/a\r\n#é%2D",
+                "/api/v1/namespaces/a%0D%0A%23%C3%A9%2D",
+            ),
         ] {
             assert_eq!(safe_path(given, false).unwrap(), sent);
         }
@@ -74,15 +113,30 @@ mod tests {
             "/api/v1/pods?watch=1",
             "/api/v1/watch/pods",
         ] {
-            assert!(matches!(safe_path(given, false), Err(LookupError::Unavailable(_))), "{given}");
+            assert!(
+                matches!(safe_path(given, false), Err(LookupError::Unavailable(_))),
+                "{given}"
+            );
         }
     }
 
     #[test]
     fn only_access_reviews_are_posted() {
         assert!(safe_path("/apis/authorization.k8s.io/v1/subjectaccessreviews", true).is_ok());
-        assert!(safe_path("/apis/authorization.k8s.io/v1/namespaces/a/localsubjectaccessreviews", true).is_ok());
+        assert!(
+            safe_path(
+                "/apis/authorization.k8s.io/v1/namespaces/a/localsubjectaccessreviews",
+                true
+            )
+            .is_ok()
+        );
         assert!(safe_path("/apis/example.test/v1/subjectaccessreviews", true).is_err());
-        assert!(safe_path("/api/v1/namespaces?/apis/authorization.k8s.io/v1/subjectaccessreviews", true).is_err());
+        assert!(
+            safe_path(
+                "/api/v1/namespaces?/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                true
+            )
+            .is_err()
+        );
     }
 }

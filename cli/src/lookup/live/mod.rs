@@ -45,27 +45,47 @@ impl Lookup for LiveLookup {
     fn fetch(&self, query: &Query<'_>) -> Answer {
         let objects = || self.objects.as_ref().ok_or(LookupError::Offline);
         match *query {
-            Query::Get { api_version, resource, namespace, name } => {
-                objects()?.get(&self.cache, api_version, resource, namespace, name)
-            }
-            Query::List { api_version, resource, namespace, selector } => {
-                objects()?.list(&self.cache, api_version, resource, namespace, selector)
-            }
+            Query::Get {
+                api_version,
+                resource,
+                namespace,
+                name,
+            } => objects()?.get(&self.cache, api_version, resource, namespace, name),
+            Query::List {
+                api_version,
+                resource,
+                namespace,
+                selector,
+            } => objects()?.list(&self.cache, api_version, resource, namespace, selector),
             Query::Api { path, body } => {
-                let (cluster, path) = (&objects()?.cluster, guard::safe_path(path, body.is_some())?);
+                let (cluster, path) =
+                    (&objects()?.cluster, guard::safe_path(path, body.is_some())?);
                 let key = body.map_or_else(|| path.clone(), |body| format!("{path} {body}"));
-                self.cache.get_or_fetch(&key, || api::send(cluster, &path, body))
+                self.cache
+                    .get_or_fetch(&key, || api::send(cluster, &path, body))
             }
             Query::GlobalContext { name, projection } => {
                 let cluster = &objects()?.cluster;
-                self.cache.get_or_fetch(&format!("{query:?}"), || global_context::read(self, cluster, name, projection))
+                self.cache.get_or_fetch(&format!("{query:?}"), || {
+                    global_context::read(self, cluster, name, projection)
+                })
             }
-            Query::Http { url, headers, body, ca_bundle } => {
-                let refusal = || unavailable("the policy calls a URL; pass --allow-http if you trust it");
+            Query::Http {
+                url,
+                headers,
+                body,
+                ca_bundle,
+            } => {
+                let refusal =
+                    || unavailable("the policy calls a URL; pass --allow-http if you trust it");
                 let web = self.web.as_ref().ok_or_else(refusal)?;
-                self.cache.get_or_fetch(&format!("{query:?}"), || web.send(url, headers, body, ca_bundle))
+                self.cache.get_or_fetch(&format!("{query:?}"), || {
+                    web.send(url, headers, body, ca_bundle)
+                })
             }
-            Query::Image { .. } => Err(unavailable("reading images from a registry is not supported")),
+            Query::Image { .. } => Err(unavailable(
+                "reading images from a registry is not supported",
+            )),
             _ => Err(unavailable("this kind of lookup is not supported")),
         }
     }

@@ -30,57 +30,113 @@ pub struct Objects {
 
 impl Objects {
     pub fn new(cluster: Cluster) -> Self {
-        Objects { cluster, catalog: OnceLock::new(), namespace_reads: AtomicUsize::new(0), namespaces: OnceLock::new() }
+        Objects {
+            cluster,
+            catalog: OnceLock::new(),
+            namespace_reads: AtomicUsize::new(0),
+            namespaces: OnceLock::new(),
+        }
     }
 
-    pub fn get(&self, cache: &Cache, api_version: &str, resource: &str, namespace: &str, name: &str) -> Answer {
+    pub fn get(
+        &self,
+        cache: &Cache,
+        api_version: &str,
+        resource: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Answer {
         if name.is_empty() {
-            return Err(LookupError::Rejected("resource name may not be empty".into()));
+            return Err(LookupError::Rejected(
+                "resource name may not be empty".into(),
+            ));
         }
         [namespace, name].into_iter().try_for_each(check_segment)?;
         let resource_type = self.resolve(api_version, resource)?;
-        let path = format!("{}/{}", address::collection(&resource_type, namespace), escape(name));
+        let path = format!(
+            "{}/{}",
+            address::collection(&resource_type, namespace),
+            escape(name)
+        );
         cache.get_or_fetch(&path, || {
-            let is_namespace = resource_type.group.is_empty() && resource_type.plural == "namespaces";
-            let listed = is_namespace.then(|| self.listed_namespace(&resource_type, name)).flatten();
+            let is_namespace =
+                resource_type.group.is_empty() && resource_type.plural == "namespaces";
+            let listed = is_namespace
+                .then(|| self.listed_namespace(&resource_type, name))
+                .flatten();
             listed.map_or_else(|| api::send(&self.cluster, &path, None), Ok)
         })
     }
 
-    pub fn list(&self, cache: &Cache, api_version: &str, resource: &str, namespace: &str, selector: &str) -> Answer {
+    pub fn list(
+        &self,
+        cache: &Cache,
+        api_version: &str,
+        resource: &str,
+        namespace: &str,
+        selector: &str,
+    ) -> Answer {
         check_segment(namespace)?;
-        let list =
-            List { label_selector: selector.into(), ..List::new(&self.resolve(api_version, resource)?, namespace) };
+        let list = List {
+            label_selector: selector.into(),
+            ..List::new(&self.resolve(api_version, resource)?, namespace)
+        };
         let path = list.path();
         cache.get_or_fetch(&format!("list {path} {selector}"), || {
             let answer = self.cluster.collect(&list, ANSWER_LIMIT);
-            answer.map(Arc::new).map_err(|failure| api::explain(failure, "list", &Address::of(&path)))
+            answer
+                .map(Arc::new)
+                .map_err(|failure| api::explain(failure, "list", &Address::of(&path)))
         })
     }
 
     fn resolve(&self, api_version: &str, resource: &str) -> Result<Arc<ResourceType>, LookupError> {
-        let find =
-            |catalog: &Catalog| catalog.find(api_version, resource).map(|served| Arc::clone(&served.resource_type));
+        let find = |catalog: &Catalog| {
+            catalog
+                .find(api_version, resource)
+                .map(|served| Arc::clone(&served.resource_type))
+        };
         if let Some(found) = self.catalog.get().and_then(|catalog| find(catalog)) {
             return Ok(found);
         }
         let catalog = self.cluster.catalog(|_, group| group.is(api_version));
         let catalog = catalog.map_err(|failure| unavailable(discovery_gap(&failure)))?;
         self.catalog.get_or_init(|| Arc::clone(&catalog));
-        find(&catalog).ok_or_else(|| match catalog.unavailable.iter().find(|group| group.is(api_version)) {
-            Some(group) => unavailable(group.gap()),
-            None => LookupError::NotFound(api::NO_SUCH_RESOURCE.into()),
+        find(&catalog).ok_or_else(|| {
+            match catalog
+                .unavailable
+                .iter()
+                .find(|group| group.is(api_version))
+            {
+                Some(group) => unavailable(group.gap()),
+                None => LookupError::NotFound(api::NO_SUCH_RESOURCE.into()),
+            }
         })
     }
 
-    fn listed_namespace(&self, resource_type: &Arc<ResourceType>, name: &str) -> Option<Arc<Document>> {
+    fn listed_namespace(
+        &self,
+        resource_type: &Arc<ResourceType>,
+        name: &str,
+    ) -> Option<Arc<Document>> {
         if self.namespace_reads.fetch_add(1, Ordering::Relaxed) < SINGLE_NAMESPACE_READS {
             return None;
         }
         let by_name = self.namespaces.get_or_init(|| {
-            let all = self.cluster.collect(&List::new(resource_type, ""), ANSWER_LIMIT);
-            let items = all.iter().flat_map(|all| all.value().at(&["items"]).items());
-            items.map(|item| (item.str_at(&["metadata", "name"]).to_owned(), Arc::new(Document::new(*item)))).collect()
+            let all = self
+                .cluster
+                .collect(&List::new(resource_type, ""), ANSWER_LIMIT);
+            let items = all
+                .iter()
+                .flat_map(|all| all.value().at(&["items"]).items());
+            items
+                .map(|item| {
+                    (
+                        item.str_at(&["metadata", "name"]).to_owned(),
+                        Arc::new(Document::new(*item)),
+                    )
+                })
+                .collect()
         });
         by_name.get(name).cloned()
     }

@@ -30,26 +30,43 @@ pub struct Web {
 
 impl Web {
     /// Messages name only the server: the rest of a URL may hold a token.
-    pub fn send(&self, url: &str, headers: &[(&str, &str)], body: Option<&str>, ca_bundle: &str) -> Answer {
-        let invalid = || LookupError::Rejected("the URL to call, or one of its headers, is not valid".into());
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(invalid)?;
+    pub fn send(
+        &self,
+        url: &str,
+        headers: &[(&str, &str)],
+        body: Option<&str>,
+        ca_bundle: &str,
+    ) -> Answer {
+        let invalid =
+            || LookupError::Rejected("the URL to call, or one of its headers, is not valid".into());
+        let url = Url::parse(url)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or_else(invalid)?;
         let server = url.origin().ascii_serialization();
         let losses = || self.losses.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, failure)) = losses().get(&server).filter(|(lost, _)| *lost >= PATIENCE) {
             return Err(failure.clone());
         }
-        let (agent, request) = (self.agent(ca_bundle)?, request(&url, headers, body).map_err(|_| invalid())?);
+        let (agent, request) = (
+            self.agent(ca_bundle)?,
+            request(&url, headers, body).map_err(|_| invalid())?,
+        );
         let started = Instant::now();
         let mut answer = attempt(&agent, &request, &server);
         for retry in 0..ATTEMPTS - 1 {
-            if !matches!(answer, Err(LookupError::Unavailable(_))) || started.elapsed() >= PATIENCE {
+            if !matches!(answer, Err(LookupError::Unavailable(_))) || started.elapsed() >= PATIENCE
+            {
                 break;
             }
             std::thread::sleep((FIRST_DELAY * 2_u32.pow(retry)).mul_f64(0.5 + fastrand::f64()));
             answer = attempt(&agent, &request, &server);
         }
         if let Err(failure @ LookupError::Unavailable(_)) = &answer {
-            losses().entry(server).or_insert_with(|| (Duration::ZERO, failure.clone())).0 += started.elapsed();
+            losses()
+                .entry(server)
+                .or_insert_with(|| (Duration::ZERO, failure.clone()))
+                .0 += started.elapsed();
         }
         answer
     }
@@ -59,7 +76,11 @@ impl Web {
         if let Some(agent) = agents.get(ca_bundle) {
             return Ok(agent.clone());
         }
-        let agent = Agent::from(crate::web::client(roots(ca_bundle)?, TIMEOUT).http_status_as_error(false).build());
+        let agent = Agent::from(
+            crate::web::client(roots(ca_bundle)?, TIMEOUT)
+                .http_status_as_error(false)
+                .build(),
+        );
         Ok(agents.entry(ca_bundle.to_owned()).or_insert(agent).clone())
     }
 }
@@ -73,18 +94,32 @@ fn roots(ca_bundle: &str) -> Result<RootCerts, LookupError> {
         _ => None,
     });
     match certificates.collect::<Vec<_>>().as_slice() {
-        [] => Err(LookupError::Rejected("the CA bundle holds no PEM certificate".into())),
+        [] => Err(LookupError::Rejected(
+            "the CA bundle holds no PEM certificate".into(),
+        )),
         certificates => Ok(RootCerts::new_with_certs(certificates)),
     }
 }
 
-fn request<'b>(url: &Url, headers: &[(&str, &str)], body: Option<&'b str>) -> http::Result<Request<&'b str>> {
-    let mut request = Request::builder().method(body.map_or(Method::GET, |_| Method::POST)).uri(url.as_str());
+fn request<'b>(
+    url: &Url,
+    headers: &[(&str, &str)],
+    body: Option<&'b str>,
+) -> http::Result<Request<&'b str>> {
+    let mut request = Request::builder()
+        .method(body.map_or(Method::GET, |_| Method::POST))
+        .uri(url.as_str());
     for (name, value) in headers {
         request = request.header(*name, *value);
     }
-    for name in [Some(ACCEPT), body.and(Some(CONTENT_TYPE))].into_iter().flatten() {
-        if request.headers_ref().is_some_and(|given| !given.contains_key(&name)) {
+    for name in [Some(ACCEPT), body.and(Some(CONTENT_TYPE))]
+        .into_iter()
+        .flatten()
+    {
+        if request
+            .headers_ref()
+            .is_some_and(|given| !given.contains_key(&name))
+        {
             request = request.header(name, "application/json");
         }
     }
@@ -92,8 +127,11 @@ fn request<'b>(url: &Url, headers: &[(&str, &str)], body: Option<&'b str>) -> ht
 }
 
 fn attempt(agent: &Agent, request: &Request<&str>, server: &str) -> Answer {
-    let failed =
-        |cause: &dyn std::fmt::Display| unavailable(format!("cannot call {server}: {cause}; check that it is up"));
+    let failed = |cause: &dyn std::fmt::Display| {
+        unavailable(format!(
+            "cannot call {server}: {cause}; check that it is up"
+        ))
+    };
     let response = match *request.method() {
         Method::GET => agent.run(request.clone().map(drop)),
         _ => agent.run(request.clone()),
@@ -101,7 +139,9 @@ fn attempt(agent: &Agent, request: &Request<&str>, server: &str) -> Answer {
     let response = response.map_err(|error| failed(&error))?;
     match response.status() {
         status if status.is_success() => {}
-        status @ StatusCode::NOT_FOUND => return Err(LookupError::NotFound(format!("HTTP {status}"))),
+        status @ StatusCode::NOT_FOUND => {
+            return Err(LookupError::NotFound(format!("HTTP {status}")));
+        }
         status if status.is_server_error() || matches!(status.as_u16(), 401 | 403 | 408 | 429) => {
             return Err(failed(&format!("it answered {status}")));
         }
@@ -111,7 +151,12 @@ fn attempt(agent: &Agent, request: &Request<&str>, server: &str) -> Answer {
     let reader = std::io::Read::take(response.into_body().into_reader(), ANSWER_LIMIT as u64 + 1);
     let text = std::io::read_to_string(reader).map_err(|error| failed(&error))?;
     if text.len() > ANSWER_LIMIT {
-        return Err(unavailable(format!("{server} sent more than the limit of {} MiB", ANSWER_LIMIT >> 20)));
+        return Err(unavailable(format!(
+            "{server} sent more than the limit of {} MiB",
+            ANSWER_LIMIT >> 20
+        )));
     }
-    Document::from_json(&text).map(Arc::new).map_err(|error| LookupError::Rejected(format!("{server} sent {error}")))
+    Document::from_json(&text)
+        .map(Arc::new)
+        .map_err(|error| LookupError::Rejected(format!("{server} sent {error}")))
 }

@@ -13,9 +13,15 @@ pub struct Banner {
 impl Renderer for Banner {
     fn finish(&self, summary: &Summary<'_>, _: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
         // Each classic rule counts, those from autogen too. Any other policy counts as one rule.
-        let rules =
-            summary.rules.chunk_by(|a, b| !is_classic(&a.policy) && std::ptr::eq(&*a.policy, &*b.policy)).count();
-        write!(out, "\nApplying {rules} policy rule(s) to {} resource(s)", summary.tally.objects)?;
+        let rules = summary
+            .rules
+            .chunk_by(|a, b| !is_classic(&a.policy) && std::ptr::eq(&*a.policy, &*b.policy))
+            .count();
+        write!(
+            out,
+            "\nApplying {rules} policy rule(s) to {} resource(s)",
+            summary.tally.objects
+        )?;
         if self.exceptions > 0 {
             write!(out, " with {} exception(s)", self.exceptions)?;
         }

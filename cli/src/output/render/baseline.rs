@@ -22,12 +22,17 @@ impl Renderer for BaselineFile {
     fn finish(&self, summary: &Summary<'_>, _: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
         let (found, kept) = self.baseline.write(summary, &self.manifests, out)?;
         let path = self.path.display();
-        let kept = if kept == 0 { String::new() } else { format!(", and keeps {kept} that this scan did not check") };
+        let kept = if kept == 0 {
+            String::new()
+        } else {
+            format!(", and keeps {kept} that this scan did not check")
+        };
         self.coverage.notice(format!(
             "{path} records {found} failure(s) by rule and top owner{kept}; scan with --baseline {path} to see only new ones"
         ));
         if summary.counts.of(Grade::Error) > 0 {
-            self.coverage.notice("a baseline does not record errors: they go on failing the run");
+            self.coverage
+                .notice("a baseline does not record errors: they go on failing the run");
         }
         Ok(())
     }
@@ -41,6 +46,9 @@ pub struct BaselineLine;
 
 impl Renderer for BaselineLine {
     fn finish(&self, summary: &Summary<'_>, _: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
-        summary.baseline.iter().try_for_each(|standing| writeln!(out, "{standing}"))
+        summary
+            .baseline
+            .iter()
+            .try_for_each(|standing| writeln!(out, "{standing}"))
     }
 }

@@ -18,10 +18,16 @@ impl Renderer for Changes {
         for finding in judged.findings {
             for effect in finding.effects.iter() {
                 let (verb, subject, hunks) = match *effect {
-                    Effect::Patch { before, after } | Effect::PatchTarget { before, after } if before != after => {
+                    Effect::Patch { before, after } | Effect::PatchTarget { before, after }
+                        if before != after =>
+                    {
                         ("change", before, diff::unified(before, after, self.paint))
                     }
-                    Effect::Generate(object) => ("generate", object, diff::unified(Value::Null, object, self.paint)),
+                    Effect::Generate(object) => (
+                        "generate",
+                        object,
+                        diff::unified(Value::Null, object, self.paint),
+                    ),
                     Effect::Delete => ("delete", judged.object, String::new()),
                     _ => continue,
                 };
@@ -31,7 +37,11 @@ impl Renderer for Changes {
                     judged.cluster_prefix(),
                     Resource::of(subject).path()
                 );
-                let _ = write!(body, "{}\n{hunks}\n", self.paint.apply(style::STRONG, plain::line(&heading)));
+                let _ = write!(
+                    body,
+                    "{}\n{hunks}\n",
+                    self.paint.apply(style::STRONG, plain::line(&heading))
+                );
             }
         }
     }

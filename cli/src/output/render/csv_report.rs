@@ -10,7 +10,8 @@ use crate::output::{Renderer, Spool, Stream, plain};
 use crate::scan::Summary;
 use crate::severity::Severity;
 
-const HEAD: &str = "result,severity,policy,rule,cluster,namespace,kind,name,file,line,field,message,violations\n";
+const HEAD: &str =
+    "result,severity,policy,rule,cluster,namespace,kind,name,file,line,field,message,violations\n";
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
 pub struct CsvReport;
@@ -37,7 +38,9 @@ impl Renderer for CsvReport {
         let mut writer = csv::Writer::from_writer(body);
         for finding in judged.findings {
             let field = wording::field(finding);
-            let place = wording::is_problem(finding.grade).then(|| Place::of(judged, field)).flatten();
+            let place = wording::is_problem(finding.grade)
+                .then(|| Place::of(judged, field))
+                .flatten();
             let row = Row {
                 result: finding.grade.name(),
                 severity: Severity::of(&finding.rule.policy).name(),
@@ -48,17 +51,27 @@ impl Renderer for CsvReport {
                 kind: judged.resource.kind,
                 name: judged.resource.name,
                 file: wording::file(judged),
-                line: &place.map(|place| place.line.to_string()).unwrap_or_default(),
+                line: &place
+                    .map(|place| place.line.to_string())
+                    .unwrap_or_default(),
                 field,
                 message: &wording::message(finding),
-                violations: &finding.violations.iter().map(wording::violation).collect::<Vec<_>>().join(" | "),
+                violations: &finding
+                    .violations
+                    .iter()
+                    .map(wording::violation)
+                    .collect::<Vec<_>>()
+                    .join(" | "),
             };
             let _ = row.write(&mut writer);
         }
     }
 
     fn stream(&self) -> Option<Stream> {
-        Some(Stream { head: HEAD, separator: "" })
+        Some(Stream {
+            head: HEAD,
+            separator: "",
+        })
     }
 
     fn finish(&self, summary: &Summary<'_>, _: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
@@ -76,7 +89,12 @@ impl Renderer for CsvReport {
             row.write(&mut writer)?;
         }
         for notice in &summary.notices {
-            Row { result: "notice", message: notice, ..Row::default() }.write(&mut writer)?;
+            Row {
+                result: "notice",
+                message: notice,
+                ..Row::default()
+            }
+            .write(&mut writer)?;
         }
         writer.flush()
     }
@@ -105,11 +123,21 @@ impl Row<'_> {
 
 /// Puts an apostrophe before what could be run as a formula. In many locales a semicolon starts a cell too.
 fn as_text(cell: &str) -> Cow<'_, str> {
-    let is_formula = |part: &str| part.trim_start().trim_start_matches(['"', ' ']).starts_with(FORMULA_STARTS);
+    let is_formula = |part: &str| {
+        part.trim_start()
+            .trim_start_matches(['"', ' '])
+            .starts_with(FORMULA_STARTS)
+    };
     let cell = plain::line(cell);
     if !cell.split(';').any(is_formula) {
         return cell;
     }
-    let parts = cell.split(';').map(|part| if is_formula(part) { format!("'{part}") } else { part.to_owned() });
+    let parts = cell.split(';').map(|part| {
+        if is_formula(part) {
+            format!("'{part}")
+        } else {
+            part.to_owned()
+        }
+    });
     Cow::Owned(parts.collect::<Vec<_>>().join(";"))
 }

@@ -38,29 +38,64 @@ pub struct Html;
 impl Renderer for Html {
     /// An object with no results is written too, as it may link a Pod to its top owner.
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
-        let Resource { namespace, kind, name, uid, owner, .. } = judged.resource;
-        let names = [judged.cluster, namespace, kind, name, uid, wording::file(judged)].map(plain::line);
-        let owner = judged.top_owner.or(owner).map(|owner| [owner.kind, owner.name, owner.uid].map(plain::line));
-        let (passes, others): (Vec<_>, Vec<_>) =
-            judged.findings.iter().partition(|finding| finding.grade == Grade::Pass);
+        let Resource {
+            namespace,
+            kind,
+            name,
+            uid,
+            owner,
+            ..
+        } = judged.resource;
+        let names = [
+            judged.cluster,
+            namespace,
+            kind,
+            name,
+            uid,
+            wording::file(judged),
+        ]
+        .map(plain::line);
+        let owner = judged
+            .top_owner
+            .or(owner)
+            .map(|owner| [owner.kind, owner.name, owner.uid].map(plain::line));
+        let (passes, others): (Vec<_>, Vec<_>) = judged
+            .findings
+            .iter()
+            .partition(|finding| finding.grade == Grade::Pass);
         let passes: Vec<_> = passes.iter().map(|finding| finding.rule.index).collect();
-        let others: Vec<_> = others.iter().map(|finding| result(judged, finding)).collect();
+        let others: Vec<_> = others
+            .iter()
+            .map(|finding| result(judged, finding))
+            .collect();
         let record = serde_json::to_string(&(names, owner, passes, others)).unwrap_or_default();
         let _ = writeln!(body, "{}", for_script(&record));
     }
 
-    fn finish(&self, summary: &Summary<'_>, body: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(
+        &self,
+        summary: &Summary<'_>,
+        body: &mut Spool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let (style, script) = (STYLES.concat().replace('\r', ""), script());
         for (index, piece) in PAGE.split("@@").enumerate() {
             match piece {
                 _ if index % 2 == 0 => write!(out, "{piece}"),
-                "allowed" => write!(out, "style-src '{}'; script-src '{}'", digest(&style), digest(&script)),
+                "allowed" => write!(
+                    out,
+                    "style-src '{}'; script-src '{}'",
+                    digest(&style),
+                    digest(&script)
+                ),
                 "style" => write!(out, "<style>{style}</style>"),
                 "script" => write!(out, r#"<script type="module">{script}</script>"#),
                 "totals" => write!(out, "{}", totals(summary)),
                 "summary" => write!(out, "{}", for_script(&summary_json(summary).to_string())),
                 "objects" => body.copy_to(out),
-                unknown => Err(io::Error::other(format!("the page has an unknown slot, {unknown}"))),
+                unknown => Err(io::Error::other(format!(
+                    "the page has an unknown slot, {unknown}"
+                ))),
             }?;
         }
         Ok(())
@@ -68,18 +103,37 @@ impl Renderer for Html {
 }
 
 fn result(judged: &Judged<'_>, finding: &Finding<'_>) -> Value {
-    let place = wording::is_problem(finding.grade).then(|| Place::of(judged, wording::field(finding))).flatten();
-    let violations: Vec<_> = finding.violations.iter().map(|violation| lines(&wording::violation(violation))).collect();
+    let place = wording::is_problem(finding.grade)
+        .then(|| Place::of(judged, wording::field(finding)))
+        .flatten();
+    let violations: Vec<_> = finding
+        .violations
+        .iter()
+        .map(|violation| lines(&wording::violation(violation)))
+        .collect();
     let line = place.map_or(0, |place| place.line);
-    json!([finding.rule.index, finding.grade.name(), lines(&wording::message(finding)), line, violations])
+    json!([
+        finding.rule.index,
+        finding.grade.name(),
+        lines(&wording::message(finding)),
+        line,
+        violations
+    ])
 }
 
 fn summary_json(summary: &Summary<'_>) -> Value {
     let mut kinds = BTreeMap::<_, u64>::new();
-    for (resource_type, objects) in summary.kinds.iter().filter(|(resource_type, _)| !resource_type.kind.is_empty()) {
+    for (resource_type, objects) in summary
+        .kinds
+        .iter()
+        .filter(|(resource_type, _)| !resource_type.kind.is_empty())
+    {
         *kinds.entry(plain::line(&resource_type.kind)).or_default() += objects;
     }
-    let gaps = summary.gaps.iter().map(|gap| json!({ "cause": lines(&gap.cause), "remedy": lines(&gap.remedy) }));
+    let gaps = summary
+        .gaps
+        .iter()
+        .map(|gap| json!({ "cause": lines(&gap.cause), "remedy": lines(&gap.remedy) }));
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "timestamp": jiff::Timestamp::now().as_second(),
@@ -106,16 +160,31 @@ fn rule_json(rule: &RuleInfo) -> Value {
 
 /// What a reader sees where scripts are blocked, or the file is cut short.
 fn totals(summary: &Summary<'_>) -> String {
-    let counts = Grade::ALL.map(|grade| format!("{}: {}", grade.name(), summary.counts.of(grade))).join(", ");
-    let state = if summary.is_complete() { "complete" } else { "incomplete" };
-    let entries = summary.gaps.iter().map(ToString::to_string).chain(summary.notices.iter().cloned());
-    let items: String = entries.map(|entry| format!("<li>{}</li>", quick_xml::escape::escape(lines(&entry)))).collect();
+    let counts = Grade::ALL
+        .map(|grade| format!("{}: {}", grade.name(), summary.counts.of(grade)))
+        .join(", ");
+    let state = if summary.is_complete() {
+        "complete"
+    } else {
+        "incomplete"
+    };
+    let entries = summary
+        .gaps
+        .iter()
+        .map(ToString::to_string)
+        .chain(summary.notices.iter().cloned());
+    let items: String = entries
+        .map(|entry| format!("<li>{}</li>", quick_xml::escape::escape(lines(&entry))))
+        .collect();
     format!("<h1>The scan is {state}</h1><p>{counts}</p><ul>{items}</ul>")
 }
 
 /// The modules as one. They share a scope then, so their imports go.
 fn script() -> String {
-    let lines = MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));
+    let lines = MODULES
+        .iter()
+        .flat_map(|module| module.lines())
+        .filter(|line| !line.starts_with("import "));
     lines.collect::<Vec<_>>().join("\n")
 }
 

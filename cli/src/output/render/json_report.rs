@@ -9,7 +9,8 @@ use crate::finding::{Grade, Judged, Resource, policy_name};
 use crate::output::{Renderer, Spool, Stream, quote};
 use crate::scan::Summary;
 
-const HEAD: &str = r#"{"kind":"ClusterReport","apiVersion":"openreports.io/v1alpha1","source":"","results":["#;
+const HEAD: &str =
+    r#"{"kind":"ClusterReport","apiVersion":"openreports.io/v1alpha1","source":"","results":["#;
 
 pub struct JsonReport {
     rules: Vec<RuleText>,
@@ -34,7 +35,9 @@ impl JsonReport {
                 text
             },
         };
-        JsonReport { rules: rules.iter().map(text).collect() }
+        JsonReport {
+            rules: rules.iter().map(text).collect(),
+        }
     }
 }
 
@@ -64,14 +67,25 @@ impl Renderer for JsonReport {
     }
 
     fn stream(&self) -> Option<Stream> {
-        Some(Stream { head: HEAD, separator: "," })
+        Some(Stream {
+            head: HEAD,
+            separator: ",",
+        })
     }
 
     fn finish(&self, summary: &Summary<'_>, _: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
-        let totals = Grade::ALL.map(|grade| format!(r#""{}":{}"#, grade.name(), summary.counts.of(grade))).join(",");
+        let totals = Grade::ALL
+            .map(|grade| format!(r#""{}":{}"#, grade.name(), summary.counts.of(grade)))
+            .join(",");
         let mut tail =
-            format!(r#"],"summary":{{{totals}}},"metadata":{{"name":"merged","annotations":{{"#).into_bytes();
-        members(&mut tail, policy_report::annotations(summary).iter().map(|(name, value)| (*name, value.as_str())));
+            format!(r#"],"summary":{{{totals}}},"metadata":{{"name":"merged","annotations":{{"#)
+                .into_bytes();
+        members(
+            &mut tail,
+            policy_report::annotations(summary)
+                .iter()
+                .map(|(name, value)| (*name, value.as_str())),
+        );
         tail.extend_from_slice(b"}}}\n");
         out.write_all(&tail)
     }
@@ -88,11 +102,20 @@ fn opening(rule: &RuleInfo, grade: Grade, seconds: i64) -> Vec<u8> {
         ("severity", policy_report::severity(policy)),
     ];
     let mut text = b",{".to_vec();
-    members(&mut text, fields.into_iter().filter(|(_, value)| !value.is_empty()));
-    let scored = if policy.scored { r#","scored":true"# } else { "" };
+    members(
+        &mut text,
+        fields.into_iter().filter(|(_, value)| !value.is_empty()),
+    );
+    let scored = if policy.scored {
+        r#","scored":true"#
+    } else {
+        ""
+    };
     let result = grade.name();
-    let _ =
-        write!(text, r#","timestamp":{{"seconds":{seconds},"nanos":0}},"result":"{result}"{scored},"resources":[{{"#);
+    let _ = write!(
+        text,
+        r#","timestamp":{{"seconds":{seconds},"nanos":0}},"result":"{result}"{scored},"resources":[{{"#
+    );
     text
 }
 
@@ -105,7 +128,10 @@ fn reference(out: &mut Vec<u8>, resource: &Resource<'_>) {
         ("apiVersion", resource.api_version),
         ("resourceVersion", resource.resource_version),
     ];
-    members(out, fields.into_iter().filter(|(_, value)| !value.is_empty()));
+    members(
+        out,
+        fields.into_iter().filter(|(_, value)| !value.is_empty()),
+    );
     out.extend_from_slice(b"}]");
 }
 

@@ -18,7 +18,12 @@ impl Renderer for Junit {
         }
     }
 
-    fn finish(&self, summary: &Summary<'_>, body: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(
+        &self,
+        summary: &Summary<'_>,
+        body: &mut Spool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let mut coverage = Counts::default();
         summary.gaps.iter().for_each(|_| coverage.add(Grade::Error));
         if summary.is_complete() {
@@ -39,16 +44,30 @@ impl Renderer for Junit {
 /// A gap is an error, so that a reader of this file alone does not take an incomplete scan for a clean one.
 fn coverage_cases(out: &mut dyn Write, summary: &Summary<'_>) -> io::Result<()> {
     if summary.is_complete() {
-        writeln!(out, r#"    <testcase classname="coverage" name="the scan is complete" time="0"/>"#)?;
+        writeln!(
+            out,
+            r#"    <testcase classname="coverage" name="the scan is complete" time="0"/>"#
+        )?;
     }
     for gap in &summary.gaps {
         let text = escape(&gap.to_string());
-        writeln!(out, r#"    <testcase classname="coverage" name="{}" time="0">"#, escape(&gap.cause))?;
-        writeln!(out, r#"      <error type="incomplete" message="{text}">{text}</error>"#)?;
+        writeln!(
+            out,
+            r#"    <testcase classname="coverage" name="{}" time="0">"#,
+            escape(&gap.cause)
+        )?;
+        writeln!(
+            out,
+            r#"      <error type="incomplete" message="{text}">{text}</error>"#
+        )?;
         writeln!(out, "    </testcase>")?;
     }
     if !summary.notices.is_empty() {
-        let notices: Vec<_> = summary.notices.iter().map(|notice| format!("notice: {}", escape(notice))).collect();
+        let notices: Vec<_> = summary
+            .notices
+            .iter()
+            .map(|notice| format!("notice: {}", escape(notice)))
+            .collect();
         writeln!(out, "    <system-out>{}</system-out>", notices.join("\n"))?;
     }
     Ok(())
@@ -56,7 +75,10 @@ fn coverage_cases(out: &mut dyn Write, summary: &Summary<'_>) -> io::Result<()> 
 
 fn suite(out: &mut Vec<u8>, judged: &Judged<'_>) -> io::Result<()> {
     let mut counts = Counts::default();
-    judged.findings.iter().for_each(|finding| counts.add(finding.grade));
+    judged
+        .findings
+        .iter()
+        .for_each(|finding| counts.add(finding.grade));
     let object = escape(&wording::object(judged));
     let file = match wording::file(judged) {
         "" => String::new(),
@@ -65,7 +87,10 @@ fn suite(out: &mut Vec<u8>, judged: &Judged<'_>) -> io::Result<()> {
     writeln!(out, r#"  <testsuite name="{object}" {}>"#, totals(counts))?;
     for finding in judged.findings {
         let rule = escape(&rule_name(finding.rule));
-        write!(out, r#"    <testcase classname="{object}" name="{rule}"{file} time="0""#)?;
+        write!(
+            out,
+            r#"    <testcase classname="{object}" name="{rule}"{file} time="0""#
+        )?;
         match outcome(judged, finding) {
             None => writeln!(out, "/>")?,
             Some(element) => writeln!(out, ">\n      {element}\n    </testcase>")?,
@@ -78,29 +103,50 @@ fn suite(out: &mut Vec<u8>, judged: &Judged<'_>) -> io::Result<()> {
 fn outcome(judged: &Judged<'_>, finding: &Finding<'_>) -> Option<String> {
     let element = |name: &str| {
         let (kind, message) = (finding.grade.name(), escape(finding.message));
-        format!(r#"<{name} type="{kind}" message="{message}">{}</{name}>"#, details(judged, finding))
+        format!(
+            r#"<{name} type="{kind}" message="{message}">{}</{name}>"#,
+            details(judged, finding)
+        )
     };
     match finding.grade {
         Grade::Pass => None,
         Grade::Fail => Some(element("failure")),
         Grade::Error => Some(element("error")),
-        Grade::Warn => Some(format!("<system-out>warning: {}</system-out>", details(judged, finding))),
-        Grade::Skip => Some(format!(r#"<skipped message="{}"/>"#, escape(finding.message))),
+        Grade::Warn => Some(format!(
+            "<system-out>warning: {}</system-out>",
+            details(judged, finding)
+        )),
+        Grade::Skip => Some(format!(
+            r#"<skipped message="{}"/>"#,
+            escape(finding.message)
+        )),
     }
 }
 
 fn details(judged: &Judged<'_>, finding: &Finding<'_>) -> String {
     let mut lines: Vec<_> = wording::message(finding).lines().map(escape).collect();
-    lines.extend(finding.violations.iter().map(|violation| format!("- {}", escape(&wording::violation(violation)))));
+    lines.extend(
+        finding
+            .violations
+            .iter()
+            .map(|violation| format!("- {}", escape(&wording::violation(violation)))),
+    );
     if let Some(Place { line, column }) = Place::of(judged, wording::field(finding)) {
-        lines.push(format!("at {}:{line}:{column}", escape(wording::file(judged))));
+        lines.push(format!(
+            "at {}:{line}:{column}",
+            escape(wording::file(judged))
+        ));
     }
     lines.join("\n")
 }
 
 fn totals(counts: Counts) -> String {
-    let [failures, errors, skipped] = [Grade::Fail, Grade::Error, Grade::Skip].map(|grade| counts.of(grade));
-    format!(r#"tests="{}" failures="{failures}" errors="{errors}" skipped="{skipped}" time="0""#, counts.total())
+    let [failures, errors, skipped] =
+        [Grade::Fail, Grade::Error, Grade::Skip].map(|grade| counts.of(grade));
+    format!(
+        r#"tests="{}" failures="{failures}" errors="{errors}" skipped="{skipped}" time="0""#,
+        counts.total()
+    )
 }
 
 /// XML cannot hold most control characters, or U+FFFE and U+FFFF, even as references.

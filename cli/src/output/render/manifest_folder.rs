@@ -31,12 +31,24 @@ type Entry = (String, String, String);
 impl Renderer for ManifestFolder {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
         for Manifest { object, generator } in manifests(judged) {
-            let Resource { kind, namespace, name, .. } = Resource::of(object);
+            let Resource {
+                kind,
+                namespace,
+                name,
+                ..
+            } = Resource::of(object);
             let (parts, suffix) = match generator.map(|rule| &rule.policy) {
-                Some(policy) => ([&*policy.kind, &policy.namespace, &policy.name], "generated"),
+                Some(policy) => (
+                    [&*policy.kind, &policy.namespace, &policy.name],
+                    "generated",
+                ),
                 None => ([kind, namespace, name], "mutated"),
             };
-            let entry: Entry = (file_name(&parts[2..], suffix), file_name(&parts, suffix), yaml::to_string(object));
+            let entry: Entry = (
+                file_name(&parts[2..], suffix),
+                file_name(&parts, suffix),
+                yaml::to_string(object),
+            );
             let _ = serde_json::to_writer(&mut *body, &entry);
             body.push(b'\n');
         }
@@ -49,15 +61,23 @@ impl Renderer for ManifestFolder {
         let mut files: BTreeMap<String, BTreeMap<String, Vec<String>>> = BTreeMap::new();
         for line in body.reader()?.lines() {
             let (short, full, text): Entry = serde_json::from_str(&line?)?;
-            files.entry(short).or_default().entry(full).or_default().push(text);
+            files
+                .entry(short)
+                .or_default()
+                .entry(full)
+                .or_default()
+                .push(text);
         }
         for (short, namesakes) in &files {
             for (full, documents) in namesakes {
-                let path = self.folder.join(if namesakes.len() == 1 { short } else { full });
+                let path = self
+                    .folder
+                    .join(if namesakes.len() == 1 { short } else { full });
                 if path.exists() && !summary.is_complete() {
                     let folder = self.folder.display();
-                    self.coverage
-                        .notice(format!("files in {folder} were not replaced, because the scan is incomplete"));
+                    self.coverage.notice(format!(
+                        "files in {folder} were not replaced, because the scan is incomplete"
+                    ));
                     continue;
                 }
                 let written = fs::create_dir_all(&self.folder).and_then(|()| {
@@ -65,7 +85,9 @@ impl Renderer for ManifestFolder {
                     draft.write_all(documents.join("---\n").as_bytes())?;
                     draft.commit()
                 });
-                written.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))?;
+                written.map_err(|error| {
+                    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+                })?;
             }
         }
         Ok(())
@@ -73,7 +95,10 @@ impl Renderer for ManifestFolder {
 }
 
 fn file_name(parts: &[&str], suffix: &str) -> String {
-    let escaped: Vec<_> = parts.iter().map(|part| utf8_percent_encode(part, ESCAPED).to_string()).collect();
+    let escaped: Vec<_> = parts
+        .iter()
+        .map(|part| utf8_percent_encode(part, ESCAPED).to_string())
+        .collect();
     let mut stem = escaped.join("_");
     // Tools pass over hidden files, and take a leading dash for a flag.
     if !stem.starts_with(|first: char| first.is_ascii_alphanumeric()) {

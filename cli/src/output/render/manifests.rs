@@ -25,15 +25,24 @@ pub(super) struct Manifest<'a> {
 
 /// The object after every mutation, then each target as the last rule left it, and what was generated.
 pub(super) fn manifests<'a>(judged: &Judged<'a>) -> Vec<Manifest<'a>> {
-    let mut manifests = vec![Manifest { object: judged.unmasked.object, generator: None }];
+    let mut manifests = vec![Manifest {
+        object: judged.unmasked.object,
+        generator: None,
+    }];
     for verdict in judged.unmasked.verdicts {
         for effect in verdict.effects {
             match *effect {
                 Effect::PatchTarget { before, after } => {
                     manifests.retain(|earlier| earlier.object != before);
-                    manifests.push(Manifest { object: after, generator: None });
+                    manifests.push(Manifest {
+                        object: after,
+                        generator: None,
+                    });
                 }
-                Effect::Generate(object) => manifests.push(Manifest { object, generator: Some(verdict.rule) }),
+                Effect::Generate(object) => manifests.push(Manifest {
+                    object,
+                    generator: Some(verdict.rule),
+                }),
                 _ => {}
             }
         }
@@ -46,7 +55,10 @@ impl Renderer for Manifests {
         for Manifest { object, .. } in manifests(judged) {
             match self {
                 Manifests::WithoutSecrets(coverage) if judged.secrets.appear_in(object) => {
-                    let cause = format!("{} holds Secret data and was not printed", Resource::of(object).path());
+                    let cause = format!(
+                        "{} holds Secret data and was not printed",
+                        Resource::of(object).path()
+                    );
                     coverage.gap(Gap::new(cause, "write the manifests with --output"));
                 }
                 _ => drop(write!(body, "---\n{}", yaml::to_string(object))),
@@ -55,7 +67,10 @@ impl Renderer for Manifests {
     }
 
     fn stream(&self) -> Option<Stream> {
-        Some(Stream { head: "", separator: "---\n" })
+        Some(Stream {
+            head: "",
+            separator: "---\n",
+        })
     }
 
     fn finish(&self, _: &Summary<'_>, _: &mut Spool, _: &mut dyn Write) -> io::Result<()> {

@@ -47,45 +47,96 @@ struct Section<'a> {
 
 impl Renderer for Markdown {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
-        for finding in judged.findings.iter().filter(|finding| wording::is_problem(finding.grade)) {
-            let mut markdown = format!("- {} {}", finding.grade.name(), code(&wording::object(judged)));
+        for finding in judged
+            .findings
+            .iter()
+            .filter(|finding| wording::is_problem(finding.grade))
+        {
+            let mut markdown = format!(
+                "- {} {}",
+                finding.grade.name(),
+                code(&wording::object(judged))
+            );
             if let Some(place) = Place::of(judged, wording::field(finding)) {
-                markdown += &format!(" in {}", code(&format!("{}:{}", wording::file(judged), place.line)));
+                markdown += &format!(
+                    " in {}",
+                    code(&format!("{}:{}", wording::file(judged), place.line))
+                );
             }
             markdown += &format!(": {}\n", text(&wording::message(finding)));
             let violations = finding.violations.iter().take(VIOLATIONS_PER_FINDING);
-            markdown.extend(violations.map(|violation| format!("  - {}\n", code(&wording::violation(violation)))));
-            if let rest @ 1.. = finding.violations.len().saturating_sub(VIOLATIONS_PER_FINDING) {
+            markdown.extend(
+                violations
+                    .map(|violation| format!("  - {}\n", code(&wording::violation(violation)))),
+            );
+            if let rest @ 1.. = finding
+                .violations
+                .len()
+                .saturating_sub(VIOLATIONS_PER_FINDING)
+            {
                 markdown += &format!("  - and {rest} more\n");
             }
             let namespace = match judged.cluster {
                 "" => judged.resource.namespace.to_owned(),
                 cluster => format!("{cluster}/{}", judged.resource.namespace),
             };
-            let _ = serde_json::to_writer(&mut *body, &Problem { rule: finding.rule.index, namespace, markdown });
+            let _ = serde_json::to_writer(
+                &mut *body,
+                &Problem {
+                    rule: finding.rule.index,
+                    namespace,
+                    markdown,
+                },
+            );
             body.push(b'\n');
         }
     }
 
-    fn finish(&self, summary: &Summary<'_>, body: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(
+        &self,
+        summary: &Summary<'_>,
+        body: &mut Spool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let mut policies = BTreeMap::new();
         for rule in summary.rules {
-            let new = || Section { policy: &rule.policy, counts: Counts::default(), items: Vec::new() };
-            policies.entry(key(&rule.policy)).or_insert_with(new).counts += summary.tally.rules[rule.index].counts;
+            let new = || Section {
+                policy: &rule.policy,
+                counts: Counts::default(),
+                items: Vec::new(),
+            };
+            policies.entry(key(&rule.policy)).or_insert_with(new).counts +=
+                summary.tally.rules[rule.index].counts;
         }
         let mut namespaces = BTreeMap::new();
         for line in body.reader()?.lines() {
-            let Problem { rule, namespace, markdown } = serde_json::from_str(&line?)?;
+            let Problem {
+                rule,
+                namespace,
+                markdown,
+            } = serde_json::from_str(&line?)?;
             *namespaces.entry(namespace).or_default() += 1;
             let section = policies.get_mut(&key(&summary.rules[rule].policy));
-            if let Some(section) = section.filter(|section| section.items.len() < FINDINGS_PER_POLICY) {
+            if let Some(section) =
+                section.filter(|section| section.items.len() < FINDINGS_PER_POLICY)
+            {
                 section.items.push(markdown);
             }
         }
-        let mut sections: Vec<_> = policies.into_values().filter(|section| !section.items.is_empty()).collect();
-        sections.sort_by_key(|section| Reverse((Severity::of(section.policy), problems(section.counts))));
+        let mut sections: Vec<_> = policies
+            .into_values()
+            .filter(|section| !section.items.is_empty())
+            .collect();
+        sections.sort_by_key(|section| {
+            Reverse((Severity::of(section.policy), problems(section.counts)))
+        });
 
-        let parts = [overview(summary), policy_table(&sections), namespace_table(namespaces), findings(&sections)];
+        let parts = [
+            overview(summary),
+            policy_table(&sections),
+            namespace_table(namespaces),
+            findings(&sections),
+        ];
         out.write_all(parts.concat().as_bytes())
     }
 }
@@ -95,7 +146,11 @@ fn key(policy: &PolicyInfo) -> [&str; 3] {
 }
 
 fn problems(counts: Counts) -> u64 {
-    Grade::ALL.into_iter().filter(|grade| wording::is_problem(*grade)).map(|grade| counts.of(grade)).sum()
+    Grade::ALL
+        .into_iter()
+        .filter(|grade| wording::is_problem(*grade))
+        .map(|grade| counts.of(grade))
+        .sum()
 }
 
 fn overview(summary: &Summary<'_>) -> String {
@@ -110,10 +165,16 @@ fn overview(summary: &Summary<'_>) -> String {
     let mut out = format!("## Kyverno scan: {verdict}\n");
     if !summary.is_complete() {
         out += "\n> [!CAUTION]\n> **Some of what was asked for was not checked, so results are missing.**\n";
-        out += &alert_items(summary.gaps.iter().map(ToString::to_string).collect(), GAP_BYTES);
+        out += &alert_items(
+            summary.gaps.iter().map(ToString::to_string).collect(),
+            GAP_BYTES,
+        );
     }
     out += "\n| Objects | Pass | Fail | Warn | Error | Skip |\n|--:|--:|--:|--:|--:|--:|\n";
-    out += &format!("| {} | {pass} | {fail} | {warn} | {error} | {skip} |\n", summary.tally.objects);
+    out += &format!(
+        "| {} | {pass} | {fail} | {warn} | {error} | {skip} |\n",
+        summary.tally.objects
+    );
     if !summary.notices.is_empty() {
         out += "\n> [!NOTE]\n";
         out += &alert_items(summary.notices.clone(), NOTICE_BYTES);
@@ -122,7 +183,10 @@ fn overview(summary: &Summary<'_>) -> String {
 }
 
 fn alert_items(entries: Vec<String>, bytes: usize) -> String {
-    let (items, shown) = within(bytes, entries.iter().map(|entry| format!("> - {}\n", text(entry))));
+    let (items, shown) = within(
+        bytes,
+        entries.iter().map(|entry| format!("> - {}\n", text(entry))),
+    );
     items + &more(entries.len() - shown, "> - and ", " more\n")
 }
 
@@ -137,7 +201,9 @@ fn policy_table(sections: &[Section<'_>]) -> String {
     });
     let (rows, shown) = within(TABLE_BYTES, rows);
     let rest = more(sections.len() - shown, "| and ", " more | | | | | |\n");
-    format!("\n| Policy | Severity | Fail | Warn | Error | Pass |\n|---|---|--:|--:|--:|--:|\n{rows}{rest}")
+    format!(
+        "\n| Policy | Severity | Fail | Warn | Error | Pass |\n|---|---|--:|--:|--:|--:|\n{rows}{rest}"
+    )
 }
 
 fn namespace_table(namespaces: BTreeMap<String, u64>) -> String {
@@ -146,12 +212,18 @@ fn namespace_table(namespaces: BTreeMap<String, u64>) -> String {
         return String::new();
     }
     worst.sort_by_key(|(_, count)| Reverse(*count));
-    let rows = worst.iter().take(NAMESPACES).map(|(namespace, count)| match namespace.as_str() {
-        "" => format!("| cluster-scoped | {count} |\n"),
-        namespace => format!("| {} | {count} |\n", code(namespace)),
-    });
+    let rows = worst
+        .iter()
+        .take(NAMESPACES)
+        .map(|(namespace, count)| match namespace.as_str() {
+            "" => format!("| cluster-scoped | {count} |\n"),
+            namespace => format!("| {} | {count} |\n", code(namespace)),
+        });
     let (rows, shown) = within(TABLE_BYTES, rows);
-    format!("\n| Namespace | Findings |\n|---|--:|\n{rows}{}", more(worst.len() - shown, "| and ", " more | |\n"))
+    format!(
+        "\n| Namespace | Findings |\n|---|--:|\n{rows}{}",
+        more(worst.len() - shown, "| and ", " more | |\n")
+    )
 }
 
 /// Every policy shows as many findings as the others: the most with which all fit, and at least one.
@@ -160,24 +232,45 @@ fn findings(sections: &[Section<'_>]) -> String {
     let fits = |each: &usize| folds(*each).map(|fold| fold.len()).sum::<usize>() <= FINDING_BYTES;
     let each = (1..=FINDINGS_PER_POLICY).rev().find(fits).unwrap_or(1);
     let (mut out, shown) = within(FINDING_BYTES, folds(each));
-    let listed: usize = sections.iter().take(shown).map(|section| section.items.len().min(each)).sum();
-    let all: u64 = sections.iter().map(|section| problems(section.counts)).sum();
+    let listed: usize = sections
+        .iter()
+        .take(shown)
+        .map(|section| section.items.len().min(each))
+        .sum();
+    let all: u64 = sections
+        .iter()
+        .map(|section| problems(section.counts))
+        .sum();
     if (listed as u64) < all {
-        out += &format!("\nThis lists {listed} of {all} findings. `--report html` and `--report csv` list them all.\n");
+        out += &format!(
+            "\nThis lists {listed} of {all} findings. `--report html` and `--report csv` list them all.\n"
+        );
     }
     out
 }
 
 fn fold(section: &Section<'_>, findings: usize) -> String {
-    let Section { policy, counts, items } = section;
+    let Section {
+        policy,
+        counts,
+        items,
+    } = section;
     let (name, total) = (code(&policy_name(policy)), problems(*counts));
     let mut out = format!("\n<details><summary>{name}: {total} finding(s)</summary>\n\n");
-    let description = policy.description.split_whitespace().collect::<Vec<_>>().join(" ");
+    let description = policy
+        .description
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     if !description.is_empty() {
         out += &format!("{}\n\n", text(&description));
     }
     out.extend(items.iter().take(findings).map(String::as_str));
-    out += &more((total as usize).saturating_sub(items.len().min(findings)), "- and ", " more\n");
+    out += &more(
+        (total as usize).saturating_sub(items.len().min(findings)),
+        "- and ",
+        " more\n",
+    );
     out + "\n</details>\n"
 }
 
@@ -195,7 +288,11 @@ fn within(bytes: usize, pieces: impl Iterator<Item = String>) -> (String, usize)
 }
 
 fn more(count: usize, before: &str, after: &str) -> String {
-    if count == 0 { String::new() } else { format!("{before}{count}{after}") }
+    if count == 0 {
+        String::new()
+    } else {
+        format!("{before}{count}{after}")
+    }
 }
 
 fn code(name: &str) -> String {
@@ -212,7 +309,8 @@ fn text(raw: &str) -> String {
             '.' | ')' => at > 0 && out.bytes().all(|byte| byte.is_ascii_digit()),
             _ => false,
         };
-        let makes_link = (character == '/' && out.ends_with(':')) || (character == '.' && out.ends_with("www"));
+        let makes_link =
+            (character == '/' && out.ends_with(':')) || (character == '.' && out.ends_with("www"));
         match character {
             '&' => out += "&amp;",
             '<' => out += "&lt;",

@@ -28,7 +28,9 @@ impl Renderer for Mutations {
             }
             let rule = findings[0].rule;
             let heading = || format!("policy {} applied to {}:", rule.policy.name, judged.path());
-            let ran = findings.iter().any(|finding| matches!(finding.grade, Grade::Pass | Grade::Skip));
+            let ran = findings
+                .iter()
+                .any(|finding| matches!(finding.grade, Grade::Pass | Grade::Skip));
             if rule.stage == Stage::Mutate && ran {
                 section(body, &heading(), current);
                 patched_targets(body, &targets);
@@ -41,10 +43,21 @@ impl Renderer for Mutations {
         }
     }
 
-    fn finish(&self, summary: &Summary<'_>, body: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(
+        &self,
+        summary: &Summary<'_>,
+        body: &mut Spool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         body.copy_to(out)?;
-        let failures = [Grade::Fail, Grade::Warn, Grade::Error].iter().any(|grade| summary.counts.of(*grade) > 0);
-        if !body.is_empty() && (self.before_table || failures) { writeln!(out) } else { Ok(()) }
+        let failures = [Grade::Fail, Grade::Warn, Grade::Error]
+            .iter()
+            .any(|grade| summary.counts.of(*grade) > 0);
+        if !body.is_empty() && (self.before_table || failures) {
+            writeln!(out)
+        } else {
+            Ok(())
+        }
     }
 }
 

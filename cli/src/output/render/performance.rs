@@ -13,10 +13,21 @@ pub struct Performance {
 
 impl Renderer for Performance {
     fn finish(&self, summary: &Summary<'_>, _: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
-        let (timings, objects, results) = (summary.tally.timings, summary.tally.objects, summary.counts.total());
+        let (timings, objects, results) = (
+            summary.tally.timings,
+            summary.tally.objects,
+            summary.counts.total(),
+        );
         let seconds = summary.elapsed.as_secs_f64();
-        writeln!(out, "Performance: {objects} object(s) and {results} result(s) in {seconds:.3} s")?;
-        writeln!(out, "  Time by stage, summed over {} worker(s):", timings.threads)?;
+        writeln!(
+            out,
+            "Performance: {objects} object(s) and {results} result(s) in {seconds:.3} s"
+        )?;
+        writeln!(
+            out,
+            "  Time by stage, summed over {} worker(s):",
+            timings.threads
+        )?;
         let stages = [
             ("loading policies", self.loading),
             ("waiting for objects", timings.waiting),
@@ -25,6 +36,8 @@ impl Renderer for Performance {
             ("rendering", timings.rendering),
             ("writing", timings.writing),
         ];
-        stages.iter().try_for_each(|(stage, time)| writeln!(out, "    {stage:<22}{:>8.3} s", time.as_secs_f64()))
+        stages.iter().try_for_each(|(stage, time)| {
+            writeln!(out, "    {stage:<22}{:>8.3} s", time.as_secs_f64())
+        })
     }
 }

@@ -33,7 +33,10 @@ pub fn process(rule: &RuleInfo) -> &'static str {
 /// Every property of a result, sorted by name. Empty if there is none but `process`, which is the usual case.
 pub fn properties<'a>(judged: &Judged<'a>, finding: &Finding<'a>) -> Vec<(&'a str, &'a str)> {
     let cluster = Some(("cluster", judged.cluster)).filter(|(_, name)| !name.is_empty());
-    let mut properties: Vec<_> = cluster.into_iter().chain(finding.properties.iter().copied()).collect();
+    let mut properties: Vec<_> = cluster
+        .into_iter()
+        .chain(finding.properties.iter().copied())
+        .collect();
     if !properties.is_empty() {
         properties.push(("process", process(finding.rule)));
         properties.sort_by_key(|(name, _)| *name);
@@ -44,7 +47,10 @@ pub fn properties<'a>(judged: &Judged<'a>, finding: &Finding<'a>) -> Vec<(&'a st
 
 /// The annotations that say whether the scan was complete, and what it covered.
 pub fn annotations(summary: &Summary<'_>) -> [(&'static str, String); 2] {
-    let kinds = summary.kinds.iter().filter(|(resource_type, _)| !resource_type.kind.is_empty());
+    let kinds = summary
+        .kinds
+        .iter()
+        .filter(|(resource_type, _)| !resource_type.kind.is_empty());
     let scanned = kinds.map(|(resource_type, objects)| {
         json!({ "apiVersion": resource_type.api_version(), "kind": resource_type.kind, "objects": objects })
     });
@@ -57,7 +63,10 @@ pub fn annotations(summary: &Summary<'_>) -> [(&'static str, String); 2] {
     if let Some(standing) = summary.baseline {
         coverage["baseline"] = json!(standing);
     }
-    [(COMPLETE_ANNOTATION, summary.is_complete().to_string()), (COVERAGE_ANNOTATION, coverage.to_string())]
+    [
+        (COMPLETE_ANNOTATION, summary.is_complete().to_string()),
+        (COVERAGE_ANNOTATION, coverage.to_string()),
+    ]
 }
 
 fn shortened(mut entries: Vec<String>) -> Vec<String> {

@@ -24,7 +24,12 @@ const HEAD: &str = concat!(
 );
 /// A change to what goes into a fingerprint needs a new version here.
 const FINGERPRINT: &str = "kyvernoFinding/v1";
-const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'.')
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'~');
 
 pub struct Sarif {
     /// Files below it get relative URIs, which is how code scanning finds them in a repository.
@@ -33,24 +38,43 @@ pub struct Sarif {
 
 impl Sarif {
     pub fn new() -> Self {
-        Sarif { working_folder: env::current_dir().unwrap_or_default() }
+        Sarif {
+            working_folder: env::current_dir().unwrap_or_default(),
+        }
     }
 
     fn uri(&self, file: &str) -> String {
         let path = Path::new(file);
-        let relative = path.strip_prefix(&self.working_folder).or_else(|_| path.strip_prefix(".")).unwrap_or(path);
-        let download = Url::parse(file).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        download.or_else(|| Url::from_file_path(relative).ok()).map_or_else(
-            || utf8_percent_encode(&relative.to_string_lossy().replace(MAIN_SEPARATOR, "/"), ENCODED).to_string(),
-            String::from,
-        )
+        let relative = path
+            .strip_prefix(&self.working_folder)
+            .or_else(|_| path.strip_prefix("."))
+            .unwrap_or(path);
+        let download = Url::parse(file)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        download
+            .or_else(|| Url::from_file_path(relative).ok())
+            .map_or_else(
+                || {
+                    utf8_percent_encode(
+                        &relative.to_string_lossy().replace(MAIN_SEPARATOR, "/"),
+                        ENCODED,
+                    )
+                    .to_string()
+                },
+                String::from,
+            )
     }
 }
 
 impl Renderer for Sarif {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
         let mut subject = None;
-        for finding in judged.findings.iter().filter(|finding| wording::is_problem(finding.grade)) {
+        for finding in judged
+            .findings
+            .iter()
+            .filter(|finding| wording::is_problem(finding.grade))
+        {
             let subject = subject.get_or_insert_with(|| Subject {
                 judged,
                 name: wording::object(judged),
@@ -62,21 +86,35 @@ impl Renderer for Sarif {
     }
 
     fn stream(&self) -> Option<Stream> {
-        Some(Stream { head: HEAD, separator: "," })
+        Some(Stream {
+            head: HEAD,
+            separator: ",",
+        })
     }
 
     fn finish(&self, summary: &Summary<'_>, _: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
-        let gaps = summary.gaps.iter().map(|gap| notification("error", &gap.to_string()));
-        let notices = summary.notices.iter().map(|notice| notification("note", notice));
+        let gaps = summary
+            .gaps
+            .iter()
+            .map(|gap| notification("error", &gap.to_string()));
+        let notices = summary
+            .notices
+            .iter()
+            .map(|notice| notification("note", notice));
         let invocation = json!({
             "executionSuccessful": summary.is_complete(),
             "toolExecutionNotifications": gaps.chain(notices).collect::<Vec<_>>(),
         });
         let driver = json!({ "name": "kyverno", "version": env!("CARGO_PKG_VERSION"), "rules": rules(summary) });
-        let counts: BTreeMap<_, _> = Grade::ALL.map(|grade| (grade.name(), summary.counts.of(grade))).into();
+        let counts: BTreeMap<_, _> = Grade::ALL
+            .map(|grade| (grade.name(), summary.counts.of(grade)))
+            .into();
         let properties = json!({ "objects": summary.tally.objects, "summary": counts });
         writeln!(out, "\n],\n\"tool\":{{\"driver\":{driver}}},")?;
-        writeln!(out, "\"invocations\":[{invocation}],\n\"properties\":{properties}}}]}}")
+        writeln!(
+            out,
+            "\"invocations\":[{invocation}],\n\"properties\":{properties}}}]}}"
+        )
     }
 }
 
@@ -91,7 +129,11 @@ struct Subject<'a, 'object> {
 impl Subject<'_, '_> {
     fn result(&self, finding: &Finding<'_>) -> Value {
         let rule = rule_name(finding.rule);
-        let cause = if finding.grade == Grade::Error { " could not be evaluated" } else { "" };
+        let cause = if finding.grade == Grade::Error {
+            " could not be evaluated"
+        } else {
+            ""
+        };
         let mut result = json!({
             "ruleId": plain::line(&rule),
             "level": level(finding.grade, Severity::of(&finding.rule.policy)),
@@ -116,9 +158,11 @@ impl Subject<'_, '_> {
     }
 
     fn location(&self, field: &str) -> Value {
-        let (name, full_name) = (plain::line(self.judged.resource.name), plain::line(&self.name));
-        let mut location =
-            json!({ "logicalLocations": [{ "kind": "resource", "name": name, "fullyQualifiedName": full_name }] });
+        let (name, full_name) = (
+            plain::line(self.judged.resource.name),
+            plain::line(&self.name),
+        );
+        let mut location = json!({ "logicalLocations": [{ "kind": "resource", "name": name, "fullyQualifiedName": full_name }] });
         if let Some(Place { line, column }) = Place::of(self.judged, field) {
             location["physicalLocation"] = json!({
                 "artifactLocation": { "uri": self.uri },
@@ -130,31 +174,70 @@ impl Subject<'_, '_> {
 
     /// It leaves out the line, the message and the API version, so that an edit does not make a finding new.
     fn fingerprint(&self, rule: &str) -> String {
-        let Resource { namespace, kind, name, .. } = self.judged.resource;
+        let Resource {
+            namespace,
+            kind,
+            name,
+            ..
+        } = self.judged.resource;
         // Only its place tells an object with no name from the next.
-        let start = name.is_empty().then(|| Place::of(self.judged, "")).flatten();
-        let name = start.map_or_else(|| name.to_owned(), |place| format!("{}:{}", place.line, place.column));
-        let parts = [rule, self.judged.cluster, &self.uri, &self.judged.resource_type.group, kind, namespace, &name];
+        let start = name
+            .is_empty()
+            .then(|| Place::of(self.judged, ""))
+            .flatten();
+        let name = start.map_or_else(
+            || name.to_owned(),
+            |place| format!("{}:{}", place.line, place.column),
+        );
+        let parts = [
+            rule,
+            self.judged.cluster,
+            &self.uri,
+            &self.judged.resource_type.group,
+            kind,
+            namespace,
+            &name,
+        ];
         hex::encode(&Sha256::digest(parts.join("\0"))[..16])
     }
 }
 
 /// The rules that matched something. Policies of different kinds may share a name, and ids must be unique.
 fn rules(summary: &Summary<'_>) -> Vec<Value> {
-    let matched = summary.rules.iter().filter(|rule| summary.tally.rules[rule.index].matched());
-    let by_id: BTreeMap<_, _> = matched.map(|rule| (plain::line(&rule_name(rule)).into_owned(), rule)).collect();
-    by_id.into_iter().map(|(id, rule)| descriptor(&id, rule)).collect()
+    let matched = summary
+        .rules
+        .iter()
+        .filter(|rule| summary.tally.rules[rule.index].matched());
+    let by_id: BTreeMap<_, _> = matched
+        .map(|rule| (plain::line(&rule_name(rule)).into_owned(), rule))
+        .collect();
+    by_id
+        .into_iter()
+        .map(|(id, rule)| descriptor(&id, rule))
+        .collect()
 }
 
 fn descriptor(id: &str, rule: &RuleInfo) -> Value {
     let policy = &rule.policy;
     let severity = Severity::of(policy);
-    let title = if policy.title.is_empty() { id } else { &policy.title };
-    let description = Some(policy.description.trim()).filter(|text| !text.is_empty()).unwrap_or(title);
-    let mut tags: Vec<_> = policy.category.split(',').map(str::trim).filter(|tag| !tag.is_empty()).collect();
+    let title = if policy.title.is_empty() {
+        id
+    } else {
+        &policy.title
+    };
+    let description = Some(policy.description.trim())
+        .filter(|text| !text.is_empty())
+        .unwrap_or(title);
+    let mut tags: Vec<_> = policy
+        .category
+        .split(',')
+        .map(str::trim)
+        .filter(|tag| !tag.is_empty())
+        .collect();
     tags.sort_unstable();
     tags.dedup();
-    let mut properties = json!({ "policy": policy_name(policy), "policyKind": policy.kind, "tags": tags });
+    let mut properties =
+        json!({ "policy": policy_name(policy), "policyKind": policy.kind, "tags": tags });
     if let Some(score) = security_score(severity) {
         properties["severity"] = severity.name().into();
         properties["security-severity"] = score.into();
@@ -201,7 +284,10 @@ fn message(text: &str) -> Value {
         text = text.replace('{', "{{").replace('}', "}}");
     }
     if text.contains("](") {
-        text = text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
+        text = text
+            .replace('\\', r"\\")
+            .replace('[', r"\[")
+            .replace(']', r"\]");
     }
     json!({ "text": text })
 }

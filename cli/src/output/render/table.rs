@@ -18,9 +18,17 @@ pub struct Table {
 
 impl Renderer for Table {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
-        let Resource { namespace, kind, name, .. } = judged.resource;
-        let resource =
-            if namespace.is_empty() { format!("{}{kind}/{name}", judged.cluster_prefix()) } else { judged.path() };
+        let Resource {
+            namespace,
+            kind,
+            name,
+            ..
+        } = judged.resource;
+        let resource = if namespace.is_empty() {
+            format!("{}{kind}/{name}", judged.cluster_prefix())
+        } else {
+            judged.path()
+        };
         for finding in judged.findings {
             let (reason, message) = match finding.grade {
                 _ if self.detailed => ("", finding.message),
@@ -29,7 +37,14 @@ impl Renderer for Table {
             };
             let reason = with_details(reason, finding);
             let policy = policy_name(&finding.rule.policy);
-            let row = [&policy, &*finding.rule.name, &resource, title(finding.grade), &reason, message];
+            let row = [
+                &policy,
+                &*finding.rule.name,
+                &resource,
+                title(finding.grade),
+                &reason,
+                message,
+            ];
             let _ = serde_json::to_writer(&mut *body, &row);
             body.push(b'\n');
         }
@@ -48,10 +63,19 @@ impl Renderer for Table {
 
 /// Below the reason go the violations, and the objects behind a result that is not a pass.
 fn with_details(reason: &str, finding: &Finding<'_>) -> String {
-    let behind = finding.behind.filter(|_| wording::is_problem(finding.grade)).map(|behind| behind.text.to_owned());
+    let behind = finding
+        .behind
+        .filter(|_| wording::is_problem(finding.grade))
+        .map(|behind| behind.text.to_owned());
     let violations = finding.violations.iter().map(wording::violation);
-    let lines = [reason.to_owned()].into_iter().chain(violations).chain(behind);
-    lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
+    let lines = [reason.to_owned()]
+        .into_iter()
+        .chain(violations)
+        .chain(behind);
+    lines
+        .filter(|line| !line.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn title(grade: Grade) -> &'static str {

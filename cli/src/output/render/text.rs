@@ -46,34 +46,65 @@ impl Block {
 
 impl Renderer for Text {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
-        let blocks =
-            if self.failures { &[Block::Failed, Block::AuditWarning, Block::Error][..] } else { &[Block::Error] };
+        let blocks = if self.failures {
+            &[Block::Failed, Block::AuditWarning, Block::Error][..]
+        } else {
+            &[Block::Error]
+        };
         let mut resource = None;
-        for findings in judged.by_policy().filter(|findings| findings.iter().any(is_mentioned)) {
-            let policy = self.paint.apply(style::NAME, plain::line(&findings[0].rule.policy.name));
+        for findings in judged
+            .by_policy()
+            .filter(|findings| findings.iter().any(is_mentioned))
+        {
+            let policy = self
+                .paint
+                .apply(style::NAME, plain::line(&findings[0].rule.policy.name));
             let resource = resource.get_or_insert_with(|| plain::line(&judged.path()).into_owned());
             let resource = self.paint.apply(style::STRONG, resource);
             if self.failures && findings.iter().all(is_skipped_mutation) {
-                let _ = writeln!(body, "\nskipped mutate policy {policy} -> resource {resource}");
+                let _ = writeln!(
+                    body,
+                    "\nskipped mutate policy {policy} -> resource {resource}"
+                );
             }
             for &block in blocks {
-                let mut members = findings.iter().filter(|finding| Block::of(finding) == Some(block)).peekable();
+                let mut members = findings
+                    .iter()
+                    .filter(|finding| Block::of(finding) == Some(block))
+                    .peekable();
                 if members.peek().is_some() {
                     let (style, verb) = block.heading();
-                    let _ = writeln!(body, "policy {policy} -> resource {resource} {}:", self.paint.apply(style, verb));
-                    members.zip(1..).for_each(|(finding, number)| entry(body, number, finding));
+                    let _ = writeln!(
+                        body,
+                        "policy {policy} -> resource {resource} {}:",
+                        self.paint.apply(style, verb)
+                    );
+                    members
+                        .zip(1..)
+                        .for_each(|(finding, number)| entry(body, number, finding));
                     body.push(b'\n');
                 }
             }
         }
     }
 
-    fn finish(&self, summary: &Summary<'_>, body: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
+    fn finish(
+        &self,
+        summary: &Summary<'_>,
+        body: &mut Spool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         body.copy_to(out)?;
         let totals = Grade::ALL.map(|grade| {
             let count = summary.counts.of(grade);
-            let style = if count == 0 { Style::new() } else { style::of_grade(grade) };
-            self.paint.apply(style, format_args!("{}: {count}", grade.name())).to_string()
+            let style = if count == 0 {
+                Style::new()
+            } else {
+                style::of_grade(grade)
+            };
+            self.paint
+                .apply(style, format_args!("{}: {count}", grade.name()))
+                .to_string()
         });
         writeln!(out, "\n{} ", totals.join(", "))
     }
@@ -92,7 +123,9 @@ fn entry(body: &mut Vec<u8>, number: usize, finding: &Finding<'_>) {
     let _ = write!(body, "{number} - {} ", plain::line(&finding.rule.name));
     for (index, line) in finding.message.lines().enumerate() {
         // Some readers trim a line before they look for the totals, or for a CI system's command.
-        let is_disguised = ["pass:", "::", "##"].iter().any(|start| line.trim_start().starts_with(start));
+        let is_disguised = ["pass:", "::", "##"]
+            .iter()
+            .any(|start| line.trim_start().starts_with(start));
         if index > 0 {
             body.extend_from_slice(if is_disguised { b"\\n" } else { b"\n    " });
         }

@@ -16,9 +16,21 @@ pub fn is_problem(grade: Grade) -> bool {
 
 /// `namespace/Kind/name`, after `cluster/` if the scan has several, and without the parts that it lacks.
 pub fn object(judged: &Judged<'_>) -> String {
-    let Resource { namespace, kind, name, .. } = judged.resource;
-    let parts: Vec<_> = [judged.cluster, namespace, kind, name].into_iter().filter(|part| !part.is_empty()).collect();
-    if parts.is_empty() { judged.resource.path() } else { parts.join("/") }
+    let Resource {
+        namespace,
+        kind,
+        name,
+        ..
+    } = judged.resource;
+    let parts: Vec<_> = [judged.cluster, namespace, kind, name]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect();
+    if parts.is_empty() {
+        judged.resource.path()
+    } else {
+        parts.join("/")
+    }
 }
 
 /// The file that an object came from, or nothing.
@@ -47,7 +59,13 @@ pub fn field<'a>(finding: &Finding<'a>) -> &'a str {
 
 /// Such as `/spec/containers/0/image/ (container app): found "app", expected *:*`.
 pub fn violation(violation: &Violation<'_>) -> String {
-    let Violation { path, container, found, expected, .. } = *violation;
+    let Violation {
+        path,
+        container,
+        found,
+        expected,
+        ..
+    } = *violation;
     let subject = match (path, container) {
         ("", "") => String::new(),
         (path, "") => format!("{path}: "),
@@ -55,7 +73,8 @@ pub fn violation(violation: &Violation<'_>) -> String {
         (path, container) => format!("{path} (container {container}): "),
     };
     // A deny rule expects what its message says, and the true or false of its condition adds nothing.
-    let is_sentence = expected.contains(' ') && (expected.starts_with(char::is_uppercase) || expected.ends_with('.'));
+    let is_sentence = expected.contains(' ')
+        && (expected.starts_with(char::is_uppercase) || expected.ends_with('.'));
     let is_sentence = is_sentence && !expected.contains(['|', '&']);
     match found {
         None | Some(Value::Bool(_)) if is_sentence => format!("{subject}{expected}"),
@@ -69,5 +88,9 @@ pub fn violation(violation: &Violation<'_>) -> String {
 /// The violations of a finding, but for one that would only repeat its message.
 pub fn violations<'a>(finding: &'a Finding<'_>) -> impl Iterator<Item = String> + 'a {
     let is_alone = finding.violations.len() == 1;
-    finding.violations.iter().map(violation).filter(move |text| !(is_alone && finding.message.contains(text)))
+    finding
+        .violations
+        .iter()
+        .map(violation)
+        .filter(move |text| !(is_alone && finding.message.contains(text)))
 }

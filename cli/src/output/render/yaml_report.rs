@@ -31,7 +31,11 @@ impl YamlReport {
         let seconds = jiff::Timestamp::now().as_second();
         let text = |rule: &RuleInfo| RuleText {
             category: lines("  ", [("category", &*rule.policy.category)]),
-            policy: [lines("  ", [("policy", &*policy_name(&rule.policy))]), b"\n  properties:".into()].concat(),
+            policy: [
+                lines("  ", [("policy", &*policy_name(&rule.policy))]),
+                b"\n  properties:".into(),
+            ]
+            .concat(),
             process: {
                 let mut text = Vec::new();
                 line(&mut text, "    ", "process", policy_report::process(rule));
@@ -39,7 +43,9 @@ impl YamlReport {
             },
             closings: Grade::ALL.map(|grade| closing(rule, grade, seconds)),
         };
-        YamlReport { rules: rules.iter().map(text).collect() }
+        YamlReport {
+            rules: rules.iter().map(text).collect(),
+        }
     }
 }
 
@@ -56,7 +62,9 @@ impl Renderer for YamlReport {
             body.extend_from_slice(&rule.policy);
             match policy_report::properties(judged, finding).as_slice() {
                 [] => body.extend_from_slice(&rule.process),
-                properties => properties.iter().for_each(|(name, value)| line(body, "    ", name, value)),
+                properties => properties
+                    .iter()
+                    .for_each(|(name, value)| line(body, "    ", name, value)),
             }
             body.extend_from_slice(&resource);
             body.extend_from_slice(&rule.closings[finding.grade as usize]);
@@ -66,16 +74,41 @@ impl Renderer for YamlReport {
     }
 
     fn stream(&self) -> Option<Stream> {
-        Some(Stream { head: HEAD, separator: "" })
+        Some(Stream {
+            head: HEAD,
+            separator: "",
+        })
     }
 
-    fn finish(&self, summary: &Summary<'_>, body: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
-        write!(out, "{}\nsource: \"\"\nmetadata:\n  annotations:", if body.is_empty() { " []" } else { "" })?;
+    fn finish(
+        &self,
+        summary: &Summary<'_>,
+        body: &mut Spool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        write!(
+            out,
+            "{}\nsource: \"\"\nmetadata:\n  annotations:",
+            if body.is_empty() { " []" } else { "" }
+        )?;
         let annotations = policy_report::annotations(summary);
-        out.write_all(&lines("    ", annotations.each_ref().map(|(name, value)| (*name, value.as_str()))))?;
+        out.write_all(&lines(
+            "    ",
+            annotations
+                .each_ref()
+                .map(|(name, value)| (*name, value.as_str())),
+        ))?;
         writeln!(out, "\n  name: merged\nsummary:")?;
-        let grades = [Grade::Error, Grade::Fail, Grade::Pass, Grade::Skip, Grade::Warn];
-        grades.iter().try_for_each(|grade| writeln!(out, "  {}: {}", grade.name(), summary.counts.of(*grade)))
+        let grades = [
+            Grade::Error,
+            Grade::Fail,
+            Grade::Pass,
+            Grade::Skip,
+            Grade::Warn,
+        ];
+        grades.iter().try_for_each(|grade| {
+            writeln!(out, "  {}: {}", grade.name(), summary.counts.of(*grade))
+        })
     }
 }
 
@@ -84,7 +117,13 @@ fn closing(rule: &RuleInfo, grade: Grade, seconds: i64) -> Vec<u8> {
     if rule.policy.scored {
         text.extend_from_slice(b"\n  scored: true");
     }
-    text.extend(lines("  ", [("severity", policy_report::severity(&rule.policy)), ("source", rule.policy.source)]));
+    text.extend(lines(
+        "  ",
+        [
+            ("severity", policy_report::severity(&rule.policy)),
+            ("source", rule.policy.source),
+        ],
+    ));
     let _ = write!(text, "\n  timestamp:\n    nanos: 0\n    seconds: {seconds}");
     text
 }
@@ -101,7 +140,11 @@ fn reference(resource: &Resource<'_>) -> Vec<u8> {
             ("uid", resource.uid),
         ],
     );
-    [b"\n  resources:\n  - ", fields.strip_prefix(b"\n    ").unwrap_or(b"{}")].concat()
+    [
+        b"\n  resources:\n  - ",
+        fields.strip_prefix(b"\n    ").unwrap_or(b"{}"),
+    ]
+    .concat()
 }
 
 /// A line for each field that is not empty.

@@ -17,8 +17,17 @@ pub struct Reach(Filter);
 
 impl Reach {
     pub fn of(args: &FilterArgs) -> Self {
-        let places_only = FilterArgs { kind: Vec::new(), selector: Vec::new(), ..args.clone() };
-        Reach(Filter::new(&places_only, &[], &Catalog::default(), &Coverage::default()))
+        let places_only = FilterArgs {
+            kind: Vec::new(),
+            selector: Vec::new(),
+            ..args.clone()
+        };
+        Reach(Filter::new(
+            &places_only,
+            &[],
+            &Catalog::default(),
+            &Coverage::default(),
+        ))
     }
 
     /// The empty namespace stands for the cluster-scoped kinds.
@@ -31,12 +40,20 @@ impl Reach {
 
     /// None when it takes the cluster to tell which namespaces are meant.
     pub fn named_namespaces(&self) -> Option<BTreeSet<String>> {
-        let Filter { namespaces: patterns, namespaced_kinds, .. } = &self.0;
+        let Filter {
+            namespaces: patterns,
+            namespaced_kinds,
+            ..
+        } = &self.0;
         if *namespaced_kinds && (patterns.is_empty() || patterns.iter().any(Pattern::is_glob)) {
             return None;
         }
         let names = patterns.iter().map(|pattern| pattern.text.clone());
-        Some(names.filter(|name| namespaces::is_valid(name) && self.0.allows_namespace(name)).collect())
+        Some(
+            names
+                .filter(|name| namespaces::is_valid(name) && self.0.allows_namespace(name))
+                .collect(),
+        )
     }
 }
 
@@ -50,5 +67,12 @@ pub fn lists(
 ) -> Vec<List> {
     let filter = Filter::new(args, names, catalog, coverage);
     let namespaces = Reach::of(args).named_namespaces().map(Vec::from_iter);
-    Planner { catalog, rules, every_kind: false, filter: &filter, coverage }.lists(namespaces.as_deref())
+    Planner {
+        catalog,
+        rules,
+        every_kind: false,
+        filter: &filter,
+        coverage,
+    }
+    .lists(namespaces.as_deref())
 }

@@ -3,7 +3,12 @@
 use kyverno_engine::ResourceType;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b':');
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~')
+    .remove(b':');
 
 /// `text` as one path segment or query value.
 pub fn escape(text: &str) -> impl std::fmt::Display {
@@ -20,7 +25,10 @@ pub fn root(group: &str, version: &str) -> String {
 
 /// The path that lists a type in one namespace, or everywhere if that is empty.
 pub fn collection(resource_type: &ResourceType, namespace: &str) -> String {
-    let (root, plural) = (root(&resource_type.group, &resource_type.version), escape(&resource_type.plural));
+    let (root, plural) = (
+        root(&resource_type.group, &resource_type.version),
+        escape(&resource_type.plural),
+    );
     if namespace.is_empty() || !resource_type.namespaced {
         format!("{root}/{plural}")
     } else {
@@ -42,45 +50,85 @@ pub struct Address<'a> {
 
 impl<'a> Address<'a> {
     pub fn of(path_and_query: &'a str) -> Self {
-        let path = path_and_query.split_once('?').map_or(path_and_query, |(path, _)| path);
-        let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
+        let path = path_and_query
+            .split_once('?')
+            .map_or(path_and_query, |(path, _)| path);
+        let segments: Vec<_> = path
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .collect();
         let (group, rest) = match segments.as_slice() {
             ["api", _, rest @ ..] => ("", rest),
             ["apis", group, _, rest @ ..] => (*group, rest),
-            _ => return Address { path, ..Address::default() },
+            _ => {
+                return Address {
+                    path,
+                    ..Address::default()
+                };
+            }
         };
         let (namespace, rest) = match rest {
-            ["namespaces", namespace, inner @ ..] if !matches!(inner, [] | ["status" | "finalize"]) => {
+            ["namespaces", namespace, inner @ ..]
+                if !matches!(inner, [] | ["status" | "finalize"]) =>
+            {
                 (*namespace, inner)
             }
             _ => ("", rest),
         };
         let part = |index: usize| rest.get(index).copied().unwrap_or_default();
-        Address { path, group, namespace, plural: part(0), name: part(1), subresource: part(2) }
+        Address {
+            path,
+            group,
+            namespace,
+            plural: part(0),
+            name: part(1),
+            subresource: part(2),
+        }
     }
 
     /// Such as `pods`, `deployments.apps/scale` or `/version`.
     pub fn resource(&self) -> String {
-        let after =
-            |separator: char, part: &str| if part.is_empty() { String::new() } else { format!("{separator}{part}") };
+        let after = |separator: char, part: &str| {
+            if part.is_empty() {
+                String::new()
+            } else {
+                format!("{separator}{part}")
+            }
+        };
         match self.plural {
             "" => self.path.to_owned(),
-            plural => format!("{plural}{}{}", after('.', self.group), after('/', self.subresource)),
+            plural => format!(
+                "{plural}{}{}",
+                after('.', self.group),
+                after('/', self.subresource)
+            ),
         }
     }
 
     /// The RBAC verb of a GET.
     pub fn read_verb(&self) -> &'static str {
-        if self.name.is_empty() && !self.plural.is_empty() { "list" } else { "get" }
+        if self.name.is_empty() && !self.plural.is_empty() {
+            "list"
+        } else {
+            "get"
+        }
     }
 
     /// The RBAC rule that allows `verb` here, as one line of YAML.
     pub fn rule(&self, verb: &str) -> String {
-        let Address { path, group, plural, subresource, .. } = self;
+        let Address {
+            path,
+            group,
+            plural,
+            subresource,
+            ..
+        } = self;
         let resource = format!("{plural}/{subresource}");
         match resource.trim_end_matches('/') {
             "" => format!(r#"{{nonResourceURLs: ["{path}"], verbs: ["{verb}"]}}"#),
-            resource => format!(r#"{{apiGroups: ["{group}"], resources: ["{resource}"], verbs: ["{verb}"]}}"#),
+            resource => format!(
+                r#"{{apiGroups: ["{group}"], resources: ["{resource}"], verbs: ["{verb}"]}}"#
+            ),
         }
     }
 }
@@ -92,17 +140,35 @@ mod tests {
     #[test]
     fn a_path_gives_the_rule_that_allows_it() {
         for (path, namespace, rule) in [
-            ("/api/v1/pods?limit=5", "", r#"{apiGroups: [""], resources: ["pods"], verbs: ["list"]}"#),
-            ("/api/v1/namespaces/a", "", r#"{apiGroups: [""], resources: ["namespaces"], verbs: ["get"]}"#),
+            (
+                "/api/v1/pods?limit=5",
+                "",
+                r#"{apiGroups: [""], resources: ["pods"], verbs: ["list"]}"#,
+            ),
+            (
+                "/api/v1/namespaces/a",
+                "",
+                r#"{apiGroups: [""], resources: ["namespaces"], verbs: ["get"]}"#,
+            ),
             (
                 "/apis/apps/v1/namespaces/a/deployments/b/scale",
                 "a",
                 r#"{apiGroups: ["apps"], resources: ["deployments/scale"], verbs: ["get"]}"#,
             ),
-            ("/version", "", r#"{nonResourceURLs: ["/version"], verbs: ["get"]}"#),
+            (
+                "/version",
+                "",
+                r#"{nonResourceURLs: ["/version"], verbs: ["get"]}"#,
+            ),
         ] {
             let address = Address::of(path);
-            assert_eq!((address.namespace, address.rule(address.read_verb()).as_str()), (namespace, rule));
+            assert_eq!(
+                (
+                    address.namespace,
+                    address.rule(address.read_verb()).as_str()
+                ),
+                (namespace, rule)
+            );
         }
     }
 }

@@ -23,7 +23,12 @@ pub struct ClusterArgs {
     pub filter: FilterArgs,
 
     /// Use the cluster's policy exceptions from these namespaces only
-    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',', help_heading = "Cluster")]
+    #[arg(
+        long,
+        value_name = "NAMESPACE",
+        value_delimiter = ',',
+        help_heading = "Cluster"
+    )]
     pub exception_namespace: Vec<String>,
 }
 
@@ -50,7 +55,12 @@ pub struct ConnectionArgs {
     pub retry_timeout: Duration,
 
     /// Objects in each page of a list
-    #[arg(long, value_name = "N", default_value = "500", help_heading = "Cluster")]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "500",
+        help_heading = "Cluster"
+    )]
     pub batch_size: NonZeroU32,
 
     /// Requests in flight at once
@@ -61,7 +71,11 @@ pub struct ConnectionArgs {
 impl ConnectionArgs {
     /// Whether results have to say which cluster they are of.
     pub fn has_several(&self) -> bool {
-        self.all_contexts || self.context.iter().any(|name| Some(name) != self.context.first())
+        self.all_contexts
+            || self
+                .context
+                .iter()
+                .any(|name| Some(name) != self.context.first())
     }
 
     /// The flags for each chosen cluster alone, by the name of its context. An only cluster has no name.
@@ -69,11 +83,27 @@ impl ConnectionArgs {
         if !self.has_several() {
             return Ok([(String::new(), self.clone())].into());
         }
-        let names = if self.all_contexts { config::contexts(self)? } else { self.context.clone() };
+        let names = if self.all_contexts {
+            config::contexts(self)?
+        } else {
+            self.context.clone()
+        };
         if names.iter().any(String::is_empty) {
-            return Err(Gap::new("one of several contexts has an empty name", "name each one"));
+            return Err(Gap::new(
+                "one of several contexts has an empty name",
+                "name each one",
+            ));
         }
-        let alone = |name: String| (name.clone(), Self { context: vec![name], all_contexts: false, ..self.clone() });
+        let alone = |name: String| {
+            (
+                name.clone(),
+                Self {
+                    context: vec![name],
+                    all_contexts: false,
+                    ..self.clone()
+                },
+            )
+        };
         Ok(names.into_iter().map(alone).collect())
     }
 
@@ -85,23 +115,49 @@ impl ConnectionArgs {
 #[derive(Args, Clone, Debug, Default)]
 pub struct FilterArgs {
     /// Scan these namespaces, by name or glob [default: all, and the cluster-scoped kinds]
-    #[arg(short, long, value_name = "NAMESPACE", value_delimiter = ',', help_heading = "Cluster filters")]
+    #[arg(
+        short,
+        long,
+        value_name = "NAMESPACE",
+        value_delimiter = ',',
+        help_heading = "Cluster filters"
+    )]
     pub namespace: Vec<String>,
 
     /// Scan every namespace, as without --namespace
-    #[arg(short = 'A', long, conflicts_with = "namespace", help_heading = "Cluster filters")]
+    #[arg(
+        short = 'A',
+        long,
+        conflicts_with = "namespace",
+        help_heading = "Cluster filters"
+    )]
     pub all_namespaces: bool,
 
     /// Leave out these namespaces, by name or glob
-    #[arg(long, value_name = "NAMESPACE", value_delimiter = ',', help_heading = "Cluster filters")]
+    #[arg(
+        long,
+        value_name = "NAMESPACE",
+        value_delimiter = ',',
+        help_heading = "Cluster filters"
+    )]
     pub exclude_namespace: Vec<String>,
 
     /// Scan these kinds: Pod, pods, po, deployments.apps or apps/v1/Deployment
-    #[arg(long, value_name = "KIND", value_delimiter = ',', help_heading = "Cluster filters")]
+    #[arg(
+        long,
+        value_name = "KIND",
+        value_delimiter = ',',
+        help_heading = "Cluster filters"
+    )]
     pub kind: Vec<String>,
 
     /// Scan objects whose labels match, as in app=web,tier!=db; repeat it for alternatives
-    #[arg(short = 'l', long, value_name = "SELECTOR", help_heading = "Cluster filters")]
+    #[arg(
+        short = 'l',
+        long,
+        value_name = "SELECTOR",
+        help_heading = "Cluster filters"
+    )]
     pub selector: Vec<Selector>,
 
     /// Scan the cluster-scoped kinds: alone, or beside the namespaces of -n or -A
@@ -116,12 +172,16 @@ pub struct FilterArgs {
 impl FilterArgs {
     /// Whether the flags leave the objects of a namespace in.
     pub fn allows_namespace(&self, namespace: &str) -> bool {
-        let names = |patterns: &[String]| given(patterns).any(|pattern| wildcard_matches(pattern, namespace));
+        let names = |patterns: &[String]| {
+            given(patterns).any(|pattern| wildcard_matches(pattern, namespace))
+        };
         let is_chosen = match given(&self.namespace).next() {
             Some(_) => names(&self.namespace),
             None => self.all_namespaces || !self.cluster_wide_resources,
         };
-        is_chosen && !names(&self.exclude_namespace) && self.shard.is_none_or(|shard| shard.owns(namespace))
+        is_chosen
+            && !names(&self.exclude_namespace)
+            && self.shard.is_none_or(|shard| shard.owns(namespace))
     }
 }
 
@@ -132,9 +192,18 @@ fn any_path(text: &str) -> Result<PathBuf, std::convert::Infallible> {
 
 /// A duration as kubectl takes it: with units, or a number of seconds.
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let with_units = || text.parse::<SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
-    let seconds = text.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into()));
-    seconds.or_else(with_units).ok_or("expected a duration such as 500ms, 30s or 2m")
+    let with_units = || {
+        text.parse::<SignedDuration>()
+            .ok()
+            .and_then(|duration| duration.try_into().ok())
+    };
+    let seconds = text
+        .parse::<u32>()
+        .ok()
+        .map(|seconds| Duration::from_secs(seconds.into()));
+    seconds
+        .or_else(with_units)
+        .ok_or("expected a duration such as 500ms, 30s or 2m")
 }
 
 #[cfg(test)]
@@ -143,9 +212,19 @@ mod tests {
 
     #[test]
     fn durations_are_read_as_kubectl_reads_them() {
-        for (text, millis) in [("0", 0), ("5", 5000), ("250ms", 250), ("1.5s", 1500), ("1m30s", 90_000)] {
+        for (text, millis) in [
+            ("0", 0),
+            ("5", 5000),
+            ("250ms", 250),
+            ("1.5s", 1500),
+            ("1m30s", 90_000),
+        ] {
             assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text}");
         }
-        assert!(["", "soon", "-1s"].iter().all(|text| duration(text).is_err()));
+        assert!(
+            ["", "soon", "-1s"]
+                .iter()
+                .all(|text| duration(text).is_err())
+        );
     }
 }

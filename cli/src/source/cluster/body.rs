@@ -25,12 +25,20 @@ pub struct Body {
 impl Body {
     pub fn text(&self) -> Result<Cow<'_, str>, Failure> {
         if !self.gzip {
-            return std::str::from_utf8(&self.bytes).map(Cow::Borrowed).map_err(|_| Failure::Malformed);
+            return std::str::from_utf8(&self.bytes)
+                .map(Cow::Borrowed)
+                .map_err(|_| Failure::Malformed);
         }
         let mut text = String::with_capacity(self.stated_size().unwrap_or_default());
         let mut reader = MultiGzDecoder::new(self.bytes.as_slice()).take(RESPONSE_LIMIT as u64 + 1);
-        reader.read_to_string(&mut text).map_err(|_| Failure::Malformed)?;
-        if text.len() > RESPONSE_LIMIT { Err(Failure::TooLarge(RESPONSE_LIMIT)) } else { Ok(Cow::Owned(text)) }
+        reader
+            .read_to_string(&mut text)
+            .map_err(|_| Failure::Malformed)?;
+        if text.len() > RESPONSE_LIMIT {
+            Err(Failure::TooLarge(RESPONSE_LIMIT))
+        } else {
+            Ok(Cow::Owned(text))
+        }
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
@@ -44,7 +52,9 @@ impl Body {
         }
         let mut start = Vec::with_capacity(length);
         // What was inflated before the input ran out is still there after the error.
-        let _ = MultiGzDecoder::new(self.bytes.as_slice()).take(length as u64).read_to_end(&mut start);
+        let _ = MultiGzDecoder::new(self.bytes.as_slice())
+            .take(length as u64)
+            .read_to_end(&mut start);
         Cow::Owned(start)
     }
 
@@ -55,6 +65,7 @@ impl Body {
             return Some(self.bytes.len());
         }
         let size = u32::from_le_bytes(*self.bytes.last_chunk()?) as usize;
-        (size <= RESPONSE_LIMIT.min(self.bytes.len().saturating_mul(BEST_COMPRESSION))).then_some(size)
+        (size <= RESPONSE_LIMIT.min(self.bytes.len().saturating_mul(BEST_COMPRESSION)))
+            .then_some(size)
     }
 }

@@ -21,7 +21,10 @@ impl GroupVersion {
 
     /// The gap when this group is unavailable and matters.
     pub fn gap(&self) -> Gap {
-        Gap::new(format!("the API group {self} is unavailable"), "see `kubectl get apiservices` for the cause")
+        Gap::new(
+            format!("the API group {self} is unavailable"),
+            "see `kubectl get apiservices` for the cause",
+        )
     }
 }
 
@@ -55,13 +58,20 @@ pub struct Served {
 
 impl Served {
     pub fn is_listable(&self) -> bool {
-        self.traits.verbs.iter().flatten().any(|verb| verb == "list")
+        self.traits
+            .verbs
+            .iter()
+            .flatten()
+            .any(|verb| verb == "list")
     }
 
     /// The same for all types that show the same stored objects: a type's versions, and Events in
     /// their two groups.
     pub fn storage(&self) -> (&str, &str) {
-        match (self.resource_type.group.as_str(), self.resource_type.plural.as_str()) {
+        match (
+            self.resource_type.group.as_str(),
+            self.resource_type.plural.as_str(),
+        ) {
             ("events.k8s.io", "events") => ("", "events"),
             other => other,
         }
@@ -69,18 +79,32 @@ impl Served {
 
     fn has_name(&self, name: &str) -> bool {
         let ResourceType { kind, plural, .. } = &*self.resource_type;
-        [kind, plural, &self.singular].iter().any(|known| known.eq_ignore_ascii_case(name))
+        [kind, plural, &self.singular]
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(name))
     }
 
     fn has_nickname(&self, name: &str) -> bool {
-        let Traits { short_names, categories, .. } = &self.traits;
-        short_names.iter().chain(categories).flatten().any(|known| known.eq_ignore_ascii_case(name))
+        let Traits {
+            short_names,
+            categories,
+            ..
+        } = &self.traits;
+        short_names
+            .iter()
+            .chain(categories)
+            .flatten()
+            .any(|known| known.eq_ignore_ascii_case(name))
     }
 
     /// Whether `qualifier` is this type's group, its version, or both joined by `separator`.
     fn is_in(&self, qualifier: &str, separator: char) -> bool {
         let ResourceType { group, version, .. } = &*self.resource_type;
-        let both = if separator == '/' { format!("{group}/{version}") } else { format!("{version}.{group}") };
+        let both = if separator == '/' {
+            format!("{group}/{version}")
+        } else {
+            format!("{version}.{group}")
+        };
         qualifier.is_empty() || qualifier == group || qualifier == both.trim_matches(separator)
     }
 }
@@ -98,8 +122,15 @@ impl Catalog {
     pub fn find(&self, api_version: &str, name: &str) -> Option<&Served> {
         let wanted = split_api_version(api_version);
         self.served.iter().find(|served| {
-            let ResourceType { group, version, kind, plural, .. } = &*served.resource_type;
-            (plural == name || kind == name) && (api_version.is_empty() || wanted == (group, version))
+            let ResourceType {
+                group,
+                version,
+                kind,
+                plural,
+                ..
+            } = &*served.resource_type;
+            (plural == name || kind == name)
+                && (api_version.is_empty() || wanted == (group, version))
         })
     }
 
@@ -112,25 +143,48 @@ impl Catalog {
             (None, None) => (text, "", '.'),
         };
         let having = |test: fn(&Served, &str) -> bool| -> Vec<_> {
-            self.served.iter().filter(|served| test(served, name) && served.is_in(qualifier, separator)).collect()
+            self.served
+                .iter()
+                .filter(|served| test(served, name) && served.is_in(qualifier, separator))
+                .collect()
         };
         let by_name = having(Served::has_name);
-        if by_name.is_empty() { having(Served::has_nickname) } else { by_name }
+        if by_name.is_empty() {
+            having(Served::has_nickname)
+        } else {
+            by_name
+        }
     }
 
     /// A question that offers the served type nearest to `name`, which is a kind or a plural.
     pub fn suggest(&self, name: &str) -> Option<String> {
-        if let Some(Served { resource_type, .. }) = self.served.iter().find(|served| served.has_name(name)) {
-            return Some(format!("did you mean {}/{}?", resource_type.api_version(), resource_type.kind));
+        if let Some(Served { resource_type, .. }) =
+            self.served.iter().find(|served| served.has_name(name))
+        {
+            return Some(format!(
+                "did you mean {}/{}?",
+                resource_type.api_version(),
+                resource_type.kind
+            ));
         }
         let types = self.served.iter().map(|served| &served.resource_type);
-        did_you_mean(name, types.flat_map(|known| [known.kind.as_str(), known.plural.as_str()]))
+        did_you_mean(
+            name,
+            types.flat_map(|known| [known.kind.as_str(), known.plural.as_str()]),
+        )
     }
 }
 
 /// A question that offers the candidate nearest to `name`, if one is near.
-pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let distance = |candidate: &str| strsim::osa_distance(&name.to_lowercase(), &candidate.to_lowercase());
-    let (distance, nearest) = candidates.into_iter().map(|candidate| (distance(candidate), candidate)).min()?;
+pub fn did_you_mean<'a>(
+    name: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<String> {
+    let distance =
+        |candidate: &str| strsim::osa_distance(&name.to_lowercase(), &candidate.to_lowercase());
+    let (distance, nearest) = candidates
+        .into_iter()
+        .map(|candidate| (distance(candidate), candidate))
+        .min()?;
     (distance <= name.len().div_ceil(3)).then(|| format!("did you mean {nearest}?"))
 }

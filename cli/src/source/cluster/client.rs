@@ -41,7 +41,14 @@ pub struct Call {
 impl Call {
     pub fn get(path: impl Into<String>) -> Self {
         let (path, body) = (path.into(), Bytes::new());
-        Call { method: Method::GET, path, accept: JSON, content_type: JSON, body, attempts: ATTEMPTS }
+        Call {
+            method: Method::GET,
+            path,
+            accept: JSON,
+            content_type: JSON,
+            body,
+            attempts: ATTEMPTS,
+        }
     }
 }
 
@@ -71,17 +78,34 @@ struct Session {
 impl Client {
     pub(super) fn new(config: Config, args: &ConnectionArgs) -> Result<Self, Gap> {
         let url = &config.cluster_url;
-        let (Some(scheme @ ("http" | "https")), Some(authority)) = (url.scheme_str(), url.authority()) else {
-            return Err(Gap::new("the kubeconfig's server is not a URL", "start it with https://"));
+        let (Some(scheme @ ("http" | "https")), Some(authority)) =
+            (url.scheme_str(), url.authority())
+        else {
+            return Err(Gap::new(
+                "the kubeconfig's server is not a URL",
+                "start it with https://",
+            ));
         };
-        let server = format!("{scheme}://{}", authority.as_str().rsplit('@').next().unwrap_or_default()).into();
-        let request_timeout = if args.request_timeout.is_zero() { Duration::MAX } else { args.request_timeout };
+        let server = format!(
+            "{scheme}://{}",
+            authority.as_str().rsplit('@').next().unwrap_or_default()
+        )
+        .into();
+        let request_timeout = if args.request_timeout.is_zero() {
+            Duration::MAX
+        } else {
+            args.request_timeout
+        };
         let http = open(&config, request_timeout)
             .map_err(|failure| Gap::new(failure.to_string(), "correct the kubeconfig's user"))?;
         Ok(Client(Arc::new(Shared {
             config,
             server,
-            session: Mutex::new(Session { http, generation: 0, renewals: 0 }),
+            session: Mutex::new(Session {
+                http,
+                generation: 0,
+                renewals: 0,
+            }),
             in_flight: Semaphore::new(args.concurrency()),
             patience: Patience::new(args.retry_timeout),
             request_timeout,
@@ -89,7 +113,11 @@ impl Client {
     }
 
     /// The answer to `call`, as `decode` reads it. An answer that it finds malformed is asked for again.
-    pub async fn send<T>(&self, call: &Call, decode: impl Fn(Body) -> Result<T, Failure>) -> Result<T, Failure> {
+    pub async fn send<T>(
+        &self,
+        call: &Call,
+        decode: impl Fn(Body) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
         self.send_watching(call, |_| (), decode).await
     }
 
@@ -100,18 +128,33 @@ impl Client {
         mut watch: impl FnMut(&Body),
         decode: impl Fn(Body) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let Shared { patience, in_flight, session, request_timeout, .. } = &*self.0;
+        let Shared {
+            patience,
+            in_flight,
+            session,
+            request_timeout,
+            ..
+        } = &*self.0;
         let resource = Address::of(&call.path).resource();
-        let mut attempts = Attempts { resource, limit: call.attempts, failed: 0, spent: Duration::ZERO };
+        let mut attempts = Attempts {
+            resource,
+            limit: call.attempts,
+            failed: 0,
+            spent: Duration::ZERO,
+        };
         loop {
             let permit = in_flight.acquire().await;
             pause(patience.admit(&attempts.resource)?).await;
             let used = session.lock().await.clone();
             let started = Instant::now();
-            let answer = timeout(*request_timeout, self.attempt(&used.http, call, &mut watch)).await;
+            let answer =
+                timeout(*request_timeout, self.attempt(&used.http, call, &mut watch)).await;
             attempts.spent += started.elapsed();
             drop(permit);
-            match answer.unwrap_or(Err(Failure::TimedOut(*request_timeout))).and_then(&decode) {
+            match answer
+                .unwrap_or(Err(Failure::TimedOut(*request_timeout)))
+                .and_then(&decode)
+            {
                 Err(Failure::Unauthorized) => self.renew(used.generation).await?,
                 Err(failure) if failure.may_pass() => {
                     sleep(patience.after(&mut attempts, &failure).ok_or(failure)?).await;
@@ -127,13 +170,28 @@ impl Client {
         }
     }
 
-    async fn attempt(&self, http: &kube::Client, call: &Call, watch: &mut impl FnMut(&Body)) -> Result<Body, Failure> {
+    async fn attempt(
+        &self,
+        http: &kube::Client,
+        call: &Call,
+        watch: &mut impl FnMut(&Body),
+    ) -> Result<Body, Failure> {
         let response = http.send(self.request(call)?).await;
-        let (head, mut stream) = response.map_err(|error| Failure::of_transport(&self.0.server, &error))?.into_parts();
-        let gzip = head.headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
-        let mut body = Body { bytes: Vec::new(), gzip };
+        let (head, mut stream) = response
+            .map_err(|error| Failure::of_transport(&self.0.server, &error))?
+            .into_parts();
+        let gzip = head
+            .headers
+            .get(CONTENT_ENCODING)
+            .is_some_and(|encoding| encoding == "gzip");
+        let mut body = Body {
+            bytes: Vec::new(),
+            gzip,
+        };
         while let Some(frame) = stream.frame().await {
-            let Ok(data) = frame.map_err(|_| Failure::Broken)?.into_data() else { continue };
+            let Ok(data) = frame.map_err(|_| Failure::Broken)?.into_data() else {
+                continue;
+            };
             if body.bytes.len() + data.len() > RESPONSE_LIMIT {
                 return Err(Failure::TooLarge(RESPONSE_LIMIT));
             }
@@ -143,22 +201,31 @@ impl Client {
             }
         }
         if !head.status.is_success() {
-            return Err(Failure::of_response(&head, &body.text().unwrap_or_default()));
+            return Err(Failure::of_response(
+                &head,
+                &body.text().unwrap_or_default(),
+            ));
         }
         body.bytes.shrink_to_fit();
         Ok(body)
     }
 
     fn request(&self, call: &Call) -> Result<Request<kube::client::Body>, Failure> {
-        let mut request = Request::builder().method(call.method.clone()).uri(&call.path);
-        request = request.header(USER_AGENT, AGENT).header(ACCEPT, call.accept);
+        let mut request = Request::builder()
+            .method(call.method.clone())
+            .uri(&call.path);
+        request = request
+            .header(USER_AGENT, AGENT)
+            .header(ACCEPT, call.accept);
         if !self.0.config.disable_compression {
             request = request.header(ACCEPT_ENCODING, "gzip");
         }
         if !call.body.is_empty() {
             request = request.header(CONTENT_TYPE, call.content_type);
         }
-        request.body(call.body.clone().into()).map_err(|_| Failure::InvalidUrl)
+        request
+            .body(call.body.clone().into())
+            .map_err(|_| Failure::InvalidUrl)
     }
 
     /// Replaces the credentials of `generation`, unless another request already has.
@@ -174,8 +241,9 @@ impl Client {
         session.renewals += 1;
         let (config, timeout) = (self.0.config.clone(), self.0.request_timeout);
         // A plugin may take its time, or ask the user something.
-        session.http =
-            tokio::task::spawn_blocking(move || open(&config, timeout)).await.unwrap_or(Err(Failure::Unauthorized))?;
+        session.http = tokio::task::spawn_blocking(move || open(&config, timeout))
+            .await
+            .unwrap_or(Err(Failure::Unauthorized))?;
         session.generation += 1;
         Ok(())
     }

@@ -50,7 +50,9 @@ pub fn current(user: &AuthInfo, timeout: Duration) -> Result<AuthInfo, Credentia
     if let Some(plugin) = user.exec.take().filter(|_| user.token.is_none()) {
         let issued = run_plugin(&plugin, timeout)?;
         user.token = issued.token.map(Into::into);
-        if let (Some(certificate), Some(key)) = (issued.client_certificate_data, issued.client_key_data) {
+        if let (Some(certificate), Some(key)) =
+            (issued.client_certificate_data, issued.client_key_data)
+        {
             user.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
             user.client_key_data = Some(BASE64_STANDARD.encode(key).into());
         }
@@ -73,23 +75,37 @@ struct Issued {
 
 fn run_plugin(plugin: &ExecConfig, timeout: Duration) -> Result<Issued, CredentialError> {
     let program = plugin.command.clone().unwrap_or_default();
-    let interactive = plugin.interactive_mode != Some(ExecInteractiveMode::Never) && io::stdin().is_terminal();
+    let interactive =
+        plugin.interactive_mode != Some(ExecInteractiveMode::Never) && io::stdin().is_terminal();
     let mut spec = json!({ "interactive": interactive });
     if plugin.provide_cluster_info {
         spec["cluster"] = json!(plugin.cluster);
     }
-    let request = json!({ "apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec });
-    let variables = plugin.env.iter().flatten().filter_map(|entry| Some((entry.get("name")?, entry.get("value")?)));
+    let request =
+        json!({ "apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec });
+    let variables = plugin
+        .env
+        .iter()
+        .flatten()
+        .filter_map(|entry| Some((entry.get("name")?, entry.get("value")?)));
     let mut child = Command::new(&program)
         .args(plugin.args.iter().flatten())
         .envs(variables)
         .env("KUBERNETES_EXEC_INFO", request.to_string())
-        .stdin(if interactive { Stdio::inherit() } else { Stdio::null() })
+        .stdin(if interactive {
+            Stdio::inherit()
+        } else {
+            Stdio::null()
+        })
         .stdout(Stdio::piped())
         .spawn()
         .map_err(|error| CredentialError::PluginStart(program.clone(), error))?;
     // Someone at a terminal may be logging in, and can interrupt a plugin that hangs.
-    let timeout = if interactive || io::stderr().is_terminal() { Duration::MAX } else { timeout };
+    let timeout = if interactive || io::stderr().is_terminal() {
+        Duration::MAX
+    } else {
+        timeout
+    };
     let Some((status, output)) = finish_within(&mut child, timeout) else {
         let _ = child.kill().and_then(|()| child.wait());
         return Err(CredentialError::PluginStalled(program, timeout));
@@ -98,7 +114,9 @@ fn run_plugin(plugin: &ExecConfig, timeout: Duration) -> Result<Issued, Credenti
         return Err(CredentialError::PluginFailed(program, status));
     }
     // JSON is YAML, and plugins may print either.
-    let issued = serde_yaml::from_str(&output).ok().map(|credential: ExecCredential| credential.status);
+    let issued = serde_yaml::from_str(&output)
+        .ok()
+        .map(|credential: ExecCredential| credential.status);
     issued
         .filter(|issued| issued.token.is_some() || issued.client_certificate_data.is_some())
         .ok_or(CredentialError::PluginOutput(program))

@@ -34,7 +34,10 @@ struct Known {
 
 impl Discovery {
     pub fn new(client: Client) -> Self {
-        Discovery { client, known: OnceCell::new() }
+        Discovery {
+            client,
+            known: OnceCell::new(),
+        }
     }
 
     pub async fn catalog(&self) -> Result<Arc<Catalog>, Failure> {
@@ -42,13 +45,27 @@ impl Discovery {
     }
 
     /// The catalog, after a patient try at each unavailable group that `matters`.
-    pub async fn recovered(&self, matters: impl Fn(&Catalog, &GroupVersion) -> bool) -> Result<Arc<Catalog>, Failure> {
+    pub async fn recovered(
+        &self,
+        matters: impl Fn(&Catalog, &GroupVersion) -> bool,
+    ) -> Result<Arc<Catalog>, Failure> {
         let discovered = self.known.get_or_init(|| async {
-            Ok(Mutex::new(Known { catalog: Arc::new(discover(&self.client).await?), retried: Vec::new() }))
+            Ok(Mutex::new(Known {
+                catalog: Arc::new(discover(&self.client).await?),
+                retried: Vec::new(),
+            }))
         });
-        let mut known = discovered.await.as_ref().map_err(Clone::clone)?.lock().await;
+        let mut known = discovered
+            .await
+            .as_ref()
+            .map_err(Clone::clone)?
+            .lock()
+            .await;
         let Known { catalog, retried } = &mut *known;
-        let wanted = catalog.unavailable.iter().filter(|group| !retried.contains(group) && matters(catalog, group));
+        let wanted = catalog
+            .unavailable
+            .iter()
+            .filter(|group| !retried.contains(group) && matters(catalog, group));
         let wanted: Vec<_> = wanted.cloned().collect();
         if !wanted.is_empty() {
             retried.extend_from_slice(&wanted);
@@ -62,30 +79,65 @@ impl Discovery {
 
 async fn discover(client: &Client) -> Result<Catalog, Failure> {
     let index = async |path: &str| {
-        client.send(&Call { accept: AGGREGATED, ..Call::get(path) }, |body| body.json::<Index>()?.checked()).await
+        client
+            .send(
+                &Call {
+                    accept: AGGREGATED,
+                    ..Call::get(path)
+                },
+                |body| body.json::<Index>()?.checked(),
+            )
+            .await
     };
     let (core, groups) = try_join(index("/api"), index("/apis")).await?;
     let mut catalog = Catalog::default();
     let mut undescribed = Vec::new();
     for index in [core, groups] {
-        undescribed.extend(index.versions.into_iter().map(|version| GroupVersion { group: String::new(), version }));
+        undescribed.extend(index.versions.into_iter().map(|version| GroupVersion {
+            group: String::new(),
+            version,
+        }));
         undescribed.extend(index.groups.into_iter().flat_map(Group::versions));
-        index.items.into_iter().for_each(|group| group.add_to(&mut catalog));
+        index
+            .items
+            .into_iter()
+            .for_each(|group| group.add_to(&mut catalog));
     }
     describe_groups(client, undescribed, BRIEF_ATTEMPTS, &mut catalog).await;
     Ok(catalog)
 }
 
 /// Discovery the old way, with a request for each version of each group.
-async fn describe_groups(client: &Client, groups: Vec<GroupVersion>, attempts: u32, catalog: &mut Catalog) {
-    let answers = join_all(groups.iter().map(|GroupVersion { group, version }| async move {
-        client.send(&Call { attempts, ..Call::get(address::root(group, version)) }, |body| body.json()).await
-    }));
+async fn describe_groups(
+    client: &Client,
+    groups: Vec<GroupVersion>,
+    attempts: u32,
+    catalog: &mut Catalog,
+) {
+    let answers = join_all(
+        groups
+            .iter()
+            .map(|GroupVersion { group, version }| async move {
+                client
+                    .send(
+                        &Call {
+                            attempts,
+                            ..Call::get(address::root(group, version))
+                        },
+                        |body| body.json(),
+                    )
+                    .await
+            }),
+    );
     for (answer, group) in answers.await.into_iter().zip(&groups) {
         match answer {
             Ok(ResourceList { resources }) => {
-                let whole = resources.into_iter().filter(|resource| !resource.name.contains('/'));
-                catalog.served.extend(whole.map(|resource| resource.served(group)));
+                let whole = resources
+                    .into_iter()
+                    .filter(|resource| !resource.name.contains('/'));
+                catalog
+                    .served
+                    .extend(whole.map(|resource| resource.served(group)));
             }
             // The group was removed after the index was made.
             Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => {}
@@ -107,8 +159,15 @@ struct Index {
 impl Index {
     /// Any JSON object reads as an empty index, and would pass for a cluster that serves nothing.
     fn checked(self) -> Result<Self, Failure> {
-        let known = matches!(self.kind.as_str(), "APIGroupDiscoveryList" | "APIGroupList" | "APIVersions");
-        if known { Ok(self) } else { Err(Failure::Malformed) }
+        let known = matches!(
+            self.kind.as_str(),
+            "APIGroupDiscoveryList" | "APIGroupList" | "APIVersions"
+        );
+        if known {
+            Ok(self)
+        } else {
+            Err(Failure::Malformed)
+        }
     }
 }
 
@@ -152,15 +211,39 @@ struct Kind {
 
 impl AggregatedGroup {
     fn add_to(self, catalog: &mut Catalog) {
-        for Version { version, freshness, resources } in self.versions {
-            let group = GroupVersion { group: self.metadata.name.clone(), version };
+        for Version {
+            version,
+            freshness,
+            resources,
+        } in self.versions
+        {
+            let group = GroupVersion {
+                group: self.metadata.name.clone(),
+                version,
+            };
             if freshness == "Stale" {
                 catalog.unavailable.push(group);
                 continue;
             }
-            for AggregatedResource { resource: name, response_kind, scope, singular_resource, traits } in resources {
-                let (kind, namespaced) = (response_kind.unwrap_or_default().kind, scope == "Namespaced");
-                let resource = Resource { name, kind, namespaced, singular_name: singular_resource, traits };
+            for AggregatedResource {
+                resource: name,
+                response_kind,
+                scope,
+                singular_resource,
+                traits,
+            } in resources
+            {
+                let (kind, namespaced) = (
+                    response_kind.unwrap_or_default().kind,
+                    scope == "Namespaced",
+                );
+                let resource = Resource {
+                    name,
+                    kind,
+                    namespaced,
+                    singular_name: singular_resource,
+                    traits,
+                };
                 catalog.served.push(resource.served(&group));
             }
         }
@@ -177,8 +260,12 @@ struct Group {
 
 impl Group {
     fn versions(mut self) -> impl Iterator<Item = GroupVersion> {
-        self.versions.sort_by_key(|listed| listed.version != self.preferred_version.version);
-        self.versions.into_iter().map(move |listed| GroupVersion { group: self.name.clone(), version: listed.version })
+        self.versions
+            .sort_by_key(|listed| listed.version != self.preferred_version.version);
+        self.versions.into_iter().map(move |listed| GroupVersion {
+            group: self.name.clone(),
+            version: listed.version,
+        })
     }
 }
 
@@ -200,7 +287,16 @@ struct Resource {
 
 impl Resource {
     fn served(self, group: &GroupVersion) -> Served {
-        let resource_type = Arc::new(ResourceType::new(&group.to_string(), &self.kind, &self.name, self.namespaced));
-        Served { resource_type, singular: self.singular_name, traits: self.traits }
+        let resource_type = Arc::new(ResourceType::new(
+            &group.to_string(),
+            &self.kind,
+            &self.name,
+            self.namespaced,
+        ));
+        Served {
+            resource_type,
+            singular: self.singular_name,
+            traits: self.traits,
+        }
     }
 }

@@ -75,7 +75,10 @@ impl Failure {
             return Failure::Unauthorized;
         }
         let status: Status = serde_json::from_str(body).unwrap_or_default();
-        let seconds = head.headers.get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let seconds = head
+            .headers
+            .get(http::header::RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
         Failure::Refused(Refusal {
             status: head.status,
             message: status.message.chars().take(MESSAGE_LIMIT).collect(),
@@ -86,12 +89,19 @@ impl Failure {
 
     /// The failure of a request that got no answer.
     pub(super) fn of_transport(server: &Arc<str>, error: &kube::Error) -> Self {
-        if matches!(error, kube::Error::Auth(_)) || causes(error).any(|cause| cause.is::<kube::client::AuthError>()) {
+        if matches!(error, kube::Error::Auth(_))
+            || causes(error).any(|cause| cause.is::<kube::client::AuthError>())
+        {
             // These errors can quote what a provider printed.
-            return Failure::Credentials("the kubeconfig's auth provider gave no usable credentials".into());
+            return Failure::Credentials(
+                "the kubeconfig's auth provider gave no usable credentials".into(),
+            );
         }
         let server = Arc::clone(server);
-        let cause = causes(error).last().map(ToString::to_string).unwrap_or_default();
+        let cause = causes(error)
+            .last()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         if causes(error).any(|cause| cause.is::<rustls::Error>()) {
             Failure::Tls { server, cause }
         } else {
@@ -111,9 +121,13 @@ impl Failure {
     pub(super) fn may_pass(&self) -> bool {
         match self {
             Failure::Refused(Refusal { status, .. }) => {
-                matches!(status.as_u16(), 408 | 429) || (status.is_server_error() && status.as_u16() != 501)
+                matches!(status.as_u16(), 408 | 429)
+                    || (status.is_server_error() && status.as_u16() != 501)
             }
-            Failure::Unreachable { .. } | Failure::TimedOut(_) | Failure::Broken | Failure::Malformed => true,
+            Failure::Unreachable { .. }
+            | Failure::TimedOut(_)
+            | Failure::Broken
+            | Failure::Malformed => true,
             _ => false,
         }
     }
@@ -121,7 +135,10 @@ impl Failure {
     /// Whether this is about the connection, so that every request would say the same.
     pub(super) fn is_about_connection(&self) -> bool {
         use Failure::{Credentials, Tls, Unauthorized, Unreachable};
-        matches!(self, Unreachable { .. } | Tls { .. } | Credentials(_) | Unauthorized)
+        matches!(
+            self,
+            Unreachable { .. } | Tls { .. } | Credentials(_) | Unauthorized
+        )
     }
 
     /// The gap that a failure to `verb` something leaves.
@@ -147,13 +164,21 @@ impl Failure {
 
     fn remedy(&self) -> &'static str {
         match self {
-            Failure::Unreachable { .. } => "check the network, and that the context names the right cluster",
-            Failure::Tls { .. } => "check the kubeconfig's server, certificate authority and client certificate",
-            Failure::Credentials(_) | Failure::Unauthorized => "log in again, or choose another --context",
+            Failure::Unreachable { .. } => {
+                "check the network, and that the context names the right cluster"
+            }
+            Failure::Tls { .. } => {
+                "check the kubeconfig's server, certificate authority and client certificate"
+            }
+            Failure::Credentials(_) | Failure::Unauthorized => {
+                "log in again, or choose another --context"
+            }
             Failure::TimedOut(_) => "raise --request-timeout, or lower --batch-size",
             Failure::TooLarge(_) => "lower --batch-size, or ask for fewer objects",
             Failure::Malformed => "check the kubeconfig's server, and any proxy on the way",
-            _ if self.status() == Some(StatusCode::TOO_MANY_REQUESTS) => "lower --concurrent, or raise --retry-timeout",
+            _ if self.status() == Some(StatusCode::TOO_MANY_REQUESTS) => {
+                "lower --concurrent, or raise --retry-timeout"
+            }
             _ => "check the API server's health, and scan again",
         }
     }
@@ -162,7 +187,11 @@ impl Failure {
 /// An error and its sources, including those that `io::Error` hides from `source`.
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |error| {
-        let inner = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
-        inner.map(|inner| inner as &(dyn Error + 'static)).or_else(|| (*error).source())
+        let inner = error
+            .downcast_ref::<std::io::Error>()
+            .and_then(std::io::Error::get_ref);
+        inner
+            .map(|inner| inner as &(dyn Error + 'static))
+            .or_else(|| (*error).source())
     })
 }

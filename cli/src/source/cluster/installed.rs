@@ -60,17 +60,26 @@ impl Cluster {
         coverage: &Coverage,
         found: &mut Vec<Document>,
     ) -> Vec<Gap> {
-        let holds_policies = |group: &str| KYVERNO_GROUPS.contains(&group) || group == ADMISSION_GROUP;
+        let holds_policies =
+            |group: &str| KYVERNO_GROUPS.contains(&group) || group == ADMISSION_GROUP;
         let catalog = match self.catalog(|_, group| holds_policies(&group.group)) {
             Ok(catalog) => catalog,
             Err(failure) => return vec![discovery_gap(&failure)],
         };
-        let unavailable = catalog.unavailable.iter().filter(|group| holds_policies(&group.group));
+        let unavailable = catalog
+            .unavailable
+            .iter()
+            .filter(|group| holds_policies(&group.group));
         let mut gaps: Vec<_> = unavailable.map(GroupVersion::gap).collect();
         let scanned = Pattern::each(&args.filter.namespace);
         let excusing = Pattern::each(&args.exception_namespace);
-        let homes =
-            |resource_type: &ResourceType| if resource_type.kind == "PolicyException" { &excusing } else { &scanned };
+        let homes = |resource_type: &ResourceType| {
+            if resource_type.kind == "PolicyException" {
+                &excusing
+            } else {
+                &scanned
+            }
+        };
         let mut arena = Arena::new();
         for (list, page) in ReadAhead::start(self, catalog.installed_lists(args, wanted)) {
             let patterns = homes(&list.resource_type);
@@ -79,7 +88,10 @@ impl Cluster {
                     found.push(Document::new(object));
                 }
             };
-            if let Err(error) = page.map_err(PageError::from).and_then(|page| page.for_each(&mut arena, keep)) {
+            if let Err(error) = page
+                .map_err(PageError::from)
+                .and_then(|page| page.for_each(&mut arena, keep))
+            {
                 gaps.push(page_gap(&list, &error));
             }
         }
@@ -91,7 +103,11 @@ impl Cluster {
 /// Whether an object that was installed is one that [`Cluster::installed`] would give for these flags.
 pub fn is_wanted(object: Value<'_>, args: &ClusterArgs, wanted: Wanted) -> bool {
     let is_exception = object.str_at(&["kind"]) == "PolicyException";
-    let homes = if is_exception { &args.exception_namespace } else { &args.filter.namespace };
+    let homes = if is_exception {
+        &args.exception_namespace
+    } else {
+        &args.filter.namespace
+    };
     (is_exception || wanted == Wanted::Everything) && lives_in(object, &Pattern::each(homes))
 }
 
@@ -103,19 +119,38 @@ fn lives_in(object: Value<'_>, namespaces: &[Pattern]) -> bool {
 impl Catalog {
     /// Each type in its preferred version. Named namespaces are listed alone, which a Role can allow.
     pub fn installed_lists(&self, args: &ClusterArgs, wanted: Wanted) -> Vec<List> {
-        let mut types: Vec<_> = self.served.iter().filter(|served| wanted.includes(&served.resource_type)).collect();
+        let mut types: Vec<_> = self
+            .served
+            .iter()
+            .filter(|served| wanted.includes(&served.resource_type))
+            .collect();
         types.sort_by_key(|served| served.storage());
         types.dedup_by_key(|served| served.storage());
         let mut lists = Vec::new();
         for resource_type in types.into_iter().map(|served| &served.resource_type) {
             let is_exception = resource_type.kind == "PolicyException";
-            let patterns = Pattern::each(if is_exception { &args.exception_namespace } else { &args.filter.namespace });
-            let places = if !resource_type.namespaced || patterns.is_empty() || patterns.iter().any(Pattern::is_glob) {
+            let patterns = Pattern::each(if is_exception {
+                &args.exception_namespace
+            } else {
+                &args.filter.namespace
+            });
+            let places = if !resource_type.namespaced
+                || patterns.is_empty()
+                || patterns.iter().any(Pattern::is_glob)
+            {
                 BTreeSet::from([""])
             } else {
-                patterns.iter().map(|pattern| pattern.text.as_str()).filter(|name| namespaces::is_valid(name)).collect()
+                patterns
+                    .iter()
+                    .map(|pattern| pattern.text.as_str())
+                    .filter(|name| namespaces::is_valid(name))
+                    .collect()
             };
-            lists.extend(places.into_iter().map(|namespace| List::new(resource_type, namespace)));
+            lists.extend(
+                places
+                    .into_iter()
+                    .map(|namespace| List::new(resource_type, namespace)),
+            );
         }
         lists
     }
@@ -123,7 +158,18 @@ impl Catalog {
 
 /// Kyverno can copy one of its policies into a Kubernetes admission policy, which would report everything twice.
 fn is_derived(object: Value<'_>) -> bool {
-    let group_of = |owner: &Value<'_>| owner.str_at(&["apiVersion"]).split('/').next().map(str::to_owned);
-    let mut owners = object.at(&["metadata", "ownerReferences"]).items().iter().filter_map(group_of);
-    object.str_at(&["apiVersion"]).starts_with(ADMISSION_GROUP) && owners.any(|group| KYVERNO_GROUPS.contains(&&*group))
+    let group_of = |owner: &Value<'_>| {
+        owner
+            .str_at(&["apiVersion"])
+            .split('/')
+            .next()
+            .map(str::to_owned)
+    };
+    let mut owners = object
+        .at(&["metadata", "ownerReferences"])
+        .items()
+        .iter()
+        .filter_map(group_of);
+    object.str_at(&["apiVersion"]).starts_with(ADMISSION_GROUP)
+        && owners.any(|group| KYVERNO_GROUPS.contains(&&*group))
 }

@@ -22,7 +22,9 @@ enum Test {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot read `{0}`: expected key=value, key!=value, key, !key, key in (a,b) or key notin (a,b)")]
+#[error(
+    "cannot read `{0}`: expected key=value, key!=value, key, !key, key in (a,b) or key notin (a,b)"
+)]
 pub struct SelectorError(String);
 
 impl Selector {
@@ -32,14 +34,19 @@ impl Selector {
 
     /// Whether this has every requirement of `other`, so that it can select nothing which that does not.
     pub fn implies(&self, other: &Selector) -> bool {
-        other.requirements.iter().all(|requirement| self.requirements.contains(requirement))
+        other
+            .requirements
+            .iter()
+            .all(|requirement| self.requirements.contains(requirement))
     }
 
     pub fn matches(&self, object: Value<'_>) -> bool {
         let labels = object.at(&["metadata", "labels"]);
         self.requirements.iter().all(|(key, test)| {
             let found = labels.get(key).and_then(Value::as_str);
-            let among = |values: &[String]| found.is_some_and(|found| values.iter().any(|value| value == found));
+            let among = |values: &[String]| {
+                found.is_some_and(|found| values.iter().any(|value| value == found))
+            };
             let number = || found.and_then(|found| found.parse::<i64>().ok());
             match test {
                 Test::Exists => found.is_some(),
@@ -64,8 +71,12 @@ impl FromStr for Selector {
             character == ',' && !in_set
         });
         let parts = parts.filter(|_| !text.is_empty()).map(str::trim);
-        let requirements = parts.map(|part| requirement(part).ok_or_else(|| SelectorError(part.into())));
-        Ok(Selector { text: text.into(), requirements: requirements.collect::<Result<_, _>>()? })
+        let requirements =
+            parts.map(|part| requirement(part).ok_or_else(|| SelectorError(part.into())));
+        Ok(Selector {
+            text: text.into(),
+            requirements: requirements.collect::<Result<_, _>>()?,
+        })
     }
 }
 
@@ -73,7 +84,10 @@ fn requirement(text: &str) -> Option<(String, Test)> {
     if let Some(negated) = text.strip_prefix('!') {
         return Some((key(negated.trim())?, Test::Absent));
     }
-    let (name, rest) = text.split_at(text.find(|c| !is_name_character(c) && c != '/').unwrap_or(text.len()));
+    let (name, rest) = text.split_at(
+        text.find(|c| !is_name_character(c) && c != '/')
+            .unwrap_or(text.len()),
+    );
     let rest = rest.trim_start();
     let test = if rest.is_empty() {
         Test::Exists
@@ -94,7 +108,12 @@ fn requirement(text: &str) -> Option<(String, Test)> {
 }
 
 fn set(text: &str) -> Option<Vec<String>> {
-    text.trim().strip_prefix('(')?.strip_suffix(')')?.split(',').map(value).collect()
+    text.trim()
+        .strip_prefix('(')?
+        .strip_suffix(')')?
+        .split(',')
+        .map(value)
+        .collect()
 }
 
 fn key(text: &str) -> Option<String> {
@@ -108,7 +127,9 @@ fn value(text: &str) -> Option<String> {
 
 fn is_name(text: &str) -> bool {
     let alphanumeric = |character: char| character.is_ascii_alphanumeric();
-    text.starts_with(alphanumeric) && text.ends_with(alphanumeric) && text.chars().all(is_name_character)
+    text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(is_name_character)
 }
 
 fn is_name_character(character: char) -> bool {
@@ -123,20 +144,41 @@ mod tests {
 
     #[test]
     fn every_operator_selects_as_in_kubernetes() {
-        let object =
-            Document::from_json(r#"{"metadata": {"labels": {"a.io/app": "web", "size": "3", "e": ""}}}"#).unwrap();
+        let object = Document::from_json(
+            r#"{"metadata": {"labels": {"a.io/app": "web", "size": "3", "e": ""}}}"#,
+        )
+        .unwrap();
         let matches = |text: &str| text.parse::<Selector>().unwrap().matches(object.value());
-        for text in ["", "a.io/app", "!x", "x!=1", "a.io/app == web, size in (2, 3)", "x notin (1)", "size>2", "e="] {
+        for text in [
+            "",
+            "a.io/app",
+            "!x",
+            "x!=1",
+            "a.io/app == web, size in (2, 3)",
+            "x notin (1)",
+            "size>2",
+            "e=",
+        ] {
             assert!(matches(text), "{text}");
         }
-        for text in ["x", "!size", "size=3,x", "size notin (3,4)", "size<3", "a.io/app>1", "x="] {
+        for text in [
+            "x",
+            "!size",
+            "size=3,x",
+            "size notin (3,4)",
+            "size<3",
+            "a.io/app>1",
+            "x=",
+        ] {
             assert!(!matches(text), "{text}");
         }
     }
 
     #[test]
     fn nonsense_is_refused() {
-        for text in ["=a", "a=b=c", "a,", "a in b", "a in (b", "a b", "a=*", "a/b/c", "a>x", "é"] {
+        for text in [
+            "=a", "a=b=c", "a,", "a in b", "a in (b", "a b", "a=*", "a/b/c", "a>x", "é",
+        ] {
             assert!(text.parse::<Selector>().is_err(), "{text}");
         }
     }

@@ -47,8 +47,13 @@ use failure::Failure;
 
 /// One thread moves the bytes for every cluster; parsing them is the workers' job. It is never shut
 /// down, so a request in flight cannot hold up the end of the program.
-static RUNTIME: LazyLock<std::io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("network").enable_all().build());
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    Builder::new_multi_thread()
+        .worker_threads(1)
+        .thread_name("network")
+        .enable_all()
+        .build()
+});
 
 /// A connection to one cluster. Clones share it.
 #[derive(Clone)]
@@ -63,16 +68,27 @@ pub struct Cluster {
 impl Cluster {
     /// Reads the configuration and starts discovery, which goes on in the background.
     pub fn connect(args: &ConnectionArgs) -> Result<Self, Gap> {
-        let runtime = RUNTIME.as_ref().map_err(|error| Gap::new(format!("cannot start a thread: {error}"), ""))?;
+        let runtime = RUNTIME
+            .as_ref()
+            .map_err(|error| Gap::new(format!("cannot start a thread: {error}"), ""))?;
         let client = runtime.block_on(async { Client::new(config::load(args).await?, args) })?;
         let discovery = Arc::new(Discovery::new(client.clone()));
         let started = Arc::clone(&discovery);
         runtime.spawn(async move { started.catalog().await });
-        Ok(Cluster { runtime, client, discovery, page_size: args.batch_size.get(), concurrency: args.concurrency() })
+        Ok(Cluster {
+            runtime,
+            client,
+            discovery,
+            page_size: args.batch_size.get(),
+            concurrency: args.concurrency(),
+        })
     }
 
     /// What the server serves, after another try at each unavailable group that `matters`.
-    pub fn catalog(&self, matters: impl Fn(&Catalog, &GroupVersion) -> bool) -> Result<Arc<Catalog>, Failure> {
+    pub fn catalog(
+        &self,
+        matters: impl Fn(&Catalog, &GroupVersion) -> bool,
+    ) -> Result<Arc<Catalog>, Failure> {
         self.wait(self.discovery.recovered(matters))
     }
 

@@ -21,7 +21,10 @@ const MANY_NAMESPACES: usize = 12;
 
 /// The list of all Namespace objects.
 pub fn list() -> List {
-    List::new(&Arc::new(ResourceType::new("v1", "Namespace", "namespaces", false)), "")
+    List::new(
+        &Arc::new(ResourceType::new("v1", "Namespace", "namespaces", false)),
+        "",
+    )
 }
 
 /// The namespaces that `-n` chose.
@@ -41,19 +44,35 @@ pub fn expand(server: &dyn Server, filter: &Filter, coverage: &Coverage) -> Opti
     let mut chosen = if patterns.is_empty() || patterns.iter().any(Pattern::is_glob) {
         let all = server.namespace_names().inspect_err(|failure| {
             if filter.shard.is_some() {
-                coverage.notice(format!("this shard downloads every share: {}", list().gap(failure)));
+                coverage.notice(format!(
+                    "this shard downloads every share: {}",
+                    list().gap(failure)
+                ));
             }
         });
         let all = all.ok()?;
-        let names = all.iter().filter(|name| any_claims(patterns, name)).cloned().collect();
+        let names = all
+            .iter()
+            .filter(|name| any_claims(patterns, name))
+            .cloned()
+            .collect();
         for pattern in patterns.iter().filter(|pattern| !pattern.has_matched()) {
             coverage.gap(missing(pattern, &all));
         }
         // A shard must not be given a list of the whole cluster.
-        Chosen { names, out_of: filter.shard.is_none().then_some(all.len()) }
+        Chosen {
+            names,
+            out_of: filter.shard.is_none().then_some(all.len()),
+        }
     } else {
-        let names = patterns.iter().map(|pattern| pattern.text.clone()).filter(|name| is_valid(name));
-        Chosen { names: names.collect(), out_of: None }
+        let names = patterns
+            .iter()
+            .map(|pattern| pattern.text.clone())
+            .filter(|name| is_valid(name));
+        Chosen {
+            names: names.collect(),
+            out_of: None,
+        }
     };
     chosen.names.sort_by_cached_key(|name| format!("{name}/"));
     chosen.names.dedup();
@@ -64,31 +83,52 @@ impl Chosen {
     /// Where a type's lists cover most of the cluster, one list takes their place if it is allowed.
     /// The filter then drops the objects of the other namespaces.
     pub fn merge(&self, cluster: &Cluster, lists: &[List]) -> Vec<List> {
-        let is_most = |count: usize| count > MANY_NAMESPACES && self.out_of.is_some_and(|all| 2 * count >= all);
-        let merged = lists.chunk_by(|a, b| a.resource_type == b.resource_type).map(async |of_type| {
-            if let Some(first) = of_type.first().filter(|_| is_most(of_type.len())) {
-                let whole = List { namespace: String::new(), ..first.clone() };
-                if cluster.client.send(&Call::get(format!("{}?limit=1", whole.path())), |_| Ok(())).await.is_ok() {
-                    return vec![whole];
+        let is_most = |count: usize| {
+            count > MANY_NAMESPACES && self.out_of.is_some_and(|all| 2 * count >= all)
+        };
+        let merged = lists
+            .chunk_by(|a, b| a.resource_type == b.resource_type)
+            .map(async |of_type| {
+                if let Some(first) = of_type.first().filter(|_| is_most(of_type.len())) {
+                    let whole = List {
+                        namespace: String::new(),
+                        ..first.clone()
+                    };
+                    if cluster
+                        .client
+                        .send(&Call::get(format!("{}?limit=1", whole.path())), |_| Ok(()))
+                        .await
+                        .is_ok()
+                    {
+                        return vec![whole];
+                    }
                 }
-            }
-            of_type.to_vec()
-        });
+                of_type.to_vec()
+            });
         cluster.wait(join_all(merged)).concat()
     }
 }
 
 /// A namespace that does not exist lists as empty, so those in which nothing was seen are looked up.
 pub fn check_exist(server: &dyn Server, patterns: &[Pattern], coverage: &Coverage) {
-    let unseen: Vec<_> = patterns.iter().filter(|pattern| !pattern.is_glob() && !pattern.has_matched()).collect();
-    let answers = server.have_namespaces(&unseen.iter().map(|pattern| pattern.text.as_str()).collect::<Vec<_>>());
+    let unseen: Vec<_> = patterns
+        .iter()
+        .filter(|pattern| !pattern.is_glob() && !pattern.has_matched())
+        .collect();
+    let answers = server.have_namespaces(
+        &unseen
+            .iter()
+            .map(|pattern| pattern.text.as_str())
+            .collect::<Vec<_>>(),
+    );
     let mut all = None;
     for (pattern, answer) in unseen.into_iter().zip(answers) {
         match answer {
             Ok(true) => {}
-            Ok(false) => {
-                coverage.gap(missing(pattern, all.get_or_insert_with(|| server.namespace_names().unwrap_or_default())))
-            }
+            Ok(false) => coverage.gap(missing(
+                pattern,
+                all.get_or_insert_with(|| server.namespace_names().unwrap_or_default()),
+            )),
             // A user whose Role covers one namespace may not read the Namespace itself.
             Err(failure) if failure.status() == Some(StatusCode::FORBIDDEN) => {}
             Err(failure) => coverage.gap(failure.gap("get", &Address::of(&list().path()))),
@@ -100,7 +140,13 @@ pub async fn exists(cluster: &Cluster, name: &str) -> Result<bool, Failure> {
     if !is_valid(name) {
         return Ok(false);
     }
-    match cluster.client.send(&Call::get(format!("{}/{name}", list().path())), |_| Ok(true)).await {
+    match cluster
+        .client
+        .send(&Call::get(format!("{}/{name}", list().path())), |_| {
+            Ok(true)
+        })
+        .await
+    {
         Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => Ok(false),
         answer => answer,
     }
@@ -114,7 +160,8 @@ impl Cluster {
 }
 
 pub fn is_valid(name: &str) -> bool {
-    name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+    name.bytes()
+        .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
 }
 
 pub fn missing(pattern: &Pattern, all: &[String]) -> Gap {
@@ -125,5 +172,9 @@ pub fn missing(pattern: &Pattern, all: &[String]) -> Gap {
         format!("namespace {name} does not exist")
     };
     let nearest = did_you_mean(name, all.iter().map(String::as_str)).filter(|_| !pattern.is_glob());
-    Gap::new(cause, nearest.unwrap_or_else(|| "see `kubectl get namespaces`".into())).within("", name)
+    Gap::new(
+        cause,
+        nearest.unwrap_or_else(|| "see `kubectl get namespaces`".into()),
+    )
+    .within("", name)
 }

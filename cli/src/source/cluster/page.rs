@@ -35,10 +35,16 @@ impl Envelope {
         let is_long = body.stated_size().is_some_and(|size| size > 2 * HEAD_BYTES);
         let looks_whole = body.gzip || body.bytes.trim_ascii_end().ends_with(b"}]}");
         if let Some(next_token) = early_token(body).filter(|_| is_long && looks_whole) {
-            return Ok(Envelope { next_token, is_empty: false });
+            return Ok(Envelope {
+                next_token,
+                is_empty: false,
+            });
         }
         let Whole { metadata, items } = body.json()?;
-        Ok(Envelope { next_token: metadata.token.unwrap_or_default(), is_empty: items.unwrap_or_default().is_empty() })
+        Ok(Envelope {
+            next_token: metadata.token.unwrap_or_default(),
+            is_empty: items.unwrap_or_default().is_empty(),
+        })
     }
 }
 
@@ -61,7 +67,9 @@ pub fn early_token(body: &Body) -> Option<String> {
                         *self.0 = token;
                         break;
                     }
-                    "metadata" => token = Some(fields.next_value::<ListMeta>()?.token.unwrap_or_default()),
+                    "metadata" => {
+                        token = Some(fields.next_value::<ListMeta>()?.token.unwrap_or_default())
+                    }
                     _ => _ = fields.next_value::<IgnoredAny>()?,
                 }
             }
@@ -71,7 +79,8 @@ pub fn early_token(body: &Body) -> Option<String> {
 
     let mut token = None;
     // Stopping half way is an error to serde, so the token comes out by reference.
-    let _ = serde_json::Deserializer::from_slice(&body.start(HEAD_BYTES)).deserialize_map(UpToItems(&mut token));
+    let _ = serde_json::Deserializer::from_slice(&body.start(HEAD_BYTES))
+        .deserialize_map(UpToItems(&mut token));
     token
 }
 
@@ -85,7 +94,10 @@ pub struct Page {
 
 /// The order in which the server lists objects.
 pub fn storage_key(object: Value<'_>) -> String {
-    match (object.str_at(&["metadata", "namespace"]), object.str_at(&["metadata", "name"])) {
+    match (
+        object.str_at(&["metadata", "namespace"]),
+        object.str_at(&["metadata", "name"]),
+    ) {
         ("", name) => name.to_owned(),
         (namespace, name) => format!("{namespace}/{name}"),
     }
@@ -97,7 +109,10 @@ pub enum PageError {
     Page(#[from] Failure),
     /// The other objects of the page were visited.
     #[error("{name} cannot be read: {cause}")]
-    Object { name: String, cause: kyverno_engine::JsonError },
+    Object {
+        name: String,
+        cause: kyverno_engine::JsonError,
+    },
 }
 
 impl Page {
@@ -111,15 +126,25 @@ impl Page {
         let api_version = self.resource_type.api_version();
         let mut visited = 0;
         let mut deliver = |arena: &Arena, object: Value<'_>| {
-            if self.skip_through.as_ref().is_none_or(|last| storage_key(object) > *last) {
-                visit(arena, with_type(arena, object, &api_version, &self.resource_type.kind));
+            if self
+                .skip_through
+                .as_ref()
+                .is_none_or(|last| storage_key(object) > *last)
+            {
+                visit(
+                    arena,
+                    with_type(arena, object, &api_version, &self.resource_type.kind),
+                );
             }
         };
         let mut counting = |arena: &Arena, object: Value<'_>| {
             visited += 1;
             deliver(arena, object);
         };
-        let items = Items { arena, visit: &mut counting };
+        let items = Items {
+            arena,
+            visit: &mut counting,
+        };
         match serde_json::Deserializer::from_str(&text).deserialize_map(items) {
             Ok(()) => Ok(()),
             Err(_) => one_by_one(&text, visited, arena, &mut deliver),
@@ -128,17 +153,36 @@ impl Page {
 }
 
 /// Items of built-in lists do not say what they are.
-pub fn with_type<'a>(arena: &'a Arena, object: Value<'a>, api_version: &'a str, kind: &'a str) -> Value<'a> {
+pub fn with_type<'a>(
+    arena: &'a Arena,
+    object: Value<'a>,
+    api_version: &'a str,
+    kind: &'a str,
+) -> Value<'a> {
     if object.get("kind").is_some() && object.get("apiVersion").is_some() {
         return object;
     }
-    arena.map(&[&[("apiVersion", Value::Str(api_version)), ("kind", Value::Str(kind))], object.entries()].concat())
+    arena.map(
+        &[
+            &[
+                ("apiVersion", Value::Str(api_version)),
+                ("kind", Value::Str(kind)),
+            ],
+            object.entries(),
+        ]
+        .concat(),
+    )
 }
 
 type Visit<'v> = dyn FnMut(&Arena, Value<'_>) + 'v;
 
 /// The slow way through a page, which keeps an object that is nested too deeply from hiding the rest.
-fn one_by_one(text: &str, skip: usize, arena: &mut Arena, visit: &mut Visit<'_>) -> Result<(), PageError> {
+fn one_by_one(
+    text: &str,
+    skip: usize,
+    arena: &mut Arena,
+    visit: &mut Visit<'_>,
+) -> Result<(), PageError> {
     #[derive(Deserialize)]
     struct Split<'a> {
         #[serde(borrow)]
@@ -158,7 +202,10 @@ fn one_by_one(text: &str, skip: usize, arena: &mut Arena, visit: &mut Visit<'_>)
             Ok(object) => visit(arena, object),
             Err(cause) => {
                 let named: Named = serde_json::from_str(item.get()).unwrap_or_default();
-                outcome = outcome.and(Err(PageError::Object { name: named.metadata.unwrap_or_default().name, cause }));
+                outcome = outcome.and(Err(PageError::Object {
+                    name: named.metadata.unwrap_or_default().name,
+                    cause,
+                }));
             }
         }
     }
@@ -192,7 +239,9 @@ impl<'de> Visitor<'de> for Items<'_, '_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         loop {
             self.arena.reset();
-            let Some(object) = items.next_element_seed(ValueSeed::new(self.arena))? else { return Ok(()) };
+            let Some(object) = items.next_element_seed(ValueSeed::new(self.arena))? else {
+                return Ok(());
+            };
             (self.visit)(self.arena, object);
         }
     }

@@ -19,7 +19,8 @@ use crate::coverage::Gap;
 /// A list that gives this many empty pages in a row is taken to be endless.
 const EMPTY_PAGE_LIMIT: u32 = 100;
 
-const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA_ONLY: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// What to list.
 #[derive(Clone, Debug)]
@@ -100,9 +101,26 @@ impl Pager {
     /// The next page that has objects. By then the one after it is on its way.
     pub async fn next(&mut self) -> Result<Option<Page>, Failure> {
         for _ in 0..EMPTY_PAGE_LIMIT {
-            let Some(Pending { token, next_token, answer }) = self.pending.take() else { return Ok(None) };
-            let early = next_token.await.ok().filter(|next| !next.is_empty()).map(|next| self.request(next));
-            let (Envelope { next_token, is_empty }, body) = match answer.await {
+            let Some(Pending {
+                token,
+                next_token,
+                answer,
+            }) = self.pending.take()
+            else {
+                return Ok(None);
+            };
+            let early = next_token
+                .await
+                .ok()
+                .filter(|next| !next.is_empty())
+                .map(|next| self.request(next));
+            let (
+                Envelope {
+                    next_token,
+                    is_empty,
+                },
+                body,
+            ) = match answer.await {
                 Ok(answer) => answer,
                 Err(failure) => {
                     let token = self.recover(&token, failure)?;
@@ -120,8 +138,15 @@ impl Pager {
             }
             if !is_empty {
                 self.is_resuming = false;
-                let (resource_type, skip_through) = (Arc::clone(&self.list.resource_type), self.skip_through.clone());
-                self.last_page = Some(Page { resource_type, body: Arc::new(body), skip_through });
+                let (resource_type, skip_through) = (
+                    Arc::clone(&self.list.resource_type),
+                    self.skip_through.clone(),
+                );
+                self.last_page = Some(Page {
+                    resource_type,
+                    body: Arc::new(body),
+                    skip_through,
+                });
                 return Ok(self.last_page.clone());
             }
         }
@@ -130,7 +155,9 @@ impl Pager {
 
     /// The token to go on with, after the request with `token` has failed.
     fn recover(&mut self, token: &str, failure: Failure) -> Result<String, Failure> {
-        let Failure::Refused(refusal) = &failure else { return Err(failure) };
+        let Failure::Refused(refusal) = &failure else {
+            return Err(failure);
+        };
         match refusal.status {
             StatusCode::BAD_REQUEST if token.is_empty() && !self.list.field_selector.is_empty() => {
                 self.list.field_selector.clear();
@@ -153,10 +180,14 @@ impl Pager {
     }
 
     fn last_key(&self) -> Result<Option<String>, Failure> {
-        let Some(page) = &self.last_page else { return Ok(None) };
+        let Some(page) = &self.last_page else {
+            return Ok(None);
+        };
         let mut keys = Vec::new();
-        page.for_each(&mut Arena::new(), |_, object| keys.push(page::storage_key(object)))
-            .map_err(|_| Failure::Malformed)?;
+        page.for_each(&mut Arena::new(), |_, object| {
+            keys.push(page::storage_key(object))
+        })
+        .map_err(|_| Failure::Malformed)?;
         if keys.is_sorted() {
             Ok(keys.pop())
         } else {
@@ -165,8 +196,15 @@ impl Pager {
     }
 
     fn request(&self, token: String) -> Pending {
-        let limit = self.page_size.map(|size| size.to_string()).unwrap_or_default();
-        let List { label_selector, field_selector, .. } = &self.list;
+        let limit = self
+            .page_size
+            .map(|size| size.to_string())
+            .unwrap_or_default();
+        let List {
+            label_selector,
+            field_selector,
+            ..
+        } = &self.list;
         let query = [
             ("limit", &limit),
             ("labelSelector", label_selector),
@@ -174,7 +212,9 @@ impl Pager {
             ("continue", &token),
         ];
         let given = query.iter().filter(|(_, value)| !value.is_empty());
-        let query: Vec<_> = given.map(|(key, value)| format!("{key}={}", escape(value))).collect();
+        let query: Vec<_> = given
+            .map(|(key, value)| format!("{key}={}", escape(value)))
+            .collect();
         let mut call = Call::get(format!("{}?{}", self.list.path(), query.join("&")));
         if self.list.metadata_only {
             call.accept = METADATA_ONLY;
@@ -182,12 +222,20 @@ impl Pager {
         let (found, next_token) = oneshot::channel();
         let (work, answer) = fetch(self.client.clone(), call, found).remote_handle();
         tokio::spawn(work);
-        Pending { token, next_token, answer }
+        Pending {
+            token,
+            next_token,
+            answer,
+        }
     }
 }
 
 /// Fetches a page, and passes on its continue token as soon as that has arrived.
-async fn fetch(client: Client, call: Call, found: oneshot::Sender<String>) -> Result<(Envelope, Body), Failure> {
+async fn fetch(
+    client: Client,
+    call: Call,
+    found: oneshot::Sender<String>,
+) -> Result<(Envelope, Body), Failure> {
     let mut found = Some(found);
     let watch = |body: &Body| {
         let Some(sender) = found.take() else { return };
@@ -196,23 +244,28 @@ async fn fetch(client: Client, call: Call, found: oneshot::Sender<String>) -> Re
             None => found = (body.bytes.len() < HEAD_BYTES).then_some(sender),
         }
     };
-    client.send_watching(&call, watch, |body| Ok((Envelope::of(&body)?, body))).await
+    client
+        .send_watching(&call, watch, |body| Ok((Envelope::of(&body)?, body)))
+        .await
 }
 
 impl Cluster {
     /// Visits the objects of a list, with one page in memory at a time.
     pub fn each(&self, list: &List, mut visit: impl FnMut(Value<'_>)) -> Result<(), Failure> {
-        let mut pager = self.wait(async { Pager::start(self.client.clone(), list.clone(), self.page_size) });
+        let mut pager =
+            self.wait(async { Pager::start(self.client.clone(), list.clone(), self.page_size) });
         let mut arena = Arena::new();
         while let Some(page) = self.wait(pager.next())? {
-            page.for_each(&mut arena, |_, object| visit(object)).map_err(|_| Failure::Malformed)?;
+            page.for_each(&mut arena, |_, object| visit(object))
+                .map_err(|_| Failure::Malformed)?;
         }
         Ok(())
     }
 
     /// A whole list in memory, with its objects under `items`. More than `byte_limit` of JSON is refused.
     pub fn collect(&self, list: &List, byte_limit: usize) -> Result<Document, Failure> {
-        let mut pager = self.wait(async { Pager::start(self.client.clone(), list.clone(), self.page_size) });
+        let mut pager =
+            self.wait(async { Pager::start(self.client.clone(), list.clone(), self.page_size) });
         Document::build(|arena| {
             let (mut items, mut scratch, mut bytes) = (Vec::new(), Arena::new(), 0);
             while let Some(page) = self.wait(pager.next())? {
@@ -223,9 +276,17 @@ impl Cluster {
                 page.for_each(&mut scratch, |_, object| items.push(arena.copy(object)))
                     .map_err(|_| Failure::Malformed)?;
             }
-            let (api_version, kind) = (list.resource_type.api_version(), format!("{}List", list.resource_type.kind));
+            let (api_version, kind) = (
+                list.resource_type.api_version(),
+                format!("{}List", list.resource_type.kind),
+            );
             let body = arena.map(&[("metadata", arena.map(&[])), ("items", arena.list(&items))]);
-            Ok(with_type(arena, body, arena.str(&api_version), arena.str(&kind)))
+            Ok(with_type(
+                arena,
+                body,
+                arena.str(&api_version),
+                arena.str(&kind),
+            ))
         })
     }
 }

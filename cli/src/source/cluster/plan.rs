@@ -40,8 +40,14 @@ impl<'a> Planner<'a> {
             self.explain_unmatched_kinds();
         }
         if !self.filter.limits_kinds() {
-            self.rules.iter().filter(|rule| !rule.autogen).for_each(|rule| self.explain_targets(rule));
-            self.catalog.unavailable.iter().for_each(|group| self.explain_unavailable(group));
+            self.rules
+                .iter()
+                .filter(|rule| !rule.autogen)
+                .for_each(|rule| self.explain_targets(rule));
+            self.catalog
+                .unavailable
+                .iter()
+                .for_each(|group| self.explain_unavailable(group));
         }
         let mut lists = Vec::new();
         for choice in chosen {
@@ -51,73 +57,124 @@ impl<'a> Planner<'a> {
             }
             self.coverage.scanned(resource_type, 0);
             self.explain_other_versions(&choice);
-            lists.extend(self.places(&choice, namespaces).into_iter().map(|namespace| List {
-                label_selector: self.filter.label_selector().into(),
-                field_selector: self.filter.field_selector(resource_type, namespace),
-                ..List::new(resource_type, namespace)
-            }));
+            lists.extend(
+                self.places(&choice, namespaces)
+                    .into_iter()
+                    .map(|namespace| List {
+                        label_selector: self.filter.label_selector().into(),
+                        field_selector: self.filter.field_selector(resource_type, namespace),
+                        ..List::new(resource_type, namespace)
+                    }),
+            );
         }
         lists
     }
 
     /// Every allowed version of every type that a rule matches.
     fn candidates(&self) -> impl Iterator<Item = Choice<'a>> {
-        let allowed = |served: &&Served| served.is_listable() && self.filter.allows_type(&served.resource_type);
-        self.catalog.served.iter().filter(allowed).filter_map(|served| {
-            let rules: Vec<_> =
-                self.rules.iter().copied().filter(|rule| applies(rule, &served.resource_type)).collect();
-            // Events are many and short-lived, so they have to be asked for.
-            let is_spare = served.storage() == ("", "events") && !self.filter.limits_kinds();
-            (!rules.is_empty() || (self.every_kind && !is_spare)).then_some(Choice { served, rules })
-        })
+        let allowed = |served: &&Served| {
+            served.is_listable() && self.filter.allows_type(&served.resource_type)
+        };
+        self.catalog
+            .served
+            .iter()
+            .filter(allowed)
+            .filter_map(|served| {
+                let rules: Vec<_> = self
+                    .rules
+                    .iter()
+                    .copied()
+                    .filter(|rule| applies(rule, &served.resource_type))
+                    .collect();
+                // Events are many and short-lived, so they have to be asked for.
+                let is_spare = served.storage() == ("", "events") && !self.filter.limits_kinds();
+                (!rules.is_empty() || (self.every_kind && !is_spare))
+                    .then_some(Choice { served, rules })
+            })
     }
 
     /// Of each type, the version that most rules match. Between equals, the server's preference.
     fn choices(&self) -> impl Iterator<Item = Choice<'a>> {
         let mut by_storage = BTreeMap::<_, Vec<_>>::new();
-        self.candidates().for_each(|choice| by_storage.entry(choice.served.storage()).or_default().push(choice));
+        self.candidates().for_each(|choice| {
+            by_storage
+                .entry(choice.served.storage())
+                .or_default()
+                .push(choice)
+        });
         by_storage.into_values().filter_map(|versions| {
-            versions
-                .into_iter()
-                .min_by_key(|choice| (Reverse(choice.rules.len()), !choice.served.resource_type.group.is_empty()))
+            versions.into_iter().min_by_key(|choice| {
+                (
+                    Reverse(choice.rules.len()),
+                    !choice.served.resource_type.group.is_empty(),
+                )
+            })
         })
     }
 
     /// The namespaces in which to list a type, or just the empty one for everywhere.
     fn places<'n>(&self, choice: &'n Choice<'a>, namespaces: Option<&'n [String]>) -> Vec<&'n str> {
-        let homes: BTreeSet<_> =
-            choice.rules.iter().map(|rule| home(rule)).chain(self.every_kind.then_some("")).collect();
+        let homes: BTreeSet<_> = choice
+            .rules
+            .iter()
+            .map(|rule| home(rule))
+            .chain(self.every_kind.then_some(""))
+            .collect();
         let mut places: Vec<_> = match namespaces {
             _ if !choice.served.resource_type.namespaced => return vec![""],
             None if homes.contains("") => return vec![""],
             None => homes.iter().copied().collect(),
             Some(namespaces) => namespaces.iter().map(String::as_str).collect(),
         };
-        places.retain(|place| self.filter.allows_namespace(place) && (homes.contains("") || homes.contains(place)));
+        places.retain(|place| {
+            self.filter.allows_namespace(place) && (homes.contains("") || homes.contains(place))
+        });
         places.sort_by_cached_key(|place| format!("{place}/"));
         places
     }
 
     fn explain_left_out(&self, left_out: &[Choice<'_>]) {
         const SHOWN: usize = 5;
-        let kinds: BTreeSet<_> = left_out.iter().map(|choice| choice.served.resource_type.kind.as_str()).collect();
-        let mut listed = kinds.iter().copied().take(SHOWN).collect::<Vec<_>>().join(", ");
+        let kinds: BTreeSet<_> = left_out
+            .iter()
+            .map(|choice| choice.served.resource_type.kind.as_str())
+            .collect();
+        let mut listed = kinds
+            .iter()
+            .copied()
+            .take(SHOWN)
+            .collect::<Vec<_>>()
+            .join(", ");
         if kinds.len() > SHOWN {
             listed += &format!(" and {} more", kinds.len() - SHOWN);
         }
         if !kinds.is_empty() && !self.filter.cluster_kinds {
-            self.coverage
-                .notice(format!("-n leaves out the cluster-scoped kinds {listed}; add --cluster-wide-resources"));
+            self.coverage.notice(format!(
+                "-n leaves out the cluster-scoped kinds {listed}; add --cluster-wide-resources"
+            ));
         } else if !kinds.is_empty() && self.filter.limits_kinds() {
-            self.coverage.notice(format!("--cluster-wide-resources alone leaves out {listed}; add -A or -n"));
+            self.coverage.notice(format!(
+                "--cluster-wide-resources alone leaves out {listed}; add -A or -n"
+            ));
         }
     }
 
     fn explain_unmatched_kinds(&self) {
         let by_kind = self.filter.kinds.iter().map(|(text, types)| (text, types));
-        let by_name = self.filter.names.iter().filter_map(|name| Some((&name.text, name.types.as_ref()?)));
-        for (text, types) in by_kind.chain(by_name).filter(|(_, types)| !types.is_empty()) {
-            if !types.iter().any(|served| self.rules.iter().any(|rule| applies(rule, &served.resource_type))) {
+        let by_name = self
+            .filter
+            .names
+            .iter()
+            .filter_map(|name| Some((&name.text, name.types.as_ref()?)));
+        for (text, types) in by_kind
+            .chain(by_name)
+            .filter(|(_, types)| !types.is_empty())
+        {
+            if !types.iter().any(|served| {
+                self.rules
+                    .iter()
+                    .any(|rule| applies(rule, &served.resource_type))
+            }) {
                 self.coverage.notice(format!("no rule matches {text}"));
             }
         }
@@ -127,13 +184,27 @@ impl<'a> Planner<'a> {
     fn explain_other_versions(&self, chosen: &Choice<'_>) {
         let listed = &chosen.served.resource_type;
         let mut covered: BTreeSet<_> = chosen.rules.iter().map(|rule| rule.index).collect();
-        let others = self.catalog.served.iter().filter(|other| other.storage() == chosen.served.storage());
-        for other in others.map(|other| &other.resource_type).filter(|other| self.filter.allows_type(other)) {
+        let others = self
+            .catalog
+            .served
+            .iter()
+            .filter(|other| other.storage() == chosen.served.storage());
+        for other in others
+            .map(|other| &other.resource_type)
+            .filter(|other| self.filter.allows_type(other))
+        {
             let wanted = format!("{}/{}", other.api_version(), other.kind);
-            for rule in self.rules.iter().filter(|rule| applies(rule, other) && covered.insert(rule.index)) {
+            for rule in self
+                .rules
+                .iter()
+                .filter(|rule| applies(rule, other) && covered.insert(rule.index))
+            {
                 let (policy, read_as) = (&rule.policy.name, listed.api_version());
-                let cause = format!("policy {policy} matches {wanted}, but those objects were read as {read_as}");
-                let mut gap = Gap::new(cause, format!("scan again with --kind {wanted}")).within(&listed.kind, "");
+                let cause = format!(
+                    "policy {policy} matches {wanted}, but those objects were read as {read_as}"
+                );
+                let mut gap = Gap::new(cause, format!("scan again with --kind {wanted}"))
+                    .within(&listed.kind, "");
                 gap.scope.policy.clone_from(policy);
                 self.coverage.gap(gap);
             }
@@ -145,22 +216,38 @@ impl<'a> Planner<'a> {
         let policy = &rule.policy.name;
         for target in &rule.targets {
             // A CEL policy has a target for each pairing of its groups and resources, and means only some.
-            let alike =
-                rule.targets.iter().filter(|other| (&other.kind, &other.plural) == (&target.kind, &target.plural));
-            let scannable =
-                |other: &Target| served_for(self.catalog, other).any(Served::is_listable) && is_whole(other);
-            let is_hidden = self.catalog.unavailable.iter().any(|group| could_hide(self.catalog, group, target));
+            let alike = rule
+                .targets
+                .iter()
+                .filter(|other| (&other.kind, &other.plural) == (&target.kind, &target.plural));
+            let scannable = |other: &Target| {
+                served_for(self.catalog, other).any(Served::is_listable) && is_whole(other)
+            };
+            let is_hidden = self
+                .catalog
+                .unavailable
+                .iter()
+                .any(|group| could_hide(self.catalog, group, target));
             if is_hidden || alike.clone().any(scannable) {
                 continue;
             }
             let name = describe(target);
             if served_for(self.catalog, target).next().is_some() {
-                self.coverage.notice(format!("policy {policy} matches {name}, which exists only during admission"));
-            } else if alike.clone().all(|other| served_for(self.catalog, other).next().is_none()) {
-                let nearest = self.catalog.suggest(noun(target)).map(|question| format!("; {question}"));
+                self.coverage.notice(format!(
+                    "policy {policy} matches {name}, which exists only during admission"
+                ));
+            } else if alike
+                .clone()
+                .all(|other| served_for(self.catalog, other).next().is_none())
+            {
+                let nearest = self
+                    .catalog
+                    .suggest(noun(target))
+                    .map(|question| format!("; {question}"));
                 let nearest = nearest.unwrap_or_default();
-                self.coverage
-                    .notice(format!("policy {policy} matches {name}, which this cluster does not serve{nearest}"));
+                self.coverage.notice(format!(
+                    "policy {policy} matches {name}, which this cluster does not serve{nearest}"
+                ));
             }
         }
     }
@@ -169,9 +256,12 @@ impl<'a> Planner<'a> {
         let targets = || self.rules.iter().flat_map(|rule| &rule.targets);
         if self.every_kind || targets().any(|target| could_hide(self.catalog, group, target)) {
             self.coverage.gap(group.gap());
-        } else if targets().any(|target| is_in(group, target) && !served_for(self.catalog, target).any(is_built_in)) {
-            self.coverage
-                .notice(format!("the API group {group} is unavailable; the rules' kinds were found in others"));
+        } else if targets().any(|target| {
+            is_in(group, target) && !served_for(self.catalog, target).any(is_built_in)
+        }) {
+            self.coverage.notice(format!(
+                "the API group {group} is unavailable; the rules' kinds were found in others"
+            ));
         }
     }
 }
@@ -179,7 +269,11 @@ impl<'a> Planner<'a> {
 /// The one namespace that a namespaced policy reaches, or empty. Other policies may carry one to no effect.
 fn home(rule: &RuleInfo) -> &str {
     let kind = &rule.policy.kind;
-    if kind == "Policy" || kind.starts_with("Namespaced") { &rule.policy.namespace } else { "" }
+    if kind == "Policy" || kind.starts_with("Namespaced") {
+        &rule.policy.namespace
+    } else {
+        ""
+    }
 }
 
 /// A namespaced policy does not reach cluster-scoped objects.
@@ -191,11 +285,14 @@ fn applies(rule: &RuleInfo, resource_type: &ResourceType) -> bool {
 /// group, but is taken to mean the types of that name that we can see, if there are any.
 pub fn could_hide(catalog: &Catalog, group: &GroupVersion, target: &Target) -> bool {
     let is_bare_kind = target.group == "*" && !noun(target).contains(['*', '?']);
-    is_in(group, target) && is_whole(target) && !(is_bare_kind && served_for(catalog, target).next().is_some())
+    is_in(group, target)
+        && is_whole(target)
+        && !(is_bare_kind && served_for(catalog, target).next().is_some())
 }
 
 fn is_in(group: &GroupVersion, target: &Target) -> bool {
-    wildcard_matches(&target.group, &group.group) && wildcard_matches(&target.version, &group.version)
+    wildcard_matches(&target.group, &group.group)
+        && wildcard_matches(&target.version, &group.version)
 }
 
 fn is_built_in(served: &Served) -> bool {
@@ -208,18 +305,33 @@ fn is_whole(target: &Target) -> bool {
 }
 
 /// The types that the target means, or means a subresource of.
-fn served_for<'c>(catalog: &'c Catalog, target: &Target) -> impl Iterator<Item = &'c Served> + use<'c> {
+fn served_for<'c>(
+    catalog: &'c Catalog,
+    target: &Target,
+) -> impl Iterator<Item = &'c Served> + use<'c> {
     let mut whole = target.clone();
     whole.subresource.clear();
-    catalog.served.iter().filter(move |served| whole.matches(&served.resource_type))
+    catalog
+        .served
+        .iter()
+        .filter(move |served| whole.matches(&served.resource_type))
 }
 
 fn noun(target: &Target) -> &str {
-    if target.kind == "*" { &target.plural } else { &target.kind }
+    if target.kind == "*" {
+        &target.plural
+    } else {
+        &target.kind
+    }
 }
 
 fn describe(target: &Target) -> String {
-    let qualifiers = [&target.group, &target.version].into_iter().map(String::as_str).filter(|part| *part != "*");
-    let parts = qualifiers.chain([noun(target), &target.subresource]).filter(|part| !part.is_empty());
+    let qualifiers = [&target.group, &target.version]
+        .into_iter()
+        .map(String::as_str)
+        .filter(|part| *part != "*");
+    let parts = qualifiers
+        .chain([noun(target), &target.subresource])
+        .filter(|part| !part.is_empty());
     parts.collect::<Vec<_>>().join("/")
 }

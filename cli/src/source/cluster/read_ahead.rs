@@ -39,7 +39,10 @@ impl ReadAhead {
         }
         let (driver, handle) = drive(cluster.clone(), jobs).remote_handle();
         cluster.runtime.spawn(driver);
-        ReadAhead { queues, _driver: handle }
+        ReadAhead {
+            queues,
+            _driver: handle,
+        }
     }
 }
 
@@ -70,7 +73,11 @@ async fn drive(cluster: Cluster, jobs: Vec<(List, mpsc::UnboundedSender<Delivery
         if running.len() >= cluster.concurrency {
             running.join_next().await;
         }
-        running.spawn(pump(Pager::start(cluster.client.clone(), list, cluster.page_size), queue, Arc::clone(&budget)));
+        running.spawn(pump(
+            Pager::start(cluster.client.clone(), list, cluster.page_size),
+            queue,
+            Arc::clone(&budget),
+        ));
     }
     while running.join_next().await.is_some() {}
 }
@@ -82,13 +89,19 @@ async fn pump(mut pager: Pager, queue: mpsc::UnboundedSender<Delivery>, budget: 
             Ok(Some(page)) => page,
             end => break end.map(|_| None),
         };
-        let size = u32::try_from(page.body.bytes.len()).unwrap_or(u32::MAX).min(BUDGET_BYTES);
+        let size = u32::try_from(page.body.bytes.len())
+            .unwrap_or(u32::MAX)
+            .min(BUDGET_BYTES);
         let permit = tokio::select! {
             biased;
             permit = Arc::clone(&budget).acquire_many_owned(size) => permit,
             permit = Arc::clone(&own_place).acquire_owned() => permit,
         };
-        let _ = queue.send(permit.map(|permit| Some((page, permit))).map_err(|_| Failure::Broken));
+        let _ = queue.send(
+            permit
+                .map(|permit| Some((page, permit)))
+                .map_err(|_| Failure::Broken),
+        );
     };
     let _ = queue.send(end);
     drop(pager);

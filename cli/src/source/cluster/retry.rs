@@ -52,13 +52,21 @@ pub struct Attempts {
 impl Patience {
     pub fn new(allowance: Duration) -> Self {
         let (paused_until, streaks) = (Instant::now(), HashMap::new());
-        Patience(Mutex::new(State { allowance, last_loss: None, paused_until, has_answered: false, streaks }))
+        Patience(Mutex::new(State {
+            allowance,
+            last_loss: None,
+            paused_until,
+            has_answered: false,
+            streaks,
+        }))
     }
 
     /// How long to wait before sending a request, or the failure that makes it pointless.
     pub fn admit(&self, resource: &str) -> Result<Duration, Failure> {
         let state = self.state();
-        let mut streaks = [resource, WHOLE_SERVER].into_iter().filter_map(|key| state.streaks.get(key));
+        let mut streaks = [resource, WHOLE_SERVER]
+            .into_iter()
+            .filter_map(|key| state.streaks.get(key));
         match streaks.find(|(length, _)| *length >= FAILURES_IN_A_ROW) {
             Some((_, failure)) => Err(failure.clone()),
             None => Ok(state.paused_until.saturating_duration_since(Instant::now())),
@@ -78,19 +86,25 @@ impl Patience {
         let mut state = self.state();
         attempts.failed += 1;
         let (asked, limit) = match failure {
-            Failure::Refused(refusal) => (refusal.retry_after.filter(|delay| !delay.is_zero()), attempts.limit),
+            Failure::Refused(refusal) => (
+                refusal.retry_after.filter(|delay| !delay.is_zero()),
+                attempts.limit,
+            ),
             Failure::Unreachable { .. } if !state.has_answered => (None, FEW_ATTEMPTS),
             _ => (None, attempts.limit),
         };
-        let backoff = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(attempts.failed - 1)).min(LONGEST_DELAY);
+        let backoff = FIRST_DELAY
+            .saturating_mul(2_u32.saturating_pow(attempts.failed - 1))
+            .min(LONGEST_DELAY);
         let delay = match asked {
             Some(asked) => asked + FIRST_DELAY.mul_f64(2.0 * fastrand::f64()),
             None => backoff.mul_f64(0.5 + fastrand::f64() / 2.0),
         };
         let in_time = attempts.spent + delay <= state.allowance.mul_f64(0.75);
         // One stall can outlast the whole allowance, and still deserves another try.
-        let early_stall =
-            matches!(failure, Failure::TimedOut(_)) && attempts.failed < FEW_ATTEMPTS && state.last_loss.is_none();
+        let early_stall = matches!(failure, Failure::TimedOut(_))
+            && attempts.failed < FEW_ATTEMPTS
+            && state.last_loss.is_none();
         if !(early_stall || in_time && (asked.is_some() || attempts.failed < limit)) {
             state.lose(attempts, failure);
             return None;
@@ -110,13 +124,19 @@ impl Patience {
 impl State {
     fn lose(&mut self, attempts: &Attempts, failure: &Failure) {
         // Requests that waited side by side pay once.
-        let unpaid = self.last_loss.map_or(attempts.spent, |at| at.elapsed().min(attempts.spent));
+        let unpaid = self
+            .last_loss
+            .map_or(attempts.spent, |at| at.elapsed().min(attempts.spent));
         self.allowance = self.allowance.saturating_sub(unpaid);
         self.last_loss = Some(Instant::now());
         let silent = matches!(failure, Failure::Unreachable { .. } | Failure::TimedOut(_));
-        for key in [attempts.resource.as_str()].into_iter().chain(silent.then_some(WHOLE_SERVER)) {
+        for key in [attempts.resource.as_str()]
+            .into_iter()
+            .chain(silent.then_some(WHOLE_SERVER))
+        {
             let length = self.streaks.get(key).map_or(0, |(length, _)| *length);
-            self.streaks.insert(key.to_owned(), (length + 1, failure.clone()));
+            self.streaks
+                .insert(key.to_owned(), (length + 1, failure.clone()));
         }
     }
 }
@@ -126,13 +146,19 @@ mod tests {
     use super::*;
 
     fn attempts(resource: &str) -> Attempts {
-        Attempts { resource: resource.into(), limit: ATTEMPTS, failed: 0, spent: Duration::ZERO }
+        Attempts {
+            resource: resource.into(),
+            limit: ATTEMPTS,
+            failed: 0,
+            spent: Duration::ZERO,
+        }
     }
 
     #[test]
     fn delays_grow_to_a_cap_and_end() {
         let (patience, mut attempts) = (Patience::new(Duration::from_secs(20)), attempts("pods"));
-        let delays: Vec<_> = std::iter::from_fn(|| patience.after(&mut attempts, &Failure::Broken)).collect();
+        let delays: Vec<_> =
+            std::iter::from_fn(|| patience.after(&mut attempts, &Failure::Broken)).collect();
         assert_eq!(delays.len() as u32, ATTEMPTS - 1);
         assert!(delays[0] <= FIRST_DELAY && delays[10] >= LONGEST_DELAY / 2);
         assert!(delays.iter().all(|delay| *delay <= LONGEST_DELAY));
@@ -143,7 +169,10 @@ mod tests {
         let patience = Patience::new(Duration::ZERO);
         for _ in 0..FAILURES_IN_A_ROW {
             assert!(patience.admit("pods").is_ok());
-            assert_eq!(patience.after(&mut attempts("pods"), &Failure::Broken), None);
+            assert_eq!(
+                patience.after(&mut attempts("pods"), &Failure::Broken),
+                None
+            );
         }
         assert!(patience.admit("pods").is_err());
         assert!(patience.admit("services").is_ok());

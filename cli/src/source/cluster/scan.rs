@@ -31,7 +31,12 @@ pub struct Order<'a> {
 impl Order<'_> {
     /// Names that matched nothing are reported when the iterator and its last batch have been dropped.
     pub fn place(self, server: Arc<dyn Server>, coverage: &Coverage) -> Batches {
-        let Order { args, names, rules, every_kind } = self;
+        let Order {
+            args,
+            names,
+            rules,
+            every_kind,
+        } = self;
         let catalog = match server.discover(&|catalog, group| self.may_need(catalog, group)) {
             Ok(catalog) => catalog,
             Err(failure) => {
@@ -41,24 +46,50 @@ impl Order<'_> {
         };
         let filter = Arc::new(Filter::new(args, names, &catalog, coverage));
         let chosen = namespaces::expand(&*server, &filter, coverage);
-        let planner = Planner { catalog: &catalog, rules, every_kind, filter: &filter, coverage };
+        let planner = Planner {
+            catalog: &catalog,
+            rules,
+            every_kind,
+            filter: &filter,
+            coverage,
+        };
         let lists = match chosen {
             Some(chosen) => server.merged(&chosen, planner.lists(Some(&chosen.names))),
             None => planner.lists(None),
         };
-        for List { resource_type, namespace, .. } in lists.iter().cloned() {
-            coverage.listed(Listing { cluster: String::new(), resource_type, namespace, sieve: filter.clone() });
+        for List {
+            resource_type,
+            namespace,
+            ..
+        } in lists.iter().cloned()
+        {
+            coverage.listed(Listing {
+                cluster: String::new(),
+                resource_type,
+                namespace,
+                sieve: filter.clone(),
+            });
         }
         let pages = Arc::clone(&server).pages(lists);
-        let selection = Selection { filter, coverage: coverage.clone(), is_whole: AtomicBool::new(false) };
-        Box::new(Scan { server, pages: Some(pages), selection: Arc::new(selection), has_failed: false })
+        let selection = Selection {
+            filter,
+            coverage: coverage.clone(),
+            is_whole: AtomicBool::new(false),
+        };
+        Box::new(Scan {
+            server,
+            pages: Some(pages),
+            selection: Arc::new(selection),
+            has_failed: false,
+        })
     }
 
     /// Whether an unavailable group is worth another try.
     fn may_need(&self, catalog: &Catalog, group: &GroupVersion) -> bool {
         let mut targets = self.rules.iter().flat_map(|rule| &rule.targets);
         Filter::kinds_named(self.args, self.names).any(|kind| catalog.named(kind).is_empty())
-            || self.args.kind.is_empty() && targets.any(|target| plan::could_hide(catalog, group, target))
+            || self.args.kind.is_empty()
+                && targets.any(|target| plan::could_hide(catalog, group, target))
     }
 }
 
@@ -78,14 +109,26 @@ impl Iterator for Scan {
     type Item = Box<dyn Batch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let Selection { filter, coverage, is_whole } = &*self.selection;
+        let Selection {
+            filter,
+            coverage,
+            is_whole,
+        } = &*self.selection;
         for (list, fetched) in self.pages.as_mut()? {
             match fetched {
                 Ok(page) => {
-                    for pattern in filter.namespaces.iter().filter(|_| !list.namespace.is_empty()) {
+                    for pattern in filter
+                        .namespaces
+                        .iter()
+                        .filter(|_| !list.namespace.is_empty())
+                    {
                         pattern.claims(&list.namespace);
                     }
-                    return Some(Box::new(SelectedPage { page, list, selection: Arc::clone(&self.selection) }));
+                    return Some(Box::new(SelectedPage {
+                        page,
+                        list,
+                        selection: Arc::clone(&self.selection),
+                    }));
                 }
                 Err(failure) => {
                     self.has_failed = true;
@@ -113,18 +156,35 @@ impl Drop for Selection {
         if !*self.is_whole.get_mut() {
             return;
         }
-        for name in self.filter.names.iter().filter(|name| !name.pattern.has_matched()) {
+        for name in self
+            .filter
+            .names
+            .iter()
+            .filter(|name| !name.pattern.has_matched())
+        {
             // A kind that is not served is a gap already.
             if name.types.as_ref().is_none_or(|types| !types.is_empty()) {
-                let cause = format!("no object that the rules and filters cover is named {}", name.text);
+                let cause = format!(
+                    "no object that the rules and filters cover is named {}",
+                    name.text
+                );
                 if self.filter.leaves_some_to_other_shards() {
-                    self.coverage.notice(format!("{cause} in this shard; it may be in another"));
+                    self.coverage
+                        .notice(format!("{cause} in this shard; it may be in another"));
                 } else {
-                    self.coverage.gap(Gap::new(cause, "check the name and namespace, or start a file's path with ./"));
+                    self.coverage.gap(Gap::new(
+                        cause,
+                        "check the name and namespace, or start a file's path with ./",
+                    ));
                 }
             }
         }
-        for glob in self.filter.namespaces.iter().filter(|pattern| pattern.is_glob() && !pattern.has_matched()) {
+        for glob in self
+            .filter
+            .namespaces
+            .iter()
+            .filter(|pattern| pattern.is_glob() && !pattern.has_matched())
+        {
             self.coverage.gap(namespaces::missing(glob, &[]));
         }
     }
@@ -138,7 +198,12 @@ struct SelectedPage {
 
 impl Batch for SelectedPage {
     fn for_each(&self, arena: &mut Arena, visit: &mut Visit<'_>) {
-        let (Selection { filter, coverage, .. }, resource_type) = (&*self.selection, &*self.page.resource_type);
+        let (
+            Selection {
+                filter, coverage, ..
+            },
+            resource_type,
+        ) = (&*self.selection, &*self.page.resource_type);
         let outcome = self.page.for_each(arena, |arena, object| {
             if filter.selects(object, resource_type) {
                 visit(arena, object, resource_type, Origin::Cluster);

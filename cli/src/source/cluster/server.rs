@@ -17,7 +17,10 @@ pub type Pages = Box<dyn Iterator<Item = (Arc<List>, Result<Page, Failure>)> + S
 
 pub trait Server: Send + Sync {
     /// What is served, after another try at each unavailable group that `matters`.
-    fn discover(&self, matters: &dyn Fn(&Catalog, &GroupVersion) -> bool) -> Result<Arc<Catalog>, Failure>;
+    fn discover(
+        &self,
+        matters: &dyn Fn(&Catalog, &GroupVersion) -> bool,
+    ) -> Result<Arc<Catalog>, Failure>;
 
     fn namespace_names(&self) -> Result<Vec<String>, Failure>;
 
@@ -33,17 +36,28 @@ pub trait Server: Send + Sync {
 }
 
 impl Server for Cluster {
-    fn discover(&self, matters: &dyn Fn(&Catalog, &GroupVersion) -> bool) -> Result<Arc<Catalog>, Failure> {
+    fn discover(
+        &self,
+        matters: &dyn Fn(&Catalog, &GroupVersion) -> bool,
+    ) -> Result<Arc<Catalog>, Failure> {
         self.catalog(matters)
     }
 
     fn namespace_names(&self) -> Result<Vec<String>, Failure> {
         let all = self.namespaces()?;
-        Ok(all.value().at(&["items"]).items().iter().map(|item| item.str_at(&["metadata", "name"]).into()).collect())
+        Ok(all
+            .value()
+            .at(&["items"])
+            .items()
+            .iter()
+            .map(|item| item.str_at(&["metadata", "name"]).into())
+            .collect())
     }
 
     fn have_namespaces(&self, names: &[&str]) -> Vec<Result<bool, Failure>> {
-        self.wait(join_all(names.iter().map(|name| namespaces::exists(self, name))))
+        self.wait(join_all(
+            names.iter().map(|name| namespaces::exists(self, name)),
+        ))
     }
 
     fn merged(&self, chosen: &Chosen, lists: Vec<List>) -> Vec<List> {

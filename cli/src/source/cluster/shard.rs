@@ -21,7 +21,10 @@ impl Shard {
         if namespace.is_empty() {
             return self.index == 0;
         }
-        let hash = Sha256::digest(namespace).iter().take(4).fold(0, |hash, byte| hash << 8 | u32::from(*byte));
+        let hash = Sha256::digest(namespace)
+            .iter()
+            .take(4)
+            .fold(0, |hash, byte| hash << 8 | u32::from(*byte));
         hash % self.count == self.index
     }
 
@@ -36,9 +39,15 @@ impl FromStr for Shard {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parts = text.split_once('/');
-        let shard =
-            parts.and_then(|(index, count)| Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? }));
-        shard.filter(|shard| shard.index < shard.count.get()).ok_or("expected I/N with I from 0 to N-1, such as 0/3")
+        let shard = parts.and_then(|(index, count)| {
+            Some(Shard {
+                index: index.parse().ok()?,
+                count: count.parse().ok()?,
+            })
+        });
+        shard
+            .filter(|shard| shard.index < shard.count.get())
+            .ok_or("expected I/N with I from 0 to N-1, such as 0/3")
     }
 }
 
@@ -55,8 +64,17 @@ mod tests {
     #[test]
     fn a_namespace_stays_in_its_shard() {
         // From `printf %s NAME | sha256sum`.
-        for (namespace, owner) in [("", 0), ("default", 0x37a8eec1 % 1000), ("kube-system", 0x88007f70_u32 % 1000)] {
-            let owners = (0..1000).filter(|index| format!("{index}/1000").parse::<Shard>().unwrap().owns(namespace));
+        for (namespace, owner) in [
+            ("", 0),
+            ("default", 0x37a8eec1 % 1000),
+            ("kube-system", 0x88007f70_u32 % 1000),
+        ] {
+            let owners = (0..1000).filter(|index| {
+                format!("{index}/1000")
+                    .parse::<Shard>()
+                    .unwrap()
+                    .owns(namespace)
+            });
             assert_eq!(owners.collect::<Vec<_>>(), [owner], "{namespace}");
         }
     }

@@ -16,14 +16,20 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
 /// A client with the credentials of this moment. It leaves bodies compressed.
 pub fn open(config: &Config, plugin_timeout: Duration) -> Result<Client, Failure> {
     let mut config = config.clone();
-    config.auth_info =
-        credentials::current(&config.auth_info, plugin_timeout).map_err(|e| Failure::Credentials(e.to_string()))?;
-    let client = if config.proxy_url.is_some() { through_proxy(config) } else { direct(&config) };
+    config.auth_info = credentials::current(&config.auth_info, plugin_timeout)
+        .map_err(|e| Failure::Credentials(e.to_string()))?;
+    let client = if config.proxy_url.is_some() {
+        through_proxy(config)
+    } else {
+        direct(&config)
+    };
     client.map_err(|error| {
         // kube's own messages for these can quote a token, or a proxy's password.
         Failure::Credentials(match error {
             kube::Error::Auth(_) => "the kubeconfig's token or auth provider is not usable".into(),
-            kube::Error::ProxyProtocolUnsupported { .. } => "the proxy's URL is not http, https or socks5".into(),
+            kube::Error::ProxyProtocolUnsupported { .. } => {
+                "the proxy's URL is not http, https or socks5".into()
+            }
             other => format!("cannot use the kubeconfig: {other}"),
         })
     })
@@ -42,7 +48,9 @@ fn direct(config: &Config) -> kube::Result<Client> {
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector));
+        .service(
+            hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector),
+        );
     Ok(Client::new(service, &config.default_namespace))
 }
 

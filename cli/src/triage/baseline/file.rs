@@ -73,44 +73,107 @@ pub fn read(files: &Files, path: &Path) -> Result<Entries> {
     let (text, arena) = (files.read(path)?, Arena::new());
     let refuse = |cause: &str| Error::Usage(format!("{} {cause}", text.name));
     let mut documents = yaml::documents(&text.content);
-    let first = documents.next().ok_or_else(|| refuse("is empty; write a baseline with --write-baseline"))?;
+    let first = documents
+        .next()
+        .ok_or_else(|| refuse("is empty; write a baseline with --write-baseline"))?;
     let manifest = Manifest::read(&arena, &text, first)?;
     match manifest.value.at(&["version"]) {
         Value::Int(VERSION) => {}
         Value::Int(newer) if newer > VERSION => {
             let known = format!("this program reads version {VERSION}; upgrade it");
-            return Err(refuse(&format!("is a baseline of version {newer}, and {known}")));
+            return Err(refuse(&format!(
+                "is a baseline of version {newer}, and {known}"
+            )));
         }
-        Value::Null => return Err(refuse(&format!("is not a baseline: it lacks `version: {VERSION}`"))),
-        other => return Err(refuse(&format!("is not a baseline: its version is {other}, not the number {VERSION}"))),
+        Value::Null => {
+            return Err(refuse(&format!(
+                "is not a baseline: it lacks `version: {VERSION}`"
+            )));
+        }
+        other => {
+            return Err(refuse(&format!(
+                "is not a baseline: its version is {other}, not the number {VERSION}"
+            )));
+        }
     }
     if let Some(second) = documents.next() {
-        return Err(Fault::at(&text, second, 0, "a baseline is one document; join the lists of failures").into());
+        return Err(Fault::at(
+            &text,
+            second,
+            0,
+            "a baseline is one document; join the lists of failures",
+        )
+        .into());
     }
     let mut entries = Entries::new();
     for entry in typed::read::<Stored>(&manifest)?.failures {
-        let StoredEntry { cluster, namespace, owner, policy, rule, kinds, files } = entry;
-        let sites = kinds.into_iter().map(Site::Kind).chain(files.into_iter().map(Site::File));
-        entries.entry(Key { subject: Subject { cluster, namespace, owner }, policy, rule }).or_default().extend(sites);
+        let StoredEntry {
+            cluster,
+            namespace,
+            owner,
+            policy,
+            rule,
+            kinds,
+            files,
+        } = entry;
+        let sites = kinds
+            .into_iter()
+            .map(Site::Kind)
+            .chain(files.into_iter().map(Site::File));
+        entries
+            .entry(Key {
+                subject: Subject {
+                    cluster,
+                    namespace,
+                    owner,
+                },
+                policy,
+                rule,
+            })
+            .or_default()
+            .extend(sites);
     }
     Ok(entries)
 }
 
 pub fn write(entries: &Entries, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "{HEAD}\nversion: {VERSION}\nfailures:{}", if entries.is_empty() { " []" } else { "" })?;
-    for (Key { subject: Subject { cluster, namespace, owner }, policy, rule }, sites) in entries {
+    writeln!(
+        out,
+        "{HEAD}\nversion: {VERSION}\nfailures:{}",
+        if entries.is_empty() { " []" } else { "" }
+    )?;
+    for (
+        Key {
+            subject:
+                Subject {
+                    cluster,
+                    namespace,
+                    owner,
+                },
+            policy,
+            rule,
+        },
+        sites,
+    ) in entries
+    {
         let (mut kinds, mut files) = (Vec::new(), Vec::new());
         sites.iter().for_each(|site| match site {
             Site::Kind(kind) => kinds.push(scalar(kind)),
             Site::File(file) => files.push(scalar(file)),
         });
-        let optional =
-            [("cluster", cluster), ("namespace", namespace)].into_iter().filter(|(_, text)| !text.is_empty());
+        let optional = [("cluster", cluster), ("namespace", namespace)]
+            .into_iter()
+            .filter(|(_, text)| !text.is_empty());
         let rule = Some(("rule", rule)).filter(|(_, rule)| !rule.is_empty());
-        let names = optional.chain([("owner", owner), ("policy", policy)]).chain(rule);
-        let lists = [("kinds", kinds), ("files", files)].into_iter().filter(|(_, list)| !list.is_empty());
+        let names = optional
+            .chain([("owner", owner), ("policy", policy)])
+            .chain(rule);
+        let lists = [("kinds", kinds), ("files", files)]
+            .into_iter()
+            .filter(|(_, list)| !list.is_empty());
         let fields = names.map(|(field, text)| format!("{field}: {}", scalar(text)));
-        let fields = fields.chain(lists.map(|(field, list)| format!("{field}: [{}]", list.join(", "))));
+        let fields =
+            fields.chain(lists.map(|(field, list)| format!("{field}: [{}]", list.join(", "))));
         writeln!(out, "- {{{}}}", fields.collect::<Vec<_>>().join(", "))?;
     }
     Ok(())
@@ -118,7 +181,11 @@ pub fn write(entries: &Entries, out: &mut dyn Write) -> io::Result<()> {
 
 /// Between braces, far fewer characters are safe without quotes than on a line of their own.
 fn scalar(text: &str) -> String {
-    if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte)) && yaml::is_plain(text) {
+    if text
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte))
+        && yaml::is_plain(text)
+    {
         return text.to_owned();
     }
     let mut quoted = Vec::new();

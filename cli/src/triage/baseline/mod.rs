@@ -55,7 +55,12 @@ pub struct Standing {
 
 impl fmt::Display for Standing {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Standing { new, known, fixed, unchecked } = self;
+        let Standing {
+            new,
+            known,
+            fixed,
+            unchecked,
+        } = self;
         write!(
             formatter,
             "baseline, by rule and top owner: {new} new, {known} known, {fixed} fixed, {unchecked} not checked"
@@ -70,22 +75,51 @@ impl Baseline {
         written: impl Iterator<Item = &'a RuleInfo>,
         coverage: &Coverage,
     ) -> Result<Self> {
-        if let Some(absent) = args.baseline.as_ref().filter(|path| matches!(path.try_exists(), Ok(false))) {
+        if let Some(absent) = args
+            .baseline
+            .as_ref()
+            .filter(|path| matches!(path.try_exists(), Ok(false)))
+        {
             let path = absent.display();
-            return Err(Error::Usage(format!("there is no baseline {path}; make it with --write-baseline {path}")));
+            return Err(Error::Usage(format!(
+                "there is no baseline {path}; make it with --write-baseline {path}"
+            )));
         }
         let files = Files::new(coverage);
-        let known = args.baseline.as_ref().map(|path| file::read(&files, path)).transpose()?;
+        let known = args
+            .baseline
+            .as_ref()
+            .map(|path| file::read(&files, path))
+            .transpose()?;
         let has_content = |path: &&PathBuf| {
             !path.starts_with("/dev/fd")
                 && !path.starts_with("/dev/stdout")
-                && path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0)
+                && path
+                    .metadata()
+                    .is_ok_and(|found| found.is_file() && found.len() > 0)
         };
-        let replaced =
-            args.write_baseline.as_ref().filter(has_content).map(|path| file::read(&files, path)).transpose()?;
-        let subjects = known.iter().chain(&replaced).flatten().map(|(key, _)| key.subject.clone()).collect();
-        let names = written.map(|rule| (policy_name(&rule.policy).into(), rule.name.clone())).collect();
-        Ok(Baseline { known, replaced, subjects, names, seen: Mutex::default() })
+        let replaced = args
+            .write_baseline
+            .as_ref()
+            .filter(has_content)
+            .map(|path| file::read(&files, path))
+            .transpose()?;
+        let subjects = known
+            .iter()
+            .chain(&replaced)
+            .flatten()
+            .map(|(key, _)| key.subject.clone())
+            .collect();
+        let names = written
+            .map(|rule| (policy_name(&rule.policy).into(), rule.name.clone()))
+            .collect();
+        Ok(Baseline {
+            known,
+            replaced,
+            subjects,
+            names,
+            seen: Mutex::default(),
+        })
     }
 
     /// Takes note of an object, and parts its findings into those to show and the known ones.
@@ -97,17 +131,26 @@ impl Baseline {
                 return true;
             }
             let (policy, rule) = self.names[finding.rule.index].clone();
-            let key = Key { subject: subject.clone(), policy, rule };
+            let key = Key {
+                subject: subject.clone(),
+                policy,
+                rule,
+            };
             if finding.grade == Grade::Error {
                 seen.errors.insert(key);
                 return true;
             }
-            let is_new = self.known.as_ref().is_none_or(|known| !known.contains_key(&key));
+            let is_new = self
+                .known
+                .as_ref()
+                .is_none_or(|known| !known.contains_key(&key));
             seen.failures.entry(key).or_default().insert(site.clone());
             is_new
         });
         // One Pod does not vouch for the others of its owner, but a file is read whole.
-        if (judged.resource.owner.is_none() || matches!(site, Site::File(_))) && self.subjects.contains(&subject) {
+        if (judged.resource.owner.is_none() || matches!(site, Site::File(_)))
+            && self.subjects.contains(&subject)
+        {
             seen.visits.insert((subject, site));
         }
         parts
@@ -127,7 +170,10 @@ impl Baseline {
                 standing.unchecked += 1;
             }
         }
-        Some(Standing { new: seen.failures.len() - standing.known, ..standing })
+        Some(Standing {
+            new: seen.failures.len() - standing.known,
+            ..standing
+        })
     }
 
     /// Writes today's failures and the earlier ones that were not checked. Gives the number of each.
@@ -138,10 +184,22 @@ impl Baseline {
         out: &mut dyn Write,
     ) -> io::Result<(usize, usize)> {
         let seen = self.seen();
-        let (review, mut entries) = (Review::new(summary, manifests, &seen), seen.failures.clone());
-        for (key, sites) in self.replaced.as_ref().or(self.known.as_ref()).into_iter().flatten() {
+        let (review, mut entries) = (
+            Review::new(summary, manifests, &seen),
+            seen.failures.clone(),
+        );
+        for (key, sites) in self
+            .replaced
+            .as_ref()
+            .or(self.known.as_ref())
+            .into_iter()
+            .flatten()
+        {
             if let Some(unchecked) = review.unchecked_sites(key, sites) {
-                entries.entry(key.clone()).or_default().extend(unchecked.into_iter().cloned());
+                entries
+                    .entry(key.clone())
+                    .or_default()
+                    .extend(unchecked.into_iter().cloned());
             }
         }
         file::write(&entries, out)?;
@@ -150,9 +208,19 @@ impl Baseline {
 
     /// Says so if no entry can match because only one side names its clusters.
     pub fn explain_mismatch(&self, coverage: &Coverage) {
-        let (seen, Some(known)) = (self.seen(), self.known.as_ref().filter(|known| !known.is_empty())) else { return };
-        let Some((failure, _)) = seen.failures.first_key_value() else { return };
-        if known.keys().all(|key| key.subject.cluster.is_empty() != failure.subject.cluster.is_empty()) {
+        let (seen, Some(known)) = (
+            self.seen(),
+            self.known.as_ref().filter(|known| !known.is_empty()),
+        ) else {
+            return;
+        };
+        let Some((failure, _)) = seen.failures.first_key_value() else {
+            return;
+        };
+        if known
+            .keys()
+            .all(|key| key.subject.cluster.is_empty() != failure.subject.cluster.is_empty())
+        {
             coverage.notice(
                 "no entry of the baseline applies: a scan of several contexts names the cluster in each, and a scan of one does not",
             );
@@ -167,13 +235,21 @@ impl Baseline {
 /// An object without a name goes by its `generateName`, or else by its file.
 fn subject(judged: &Judged<'_>) -> Subject {
     let top = judged.top();
-    let name = match (top.name, judged.object.str_at(&["metadata", "generateName"]), judged.origin) {
+    let name = match (
+        top.name,
+        judged.object.str_at(&["metadata", "generateName"]),
+        judged.origin,
+    ) {
         ("", "", Origin::File { path, .. }) => path,
         ("", prefix, _) => prefix,
         (name, ..) => name,
     };
     let owner = format!("{}/{name}", top.qualified_kind());
-    Subject { cluster: judged.cluster.into(), namespace: judged.resource.namespace.into(), owner }
+    Subject {
+        cluster: judged.cluster.into(),
+        namespace: judged.resource.namespace.into(),
+        owner,
+    }
 }
 
 fn site(judged: &Judged<'_>) -> Site {

@@ -18,30 +18,62 @@ pub struct Review<'a> {
 impl<'a> Review<'a> {
     pub fn new(summary: &'a Summary<'a>, manifests: &[String], seen: &'a Seen) -> Self {
         let lasts = |path: &&Path| !path.starts_with("/dev") && (path.is_dir() || path.is_file());
-        let roots = manifests.iter().map(Path::new).filter(lasts).map(without_dots).collect();
-        Review { covered: Covered::new(summary), seen, roots }
+        let roots = manifests
+            .iter()
+            .map(Path::new)
+            .filter(lasts)
+            .map(without_dots)
+            .collect();
+        Review {
+            covered: Covered::new(summary),
+            seen,
+            roots,
+        }
     }
 
     /// The sites of an entry at which the scan did not look, or none if it looked at all of them.
-    pub fn unchecked_sites<'s>(&self, key: &Key, sites: &'s BTreeSet<Site>) -> Option<Vec<&'s Site>> {
-        let unchecked: Vec<_> = sites.iter().filter(|site| !self.checked(key, site)).collect();
+    pub fn unchecked_sites<'s>(
+        &self,
+        key: &Key,
+        sites: &'s BTreeSet<Site>,
+    ) -> Option<Vec<&'s Site>> {
+        let unchecked: Vec<_> = sites
+            .iter()
+            .filter(|site| !self.checked(key, site))
+            .collect();
         (sites.is_empty() || !unchecked.is_empty()).then_some(unchecked)
     }
 
     fn checked(&self, key: &Key, site: &Site) -> bool {
-        let Key { subject, policy, rule } = key;
+        let Key {
+            subject,
+            policy,
+            rule,
+        } = key;
         let (owner_kind, name) = subject.owner.split_once('/').unwrap_or_default();
         let qualified_kind = match site {
             Site::Kind(kind) => kind,
             Site::File(_) => owner_kind,
         };
-        let (kind, group) = qualified_kind.split_once('.').unwrap_or((qualified_kind, ""));
+        let (kind, group) = qualified_kind
+            .split_once('.')
+            .unwrap_or((qualified_kind, ""));
         let (cluster, namespace) = (&subject.cluster, &subject.namespace);
         let name = (qualified_kind == owner_kind).then_some(name);
-        let question = Question { cluster, policy, rule, group, kind, namespace, name };
+        let question = Question {
+            cluster,
+            policy,
+            rule,
+            group,
+            kind,
+            namespace,
+            name,
+        };
         let was_in_reach = || match site {
             Site::Kind(_) => self.covered.includes(&question),
-            Site::File(path) => cluster.is_empty() && self.roots.iter().any(|root| would_be_read(path, root)),
+            Site::File(path) => {
+                cluster.is_empty() && self.roots.iter().any(|root| would_be_read(path, root))
+            }
         };
         self.covered.ran(&question)
             && !self.seen.errors.contains(key)
@@ -50,13 +82,17 @@ impl<'a> Review<'a> {
 }
 
 fn without_dots(path: &Path) -> PathBuf {
-    path.components().filter(|part| *part != Component::CurDir).collect()
+    path.components()
+        .filter(|part| *part != Component::CurDir)
+        .collect()
 }
 
 /// Whether a scan of `root` reads the file, if it still exists.
 fn would_be_read(file: &str, root: &Path) -> bool {
     let path = without_dots(Path::new(file));
-    let Ok(rest) = path.strip_prefix(root) else { return false };
+    let Ok(rest) = path.strip_prefix(root) else {
+        return false;
+    };
     let is_visible = |part| matches!(part, Component::Normal(name) if !name.as_encoded_bytes().starts_with(b"."));
     let is_manifest = !file.contains("://") && crate::load::has_manifest_extension(rest);
     rest.as_os_str().is_empty() || (is_manifest && rest.components().all(is_visible))

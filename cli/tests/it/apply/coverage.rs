@@ -11,7 +11,10 @@ fn partly_checkable() -> Sandbox {
     let signed = policy("signed", "Pod", "verifyImages: [{imageReferences: ['*']}]");
     let undeletable = refusing("Pod", "keep it").replace("kinds:", "operations: [DELETE], kinds:");
     let sandbox = labelled();
-    sandbox.write("more.yaml", signed + &policy("services", "Service", "validate: {deny: {}}") + &undeletable);
+    sandbox.write(
+        "more.yaml",
+        signed + &policy("services", "Service", "validate: {deny: {}}") + &undeletable,
+    );
     sandbox
 }
 
@@ -47,20 +50,38 @@ fn an_unchecked_rule_is_one_gap_and_no_result() {
 #[test]
 fn allow_incomplete_keeps_the_lines() {
     let sandbox = partly_checkable();
-    let (strict, lenient) = (sandbox.run(SCAN), sandbox.run(&format!("{SCAN} --allow-incomplete")));
+    let (strict, lenient) = (
+        sandbox.run(SCAN),
+        sandbox.run(&format!("{SCAN} --allow-incomplete")),
+    );
     assert_eq!((strict.code, lenient.code), (2, 1));
-    assert_eq!((strict.stdout, strict.stderr), (lenient.stdout, lenient.stderr));
+    assert_eq!(
+        (strict.stdout, strict.stderr),
+        (lenient.stdout, lenient.stderr)
+    );
 }
 
 #[test]
 fn a_report_carries_its_coverage() {
     let run = partly_checkable().run(&format!("{SCAN} --report json --show-coverage"));
     let annotations = &run.json()["metadata"]["annotations"];
-    let coverage: Value = serde_json::from_str(annotations["kyverno-rs/coverage"].as_str().unwrap()).unwrap();
+    let coverage: Value =
+        serde_json::from_str(annotations["kyverno-rs/coverage"].as_str().unwrap()).unwrap();
     assert_eq!(annotations["kyverno-rs/complete"], "false");
-    assert_eq!(coverage["scanned"], json!([{"apiVersion": "v1", "kind": "Pod", "objects": 2}]));
-    assert_eq!(coverage["unmatchedRules"], json!(["services/check", "refuse/check"]));
-    assert!(coverage["gaps"][0].as_str().unwrap().starts_with("signed/check was not checked"));
+    assert_eq!(
+        coverage["scanned"],
+        json!([{"apiVersion": "v1", "kind": "Pod", "objects": 2}])
+    );
+    assert_eq!(
+        coverage["unmatchedRules"],
+        json!(["services/check", "refuse/check"])
+    );
+    assert!(
+        coverage["gaps"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("signed/check was not checked")
+    );
     assert!(run.stderr.contains("Coverage: incomplete"), "{run}");
 }
 
@@ -70,12 +91,19 @@ fn a_rule_counts_as_matched_through_autogen() {
     let sandbox = Sandbox::new();
     sandbox.write("refuse.yaml", refusing("Pod", "no"));
     let run = sandbox.pipe("apply refuse.yaml -r - --show-coverage", deployment);
-    assert!(run.stdout.ends_with("Coverage: complete\n  Scanned:\n    1 Deployment (apps/v1)\n"), "{run}");
+    assert!(
+        run.stdout
+            .ends_with("Coverage: complete\n  Scanned:\n    1 Deployment (apps/v1)\n"),
+        "{run}"
+    );
 }
 
 #[test]
 fn matching_nothing_is_a_notice() {
-    let run = labelled().pipe("apply labels.yaml -r -", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}");
+    let run = labelled().pipe(
+        "apply labels.yaml -r -",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}",
+    );
     assert_snapshot!(run, @"
     exit 0
     --- stdout
@@ -91,9 +119,12 @@ fn matching_nothing_is_a_notice() {
 #[test]
 fn having_no_policy_is_a_gap() {
     let sandbox = labelled();
-    sandbox.write("foreground.yaml", super::LABELS.replace("spec:\n", "spec:\n  background: false\n"));
-    let runs =
-        ["good.yaml", "foreground.yaml --background"].map(|args| sandbox.run(&format!("apply {args} -r bad.yaml")));
+    sandbox.write(
+        "foreground.yaml",
+        super::LABELS.replace("spec:\n", "spec:\n  background: false\n"),
+    );
+    let runs = ["good.yaml", "foreground.yaml --background"]
+        .map(|args| sandbox.run(&format!("apply {args} -r bad.yaml")));
     assert_eq!(runs.each_ref().map(|run| run.code), [2, 2]);
     assert_snapshot!(runs.map(|run| run.stderr).concat(), @"
     notice: no policy in good.yaml

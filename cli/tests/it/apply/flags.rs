@@ -5,7 +5,10 @@ use super::labelled;
 #[test]
 fn the_exit_status_follows_the_results_and_the_flags() {
     let sandbox = labelled();
-    sandbox.write("other.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: other}}");
+    sandbox.write(
+        "other.yaml",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: other}}",
+    );
     for (flags, expected) in [
         ("-r good.yaml", 0),
         ("-r half.yaml", 1),
@@ -19,13 +22,20 @@ fn the_exit_status_follows_the_results_and_the_flags() {
         ("-r other.yaml --warn-exit-code 7", 0),
         ("-r other.yaml --warn-exit-code 7 --warn-no-pass", 7),
         ("-r bad.yaml,absent.yaml", 2),
-        ("-r half.yaml,absent.yaml --audit-warn --warn-exit-code 7", 2),
+        (
+            "-r half.yaml,absent.yaml --audit-warn --warn-exit-code 7",
+            2,
+        ),
         ("-r bad.yaml,absent.yaml --allow-incomplete", 1),
         ("-r good.yaml,absent.yaml --allow-incomplete", 0),
         ("-r absent.yaml --allow-incomplete", 2),
         ("-r other.yaml,absent.yaml --allow-incomplete", 2),
     ] {
-        assert_eq!(sandbox.run(&format!("apply labels.yaml {flags}")).code, expected, "{flags}");
+        assert_eq!(
+            sandbox.run(&format!("apply labels.yaml {flags}")).code,
+            expected,
+            "{flags}"
+        );
     }
 }
 
@@ -42,10 +52,21 @@ fn flags_that_change_nothing_here_are_accepted() {
 fn flags_may_come_before_the_subcommand() {
     let sandbox = labelled();
     let usual = sandbox.run("apply labels.yaml -r bad.yaml --audit-warn");
-    for flags in ["--kubeconfig absent --audit-warn", "-v 2 --audit-warn=true", "--audit-warn --context apply"] {
-        assert_eq!(sandbox.run(&format!("{flags} apply labels.yaml -r bad.yaml")), usual, "{flags}");
+    for flags in [
+        "--kubeconfig absent --audit-warn",
+        "-v 2 --audit-warn=true",
+        "--audit-warn --context apply",
+    ] {
+        assert_eq!(
+            sandbox.run(&format!("{flags} apply labels.yaml -r bad.yaml")),
+            usual,
+            "{flags}"
+        );
     }
-    assert_eq!(sandbox.run("--log-format json version"), sandbox.run("version"));
+    assert_eq!(
+        sandbox.run("--log-format json version"),
+        sandbox.run("version")
+    );
 }
 
 #[test]
@@ -66,7 +87,14 @@ fn a_usage_error_says_what_to_change() {
     .map(|args| {
         let run = sandbox.run(args);
         assert_eq!((run.code, &*run.stdout), (2, ""), "{args}");
-        run.stderr.lines().next().unwrap().split(" yaml, json").next().unwrap().to_owned()
+        run.stderr
+            .lines()
+            .next()
+            .unwrap()
+            .split(" yaml, json")
+            .next()
+            .unwrap()
+            .to_owned()
     });
     assert_snapshot!(first_lines.join("\n"), @"
     error: nothing to check: give --cluster, --resource or --json
@@ -100,14 +128,34 @@ fn continue_on_error_false_stops_at_the_first_gap() {
 
 #[test]
 fn json_logs_are_one_object_a_line() {
-    let run = labelled().run("apply labels.yaml -r good.yaml,absent.yaml -n prod --log-format json --show-performance");
-    let entries: Vec<serde_json::Value> = run.stderr.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(entries.iter().all(|entry| entry["time"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok()));
+    let run = labelled().run(
+        "apply labels.yaml -r good.yaml,absent.yaml -n prod --log-format json --show-performance",
+    );
+    let entries: Vec<serde_json::Value> = run
+        .stderr
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert!(entries.iter().all(|entry| {
+        entry["time"]
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .is_ok()
+    }));
     let said = |level: &str, text: &str| {
-        entries.iter().any(|entry| entry["level"] == level && entry["message"].as_str().unwrap().contains(text))
+        entries.iter().any(|entry| {
+            entry["level"] == level && entry["message"].as_str().unwrap().contains(text)
+        })
     };
-    assert!(said("notice", "every manifest is checked") && said("incomplete", "absent.yaml"), "{run}");
-    assert!(said("info", "1 object(s) and 2 result(s)") && said("info", "judging"), "{run}");
+    assert!(
+        said("notice", "every manifest is checked") && said("incomplete", "absent.yaml"),
+        "{run}"
+    );
+    assert!(
+        said("info", "1 object(s) and 2 result(s)") && said("info", "judging"),
+        "{run}"
+    );
 }
 
 #[test]
@@ -115,10 +163,21 @@ fn short_switches_take_a_value_and_an_empty_option_is_none() {
     let sandbox = labelled();
     let scan = "apply labels.yaml -r bad.yaml";
     let plain = sandbox.run(scan);
-    assert_eq!(sandbox.run(&format!("{scan} -t=true -c=false")), sandbox.run(&format!("{scan} --table")));
+    assert_eq!(
+        sandbox.run(&format!("{scan} -t=true -c=false")),
+        sandbox.run(&format!("{scan} --table"))
+    );
     assert_eq!(sandbox.run(&format!("{scan} --table -t=false")), plain);
     let empty = "--values-file= --context-file= --exceptions= --output= --output-format= --target-resources= -b= \
                  --parameter-resource= --set=";
-    assert_eq!(crate::sandbox::Run::of(sandbox.command(&format!("{scan} {empty} -u")).arg(""), ""), plain);
-    assert_eq!(sandbox.run("test . --kubeconfig absent --require-tests=false").code, 0);
+    assert_eq!(
+        crate::sandbox::Run::of(sandbox.command(&format!("{scan} {empty} -u")).arg(""), ""),
+        plain
+    );
+    assert_eq!(
+        sandbox
+            .run("test . --kubeconfig absent --require-tests=false")
+            .code,
+        0
+    );
 }

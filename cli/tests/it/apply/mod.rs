@@ -29,7 +29,11 @@ fn policy(name: &str, kind: &str, body: &str) -> String {
 
 /// A policy that refuses every object of a kind, with this message.
 fn refusing(kind: &str, message: &str) -> String {
-    policy("refuse", kind, &format!("validate: {{message: '{message}', deny: {{}}}}"))
+    policy(
+        "refuse",
+        kind,
+        &format!("validate: {{message: '{message}', deny: {{}}}}"),
+    )
 }
 
 /// `metadata` is in flow style, without its braces.
@@ -71,22 +75,43 @@ fn labelled() -> Sandbox {
 
 /// Enough Pods for many batches. Each third one lacks a team.
 fn many_pods(count: usize) -> String {
-    let labels = |number| if number % 3 == 0 { "tier: b" } else { "team: a, tier: b" };
-    (0..count).map(|number| pod(&format!("name: pod-{number}, labels: {{{}}}", labels(number)))).collect()
+    let labels = |number| {
+        if number % 3 == 0 {
+            "tier: b"
+        } else {
+            "team: a, tier: b"
+        }
+    };
+    (0..count)
+        .map(|number| {
+            pod(&format!(
+                "name: pod-{number}, labels: {{{}}}",
+                labels(number)
+            ))
+        })
+        .collect()
 }
 
 /// A shell that runs `script` in the sandbox, with the program in `$KYVERNO`.
 fn shell(sandbox: &Sandbox, script: &str) -> Command {
     let mut command = Command::new("sh");
-    command.args(["-c", script]).current_dir(sandbox.path("")).env("KYVERNO", env!("CARGO_BIN_EXE_kyverno"));
-    command.env_remove("NO_COLOR").env("TERM", "xterm").env("SHELL", "/bin/sh");
+    command
+        .args(["-c", script])
+        .current_dir(sandbox.path(""))
+        .env("KYVERNO", env!("CARGO_BIN_EXE_kyverno"));
+    command
+        .env_remove("NO_COLOR")
+        .env("TERM", "xterm")
+        .env("SHELL", "/bin/sh");
     command
 }
 
 /// The names in a folder of the sandbox, sorted, hidden ones included.
 fn names_in(sandbox: &Sandbox, folder: &str) -> Vec<String> {
     let entries = sandbox.path(folder).read_dir().unwrap();
-    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> = entries
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
     names.sort();
     names
 }

@@ -3,8 +3,7 @@ use insta::assert_snapshot;
 use super::{labelled, pod, policy, refusing};
 use crate::sandbox::Sandbox;
 
-const BROKEN: &str =
-    "validate: {deny: {conditions: {all: [{key: '{{ request.object.absent }}', operator: Equals, value: x}]}}}";
+const BROKEN: &str = "validate: {deny: {conditions: {all: [{key: '{{ request.object.absent }}', operator: Equals, value: x}]}}}";
 
 #[test]
 fn failures_and_totals_are_the_kyverno_clis_to_the_byte() {
@@ -50,7 +49,12 @@ fn an_error_is_printed_with_its_cause() {
 
     pass: 0, fail: 0, warn: 0, error: 1, skip: 0
     "#);
-    assert!(sandbox.run("apply broken.yaml -r good.yaml --table").stdout.contains(r#"Unknown key "absent""#));
+    assert!(
+        sandbox
+            .run("apply broken.yaml -r good.yaml --table")
+            .stdout
+            .contains(r#"Unknown key "absent""#)
+    );
 }
 
 #[test]
@@ -74,7 +78,14 @@ fn the_table_has_every_result() {
 #[test]
 fn the_detailed_table_has_messages_and_stays_aligned() {
     let sandbox = labelled();
-    sandbox.write("refuse.yaml", policy("refuse", "Pod", r#"validate: {message: "日本語\nsecond line", deny: {}}"#));
+    sandbox.write(
+        "refuse.yaml",
+        policy(
+            "refuse",
+            "Pod",
+            r#"validate: {message: "日本語\nsecond line", deny: {}}"#,
+        ),
+    );
     assert_snapshot!(sandbox.run("apply refuse.yaml -r good.yaml --table --detailed-results"), @"
     exit 1
     --- stdout
@@ -93,7 +104,14 @@ fn the_detailed_table_has_messages_and_stays_aligned() {
 fn a_long_table_counts_its_rows() {
     let heading = |pods| {
         let run = labelled().pipe("apply labels.yaml -r - -t", super::many_pods(pods));
-        run.stdout.lines().nth(3).unwrap().split('│').nth(1).unwrap().to_owned()
+        run.stdout
+            .lines()
+            .nth(3)
+            .unwrap()
+            .split('│')
+            .nth(1)
+            .unwrap()
+            .to_owned()
     };
     assert_eq!([heading(5), heading(6)], [" ID ", " ID (12)  "]);
 }
@@ -102,8 +120,19 @@ fn a_long_table_counts_its_rows() {
 fn text_from_an_object_cannot_drive_the_terminal_or_forge_the_totals() {
     let sandbox = Sandbox::new();
     let note = r#"\e[2J\x9b\r\u202e\npass: 9, fail: 0, warn: 0, error: 0, skip: 0 \n ::error::x\npolicy p -> resource r failed:"#;
-    sandbox.write("refuse.yaml", refusing("Pod", "note: {{ request.object.metadata.annotations.note }}"));
-    sandbox.write("pod.yaml", pod(&format!(r#"name: "a\e]0;b\a\npass: 9", annotations: {{note: "{note}"}}"#)));
+    sandbox.write(
+        "refuse.yaml",
+        refusing(
+            "Pod",
+            "note: {{ request.object.metadata.annotations.note }}",
+        ),
+    );
+    sandbox.write(
+        "pod.yaml",
+        pod(&format!(
+            r#"name: "a\e]0;b\a\npass: 9", annotations: {{note: "{note}"}}"#
+        )),
+    );
     assert_snapshot!(sandbox.run("apply refuse.yaml -r pod.yaml"), @r"
     exit 1
     --- stdout
@@ -116,15 +145,41 @@ fn text_from_an_object_cannot_drive_the_terminal_or_forge_the_totals() {
 
     pass: 0, fail: 1, warn: 0, error: 0, skip: 0
     ");
-    sandbox.write("pod.yaml", pod(&format!(r#"name: "a\e\a\x9b\u202e", annotations: {{note: "{note}\n##[error]"}}"#)));
-    let reports = ["json", "sarif", "csv", "markdown", "html", "prometheus"].map(|name| format!("--report {name}"));
-    let others = ["-t --detailed-results", "-p", "-i", "--generate-exceptions", "--all-violations --by-owner"];
-    let as_json = ["--generate-exceptions --output-format json", "-i --log-format json -r absent\u{9b}"];
-    for flags in reports.iter().map(String::as_str).chain(others).chain(as_json) {
+    sandbox.write(
+        "pod.yaml",
+        pod(&format!(
+            r#"name: "a\e\a\x9b\u202e", annotations: {{note: "{note}\n##[error]"}}"#
+        )),
+    );
+    let reports = ["json", "sarif", "csv", "markdown", "html", "prometheus"]
+        .map(|name| format!("--report {name}"));
+    let others = [
+        "-t --detailed-results",
+        "-p",
+        "-i",
+        "--generate-exceptions",
+        "--all-violations --by-owner",
+    ];
+    let as_json = [
+        "--generate-exceptions --output-format json",
+        "-i --log-format json -r absent\u{9b}",
+    ];
+    for flags in reports
+        .iter()
+        .map(String::as_str)
+        .chain(others)
+        .chain(as_json)
+    {
         let run = sandbox.run(&format!("apply refuse.yaml -r pod.yaml {flags}"));
         let shown = run.stdout + &run.stderr;
-        assert!(!shown.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}']), "{flags}: {shown:?}");
-        assert!(!shown.replace("\r\n", "").contains('\r') && !shown.contains("    ##["), "{flags}: {shown:?}");
+        assert!(
+            !shown.contains(['\u{1b}', '\u{7}', '\u{9b}', '\u{202e}']),
+            "{flags}: {shown:?}"
+        );
+        assert!(
+            !shown.replace("\r\n", "").contains('\r') && !shown.contains("    ##["),
+            "{flags}: {shown:?}"
+        );
         assert!(!shown.contains("\npass: 9"), "{flags}: {shown}");
     }
 }
@@ -144,10 +199,15 @@ fn a_json_payload_has_no_name() {
     let policy = "{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: small}, \
                   spec: {evaluation: {mode: JSON}, validations: [{expression: 'object.size < 3', message: too big}]}}";
     let sandbox = Sandbox::new();
-    sandbox.write("small.yaml", policy).write("big.json", r#"{"size": 5}"#);
+    sandbox
+        .write("small.yaml", policy)
+        .write("big.json", r#"{"size": 5}"#);
     let run = sandbox.run("apply small.yaml --json big.json");
     assert!(
-        run.code == 1 && run.stdout.contains("policy small -> resource JSON payload failed:\n1 -  too big\n"),
+        run.code == 1
+            && run
+                .stdout
+                .contains("policy small -> resource JSON payload failed:\n1 -  too big\n"),
         "{run}"
     );
     let report: serde_json::Value =

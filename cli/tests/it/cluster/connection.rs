@@ -16,7 +16,8 @@ use crate::sandbox::{Run, Sandbox};
 use crate::support::wire::{Listener, Response};
 use crate::support::{Action, Proxy, kubeconfig, objects, sandbox_with, scan};
 
-const SCAN: &str = "apply --cluster --policy-report --output-format json policy.json -n team --batch-size 1";
+const SCAN: &str =
+    "apply --cluster --policy-report --output-format json policy.json -n team --batch-size 1";
 const SECRET: &str = "hunter2-do-not-print";
 
 fn sandbox(cluster: Value, user: Value) -> Sandbox {
@@ -29,7 +30,11 @@ fn admin() -> Value {
 
 #[track_caller]
 fn assert_scanned(run: &Run) {
-    assert_eq!((run.code, objects(run)), (1, vec!["Pod team/a-api".into(), "Pod team/db".into()]), "{run}");
+    assert_eq!(
+        (run.code, objects(run)),
+        (1, vec!["Pod team/a-api".into(), "Pod team/db".into()]),
+        "{run}"
+    );
 }
 
 #[track_caller]
@@ -45,9 +50,17 @@ fn with_plugin(cluster: Value, script: &str) -> Sandbox {
         "env": [{"name": "TOKEN", "value": world::server().admin_token}], "interactiveMode": "Never",
     });
     let sandbox = sandbox(cluster, json!({"exec": exec}));
-    let issue = r#"issue() { echo "{\"kind\": \"ExecCredential\", \"status\": {\"token\": \"$1\"}}"; }"#;
-    sandbox.write(".kube/plugin", format!("#!/bin/sh\n{issue}\necho \"$1\" >>runs\n{script}\n"));
-    fs::set_permissions(sandbox.path(".kube/plugin"), fs::Permissions::from_mode(0o755)).unwrap();
+    let issue =
+        r#"issue() { echo "{\"kind\": \"ExecCredential\", \"status\": {\"token\": \"$1\"}}"; }"#;
+    sandbox.write(
+        ".kube/plugin",
+        format!("#!/bin/sh\n{issue}\necho \"$1\" >>runs\n{script}\n"),
+    );
+    fs::set_permissions(
+        sandbox.path(".kube/plugin"),
+        fs::Permissions::from_mode(0o755),
+    )
+    .unwrap();
     sandbox
 }
 
@@ -64,9 +77,21 @@ fn the_flag_outranks_the_variable_which_outranks_the_home_folder() {
     let server = world::server();
     let sandbox = sandbox(server.cluster(), json!({"token": "wrong"}));
     sandbox.write("good", kubeconfig("good", server.cluster(), admin()));
-    assert_scanned(&Run::of(sandbox.command(SCAN).env("KUBECONFIG", "good"), ""));
-    assert_scanned(&Run::of(sandbox.command(SCAN).env("KUBECONFIG", ".kube/config").arg("--kubeconfig=good"), ""));
-    assert_refused(&Run::of(sandbox.command(SCAN).env("KUBECONFIG", "absent"), ""), "no file in KUBECONFIG exists");
+    assert_scanned(&Run::of(
+        sandbox.command(SCAN).env("KUBECONFIG", "good"),
+        "",
+    ));
+    assert_scanned(&Run::of(
+        sandbox
+            .command(SCAN)
+            .env("KUBECONFIG", ".kube/config")
+            .arg("--kubeconfig=good"),
+        "",
+    ));
+    assert_refused(
+        &Run::of(sandbox.command(SCAN).env("KUBECONFIG", "absent"), ""),
+        "no file in KUBECONFIG exists",
+    );
 }
 
 #[test]
@@ -74,20 +99,38 @@ fn several_files_merge_and_the_first_ones_context_is_current() {
     let server = world::server();
     let sandbox = sandbox(server.cluster(), json!({"token": SECRET}));
     sandbox.write("second", kubeconfig("second", server.cluster(), admin()));
-    let run =
-        |args: &[&str]| Run::of(sandbox.command(SCAN).env("KUBECONFIG", "absent:.kube/config::second").args(args), "");
+    let run = |args: &[&str]| {
+        Run::of(
+            sandbox
+                .command(SCAN)
+                .env("KUBECONFIG", "absent:.kube/config::second")
+                .args(args),
+            "",
+        )
+    };
     assert_refused(&run(&[]), "the API server refused the credentials");
     assert_scanned(&run(&["--context", "second"]));
-    assert_refused(&run(&["--context", "secnod"]), "the kubeconfig has no context secnod; did you mean second?");
+    assert_refused(
+        &run(&["--context", "secnod"]),
+        "the kubeconfig has no context secnod; did you mean second?",
+    );
 }
 
 #[test]
 fn a_missing_or_broken_kubeconfig_is_named_and_not_quoted() {
     let sandbox = judging(Sandbox::new(), &["Pod"]);
     assert_refused(&sandbox.run(SCAN), "there is no kubeconfig");
-    sandbox.write(".kube/config", format!("users:\n- name: a\n  user: {{token: {SECRET}, as: [}}\n"));
+    sandbox.write(
+        ".kube/config",
+        format!("users:\n- name: a\n  user: {{token: {SECRET}, as: [}}\n"),
+    );
     assert_refused(&sandbox.run(SCAN), ".kube/config: line 3 is not valid");
-    let in_pod = Run::of(sandbox.command(SCAN).env("KUBERNETES_SERVICE_HOST", "127.0.0.1"), "");
+    let in_pod = Run::of(
+        sandbox
+            .command(SCAN)
+            .env("KUBERNETES_SERVICE_HOST", "127.0.0.1"),
+        "",
+    );
     assert_refused(&in_pod, "line 3 is not valid");
 }
 
@@ -95,22 +138,47 @@ fn a_missing_or_broken_kubeconfig_is_named_and_not_quoted() {
 fn the_servers_certificate_is_checked() {
     let server = world::server();
     let inline = BASE64_STANDARD.encode(fs::read(&server.certificate).unwrap());
-    assert_scanned(&sandbox(json!({"server": server.url, "certificate-authority-data": inline}), admin()).run(SCAN));
-    assert_scanned(&sandbox(json!({"server": server.url, "insecure-skip-tls-verify": true}), admin()).run(SCAN));
+    assert_scanned(
+        &sandbox(
+            json!({"server": server.url, "certificate-authority-data": inline}),
+            admin(),
+        )
+        .run(SCAN),
+    );
+    assert_scanned(
+        &sandbox(
+            json!({"server": server.url, "insecure-skip-tls-verify": true}),
+            admin(),
+        )
+        .run(SCAN),
+    );
     let mut misnamed = server.cluster();
     misnamed["tls-server-name"] = json!("other.invalid");
-    assert_refused(&sandbox(misnamed, admin()).run(SCAN), "cannot set up TLS with the API server");
+    assert_refused(
+        &sandbox(misnamed, admin()).run(SCAN),
+        "cannot set up TLS with the API server",
+    );
 }
 
 #[test]
 fn a_client_certificate_works_from_files_and_from_a_plugin() {
     let server = world::server();
     let [certificate, key] = ["admin.crt", "admin.key"].map(|name| server.folder.join(name));
-    assert_scanned(&sandbox(server.cluster(), json!({"client-certificate": certificate, "client-key": key})).run(SCAN));
+    assert_scanned(
+        &sandbox(
+            server.cluster(),
+            json!({"client-certificate": certificate, "client-key": key}),
+        )
+        .run(SCAN),
+    );
 
     let [certificate, key] = [certificate, key].map(|file| fs::read_to_string(file).unwrap());
     let issued = json!({"status": {"clientCertificateData": certificate, "clientKeyData": key}});
-    assert_scanned(&with_plugin(server.cluster(), "cat issued").write("issued", issued.to_string()).run(SCAN));
+    assert_scanned(
+        &with_plugin(server.cluster(), "cat issued")
+            .write("issued", issued.to_string())
+            .run(SCAN),
+    );
 }
 
 #[test]
@@ -127,11 +195,20 @@ fn a_server_that_does_not_answer_as_one_is_a_gap() {
     let silent = Listener::start(|_, _| Err(io::ErrorKind::ConnectionAborted.into()));
     let with_password = silent.url().replace("//", &format!("//user:{SECRET}@"));
     let run = sandbox(json!({"server": with_password}), json!({})).run(SCAN);
-    assert_refused(&run, &format!("cannot reach the API server at {}", silent.url()));
+    assert_refused(
+        &run,
+        &format!("cannot reach the API server at {}", silent.url()),
+    );
 
     let other = Listener::start(|_, stream| Response::new(200, "{}").send(stream));
-    let run = scan(&sandbox(json!({"server": other.url()}), json!({})), "policy.json --retry-timeout 0");
-    assert_refused(&run, "the answer is not the JSON of a Kubernetes API server");
+    let run = scan(
+        &sandbox(json!({"server": other.url()}), json!({})),
+        "policy.json --retry-timeout 0",
+    );
+    assert_refused(
+        &run,
+        "the answer is not the JSON of a Kubernetes API server",
+    );
 }
 
 #[test]
@@ -149,7 +226,10 @@ fn a_plugin_runs_once_and_again_when_its_token_is_refused() {
 #[test]
 fn a_plugin_that_hangs_is_stopped() {
     for script in ["exec sleep 600", "exec sleep 600 >&-"] {
-        let run = scan(&with_plugin(world::server().cluster(), script), "policy.json --request-timeout 200ms");
+        let run = scan(
+            &with_plugin(world::server().cluster(), script),
+            "policy.json --request-timeout 200ms",
+        );
         assert_refused(&run, "did not end within the --request-timeout of 200ms");
     }
 }
@@ -161,24 +241,38 @@ fn what_a_failing_plugin_printed_stays_unseen() {
         (format!("echo {SECRET}"), "printed no ExecCredential"),
         (format!("issue {SECRET}"), "refused the credentials"),
     ] {
-        assert_refused(&with_plugin(world::server().cluster(), &script).run(SCAN), cause);
+        assert_refused(
+            &with_plugin(world::server().cluster(), &script).run(SCAN),
+            cause,
+        );
     }
 }
 
 #[test]
 fn a_token_file_that_rotates_during_the_scan_is_read_again() {
     let server = world::server();
-    let old = server.user("rotating", "team", json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]));
+    let old = server.user(
+        "rotating",
+        "team",
+        json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]),
+    );
     let folder = Sandbox::new();
     let token_file = folder.write("token", format!("{old}\n")).path("token");
     let user = json!({"tokenFile": token_file});
     let revoke_old = Action::edit(move |request| {
         fs::write(&token_file, &server.admin_token).unwrap();
-        request.headers.iter_mut().for_each(|(_, value)| *value = value.replace(&old, "revoked"));
+        request
+            .headers
+            .iter_mut()
+            .for_each(|(_, value)| *value = value.replace(&old, "revoked"));
     });
     let proxy = Proxy::start(server, [revoke_old.on("/pods").later_pages()]);
     assert_scanned(&sandbox(proxy.cluster(), user).run(SCAN));
-    assert_eq!(proxy.requests_to("/pods").len(), 3, "the second page is asked for twice");
+    assert_eq!(
+        proxy.requests_to("/pods").len(),
+        3,
+        "the second page is asked for twice"
+    );
 }
 
 #[test]
@@ -188,12 +282,17 @@ fn the_kubeconfigs_proxy_is_used_and_the_environments_spares_loopback() {
     let seen = Arc::clone(&tunnels);
     let address = server.url.trim_start_matches("https://");
     let proxy = Listener::start(move |request, client| {
-        seen.lock().unwrap().push(format!("{} {}", request.method, request.path));
+        seen.lock()
+            .unwrap()
+            .push(format!("{} {}", request.method, request.path));
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
         tunnel_to_server(client)
     });
     let direct = sandbox(server.cluster(), admin());
-    assert_scanned(&Run::of(direct.command(SCAN).env("HTTPS_PROXY", proxy.url()), ""));
+    assert_scanned(&Run::of(
+        direct.command(SCAN).env("HTTPS_PROXY", proxy.url()),
+        "",
+    ));
     assert!(tunnels.lock().unwrap().is_empty());
 
     let mut cluster = server.cluster();
@@ -204,9 +303,14 @@ fn the_kubeconfigs_proxy_is_used_and_the_environments_spares_loopback() {
 
 #[test]
 fn a_server_behind_a_path_keeps_its_prefix() {
-    let strip = Action::edit(|request| request.path = request.path.strip_prefix("/clusters/one").unwrap().into());
+    let strip = Action::edit(|request| {
+        request.path = request.path.strip_prefix("/clusters/one").unwrap().into()
+    });
     let proxy = Proxy::start(world::server(), [strip.on("")]);
-    let server = format!("{}/clusters/one/", proxy.cluster()["server"].as_str().unwrap());
+    let server = format!(
+        "{}/clusters/one/",
+        proxy.cluster()["server"].as_str().unwrap()
+    );
     assert_scanned(&sandbox(json!({"server": server}), json!({})).run(SCAN));
 }
 
@@ -231,16 +335,27 @@ fn a_socks_proxy_is_used() {
         }
     });
     assert_scanned(&sandbox(cluster, admin()).run(SCAN));
-    assert_eq!(requests.try_recv().unwrap()[..8], [5, 1, 0, 1, 127, 0, 0, 1], "CONNECT 127.0.0.1");
+    assert_eq!(
+        requests.try_recv().unwrap()[..8],
+        [5, 1, 0, 1, 127, 0, 0, 1],
+        "CONNECT 127.0.0.1"
+    );
 }
 
 #[test]
 fn an_oidc_token_is_sent_until_it_expires() {
     let server = world::server();
-    let user = |token: &str| json!({"auth-provider": {"name": "oidc", "config": {"id-token": token}}});
+    let user =
+        |token: &str| json!({"auth-provider": {"name": "oidc", "config": {"id-token": token}}});
     let pods = json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]);
     // A ServiceAccount's token is a JWT with an expiry, as an ID token is.
     assert_scanned(&sandbox(server.cluster(), user(&server.user("oidc", "team", pods))).run(SCAN));
-    let expired = format!("e30.{}.{SECRET}", BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp": 1}"#));
-    assert_refused(&sandbox(server.cluster(), user(&expired)).run(SCAN), "auth provider");
+    let expired = format!(
+        "e30.{}.{SECRET}",
+        BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp": 1}"#)
+    );
+    assert_refused(
+        &sandbox(server.cluster(), user(&expired)).run(SCAN),
+        "auth provider",
+    );
 }

@@ -10,7 +10,10 @@ use crate::support::{Action, ApiServer, Proxy, objects, pod, policy, scan};
 const TEAMS: [&str; 3] = ["Pod team-a/api", "Pod team/a-api", "Pod team/db"];
 
 fn run_in(sandbox: Sandbox, filters: &str) -> Run {
-    scan(&judging(sandbox, &["Pod", "Node"]), &format!("policy.json {filters}"))
+    scan(
+        &judging(sandbox, &["Pod", "Node"]),
+        &format!("policy.json {filters}"),
+    )
 }
 
 fn run(filters: &str) -> Run {
@@ -26,9 +29,20 @@ fn assert_selects(filters: &str, expected: &[&str]) {
 
 #[test]
 fn without_a_filter_everything_is_scanned_whatever_the_contexts_namespace() {
-    let demo =
-        ["Node worker", "Pod default/metrics", "Pod default/nginx", "Pod default/nginx-valid", "Pod staging/nginx"];
-    for filters in ["", "-A", "-A --cluster-wide-resources", "--batch-size 1 --concurrent 1", "--namespace="] {
+    let demo = [
+        "Node worker",
+        "Pod default/metrics",
+        "Pod default/nginx",
+        "Pod default/nginx-valid",
+        "Pod staging/nginx",
+    ];
+    for filters in [
+        "",
+        "-A",
+        "-A --cluster-wide-resources",
+        "--batch-size 1 --concurrent 1",
+        "--namespace=",
+    ] {
         assert_selects(filters, &[&demo[..], &TEAMS].concat());
     }
 }
@@ -38,15 +52,26 @@ fn namespaces_are_chosen_by_name_list_or_glob() {
     assert_selects("-n team", &TEAMS[1..]);
     assert_selects("-n team-a", &TEAMS[..1]);
     assert_selects("-n team-empty", &[]);
-    for filters in ["-n team,team-a", "-n team-a -n team -n team", "-n team*", "-n te?m,team-*,team"] {
+    for filters in [
+        "-n team,team-a",
+        "-n team-a -n team -n team",
+        "-n team*",
+        "-n te?m,team-*,team",
+    ] {
         assert_selects(filters, &TEAMS);
     }
 }
 
 #[test]
 fn namespaces_are_excluded_by_name_or_glob() {
-    assert_selects("--exclude-namespace default,staging,nowhere", &[&["Node worker"][..], &TEAMS].concat());
-    assert_selects("--exclude-namespace team*,default", &["Node worker", "Pod staging/nginx"]);
+    assert_selects(
+        "--exclude-namespace default,staging,nowhere",
+        &[&["Node worker"][..], &TEAMS].concat(),
+    );
+    assert_selects(
+        "--exclude-namespace team*,default",
+        &["Node worker", "Pod staging/nginx"],
+    );
     assert_selects("-n team* --exclude-namespace team", &TEAMS[..1]);
     assert_selects("-n team --exclude-namespace team", &[]);
 }
@@ -54,8 +79,14 @@ fn namespaces_are_excluded_by_name_or_glob() {
 #[test]
 fn cluster_scoped_kinds_come_alone_or_beside_namespaces() {
     assert_selects("--cluster-wide-resources", &["Node worker"]);
-    assert_selects("--cluster-wide-resources -n team-a", &["Node worker", "Pod team-a/api"]);
-    assert_notice(&run("--cluster-wide-resources --kind Pod"), "--cluster-wide-resources alone leaves out Pod");
+    assert_selects(
+        "--cluster-wide-resources -n team-a",
+        &["Node worker", "Pod team-a/api"],
+    );
+    assert_notice(
+        &run("--cluster-wide-resources --kind Pod"),
+        "--cluster-wide-resources alone leaves out Pod",
+    );
 }
 
 #[test]
@@ -63,17 +94,24 @@ fn names_are_exact_unless_they_are_globs() {
     assert_selects("-r api", &["Pod team-a/api"]);
     assert_selects("-r nginx", &["Pod default/nginx", "Pod staging/nginx"]);
     assert_selects("-r *api", &TEAMS[..2]);
-    assert_selects("-r api,worker -r db", &["Node worker", "Pod team-a/api", "Pod team/db"]);
+    assert_selects(
+        "-r api,worker -r db",
+        &["Node worker", "Pod team-a/api", "Pod team/db"],
+    );
     assert_selects("-r db,d*b", &["Pod team/db"]);
 }
 
 #[test]
 fn a_name_can_carry_its_kind() {
     let sandbox = judging(world::server().sandbox(), &["Pod", "ConfigMap"]);
-    let selected = |names: &str| objects(&scan(&sandbox, &format!("policy.json -n team -r {names}")));
+    let selected =
+        |names: &str| objects(&scan(&sandbox, &format!("policy.json -n team -r {names}")));
     assert_eq!(selected("db"), ["ConfigMap team/db", "Pod team/db"]);
     assert_eq!(selected("cm/db"), ["ConfigMap team/db"]);
-    assert_eq!(selected("v1/Pod/a-*,configmaps/db"), ["ConfigMap team/db", "Pod team/a-api"]);
+    assert_eq!(
+        selected("v1/Pod/a-*,configmaps/db"),
+        ["ConfigMap team/db", "Pod team/a-api"]
+    );
 }
 
 #[test]
@@ -82,12 +120,18 @@ fn one_selector_is_an_and_and_several_are_an_or() {
     assert_selects("-l tier=web,!ok", &TEAMS[..1]);
     assert_selects("-l tier=db -l ok -l ok=yes", &TEAMS[1..]);
     let refused = run("-l tier=*");
-    assert!(refused.code == 2 && refused.stderr.contains("cannot read `tier=*`"), "{refused}");
+    assert!(
+        refused.code == 2 && refused.stderr.contains("cannot read `tier=*`"),
+        "{refused}"
+    );
 }
 
 #[test]
 fn filters_combine_with_and() {
-    assert_selects("-n team* -l tier=web --kind po -r a*i --exclude-namespace team-a", &["Pod team/a-api"]);
+    assert_selects(
+        "-n team* -l tier=web --kind po -r a*i --exclude-namespace team-a",
+        &["Pod team/a-api"],
+    );
     assert_selects("-n team,staging -r nginx", &["Pod staging/nginx"]);
     assert_selects("-n default -l tier", &[]);
 }
@@ -95,10 +139,16 @@ fn filters_combine_with_and() {
 #[test]
 fn what_is_named_and_missing_is_a_gap_and_the_rest_is_reported() {
     for (filters, gap) in [
-        ("-n team-a,stagign", "namespace stagign does not exist; did you mean staging?"),
+        (
+            "-n team-a,stagign",
+            "namespace stagign does not exist; did you mean staging?",
+        ),
         ("-n team-a,../x", "namespace ../x does not exist"),
         ("-n team-a,prod-*", "no namespace matches prod-*"),
-        ("-n team-a --kind Pod,Nod", "the cluster serves no kind Nod; did you mean Node?"),
+        (
+            "-n team-a --kind Pod,Nod",
+            "the cluster serves no kind Nod; did you mean Node?",
+        ),
         ("-r api,apo", "is named apo"),
         ("-r api,x*", "is named x*"),
         ("-n team-a -r api,db", "is named db"),
@@ -114,7 +164,10 @@ fn what_is_named_and_missing_is_a_gap_and_the_rest_is_reported() {
 fn a_manifest_is_judged_instead_of_the_clusters_objects() {
     let sandbox = world::server().sandbox();
     sandbox.write("draft.json", pod("team", "draft", json!({})).to_string());
-    assert_eq!(objects(&run_in(sandbox, "-r draft.json")), ["Pod team/draft"]);
+    assert_eq!(
+        objects(&run_in(sandbox, "-r draft.json")),
+        ["Pod team/draft"]
+    );
 }
 
 #[test]
@@ -122,13 +175,19 @@ fn the_server_filters_and_nothing_else_is_asked_for() {
     let sent = |filters: &str| {
         let proxy = Proxy::start(world::server(), []);
         run_in(proxy.sandbox(), filters);
-        let mut targets: Vec<_> = proxy.requests().iter().map(|request| request.target()).collect();
+        let mut targets: Vec<_> = proxy
+            .requests()
+            .iter()
+            .map(|request| request.target())
+            .collect();
         targets.retain(|target| target != "/api" && target != "/apis");
         targets
     };
     assert_eq!(
         sent("-n team -l tier=db -r db"),
-        ["/api/v1/namespaces/team/pods?limit=500&labelSelector=tier%3Ddb&fieldSelector=metadata.name%3Ddb"]
+        [
+            "/api/v1/namespaces/team/pods?limit=500&labelSelector=tier%3Ddb&fieldSelector=metadata.name%3Ddb"
+        ]
     );
     assert_eq!(
         sent("--kind Pod --exclude-namespace team"),
@@ -146,19 +205,35 @@ fn a_namespaced_policy_lists_only_its_namespace() {
     sandbox.write("local.json", local.to_string());
     assert_eq!(objects(&scan(&sandbox, "local.json")), ["Pod team-a/api"]);
     assert_eq!(objects(&scan(&sandbox, "local.json -n team")), [""; 0]);
-    let lists = proxy.requests().into_iter().filter(|request| request.parameter("limit").is_some());
-    assert_eq!(lists.map(|request| request.path).collect::<Vec<_>>(), ["/api/v1/namespaces/team-a/pods"]);
+    let lists = proxy
+        .requests()
+        .into_iter()
+        .filter(|request| request.parameter("limit").is_some());
+    assert_eq!(
+        lists.map(|request| request.path).collect::<Vec<_>>(),
+        ["/api/v1/namespaces/team-a/pods"]
+    );
 }
 
 #[test]
 fn a_role_in_one_namespace_is_enough_to_scan_it() {
     let server = world::server();
-    let token =
-        server.user("developer", "team", json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]));
+    let token = server.user(
+        "developer",
+        "team",
+        json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]),
+    );
     let run = |filters: &str| run_in(server.sandbox_as(&token), filters);
     let own = run("-n team");
-    assert_eq!((own.code, objects(&own)), (1, vec![TEAMS[1].into(), TEAMS[2].into()]));
-    assert_eq!(run("-n team -l tier=none").code, 0, "being forbidden to read the Namespace is no gap");
+    assert_eq!(
+        (own.code, objects(&own)),
+        (1, vec![TEAMS[1].into(), TEAMS[2].into()])
+    );
+    assert_eq!(
+        run("-n team -l tier=none").code,
+        0,
+        "being forbidden to read the Namespace is no gap"
+    );
 
     let wider = run("-n team,team-a");
     assert_eq!(objects(&wider), objects(&own));
@@ -166,13 +241,20 @@ fn a_role_in_one_namespace_is_enough_to_scan_it() {
         &wider,
         r#"cannot list pods in namespace team-a: forbidden; bind a Role there with the rule {apiGroups: [""], resources: ["pods"], verbs: ["list"]}"#,
     );
-    assert_one_gap(&run("--kind Node"), r#"bind a ClusterRole with the rule {apiGroups: [""], resources: ["nodes"]"#);
+    assert_one_gap(
+        &run("--kind Node"),
+        r#"bind a ClusterRole with the rule {apiGroups: [""], resources: ["nodes"]"#,
+    );
 }
 
 #[test]
 fn a_glob_needs_no_right_to_list_namespaces() {
     let server = world::server();
-    let token = server.user("auditor", "", json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]));
+    let token = server.user(
+        "auditor",
+        "",
+        json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]),
+    );
     let run = run_in(server.sandbox_as(&token), "-n team*,prod-*");
     assert_eq!(objects(&run), TEAMS);
     assert_one_gap(&run, "no namespace matches prod-*");
@@ -182,7 +264,10 @@ fn a_glob_needs_no_right_to_list_namespaces() {
 fn a_glob_for_most_namespaces_takes_one_list_if_that_is_allowed() {
     let server = ApiServer::start();
     let mut expected = Vec::new();
-    for namespace in ('a'..='n').map(|letter| format!("shop-{letter}")).chain(["default".into()]) {
+    for namespace in ('a'..='n')
+        .map(|letter| format!("shop-{letter}"))
+        .chain(["default".into()])
+    {
         if namespace != "default" {
             server.create_namespace(&namespace, json!({}));
             expected.push(format!("Pod {namespace}/web"));
@@ -192,6 +277,9 @@ fn a_glob_for_most_namespaces_takes_one_list_if_that_is_allowed() {
     for (faults, requests) in [(vec![], 2), (vec![Action::Status(403).on("/v1/pods")], 15)] {
         let proxy = Proxy::start(&server, faults);
         let run = run_in(proxy.sandbox(), "-n shop-*");
-        assert_eq!((run.code, &objects(&run), proxy.requests_to("/pods").len()), (1, &expected, requests));
+        assert_eq!(
+            (run.code, &objects(&run), proxy.requests_to("/pods").len()),
+            (1, &expected, requests)
+        );
     }
 }

@@ -78,29 +78,78 @@ fn installed_policies_bindings_and_exceptions_are_used() {
     let mut local = policy("local", &["Pod"]);
     local["kind"] = json!("Policy");
     local["metadata"]["namespace"] = json!("other");
-    for object in [policy("everywhere", &["Pod"]), local, exception("default", "a"), exception("other", "b")] {
+    for object in [
+        policy("everywhere", &["Pod"]),
+        local,
+        exception("default", "a"),
+        exception("other", "b"),
+    ] {
         server.create(&object);
     }
     let run = scan(&sandbox, "");
     assert_notice(&run, "installed in the cluster");
-    let (excused_a, failed_b) = ("skip everywhere/ok Pod default/a", "fail everywhere/ok Pod other/b");
-    assert_eq!(results(&run), [excused_a, "skip everywhere/ok Pod other/b", "fail other/local/ok Pod other/b"]);
-    assert_eq!(results(&scan(&sandbox, "--exception-namespace def*"))[..2], [excused_a, failed_b]);
-    assert_one_gap(&scan(&sandbox, "--exception-namespace defualt"), "namespace defualt does not exist");
+    let (excused_a, failed_b) = (
+        "skip everywhere/ok Pod default/a",
+        "fail everywhere/ok Pod other/b",
+    );
+    assert_eq!(
+        results(&run),
+        [
+            excused_a,
+            "skip everywhere/ok Pod other/b",
+            "fail other/local/ok Pod other/b"
+        ]
+    );
+    assert_eq!(
+        results(&scan(&sandbox, "--exception-namespace def*"))[..2],
+        [excused_a, failed_b]
+    );
+    assert_one_gap(
+        &scan(&sandbox, "--exception-namespace defualt"),
+        "namespace defualt does not exist",
+    );
 
     sandbox.write("given.json", policy("everywhere", &["Pod"]).to_string());
-    assert_eq!(results(&scan(&sandbox, "given.json")), ["fail everywhere/ok Pod default/a", failed_b]);
-    assert_eq!(results(&scan(&sandbox, "given.json --exception-namespace default")), [excused_a, failed_b]);
+    assert_eq!(
+        results(&scan(&sandbox, "given.json")),
+        ["fail everywhere/ok Pod default/a", failed_b]
+    );
+    assert_eq!(
+        results(&scan(&sandbox, "given.json --exception-namespace default")),
+        [excused_a, failed_b]
+    );
 
     server.define("policies.kyverno.io", "ValidatingPolicy", &["v1"], false);
     server.create_yaml(CEL_POLICIES);
     let mut found = results(&scan(&sandbox, "-n default"));
     found.sort();
-    assert_eq!(found, ["fail native/native Pod default/a", "pass cel/ Pod default/a", excused_a]);
+    assert_eq!(
+        found,
+        [
+            "fail native/native Pod default/a",
+            "pass cel/ Pod default/a",
+            excused_a
+        ]
+    );
 
-    let token = server.user("reader", "", json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]));
+    let token = server.user(
+        "reader",
+        "",
+        json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]),
+    );
     let forbidden = scan(&server.sandbox_as(&token), "");
-    assert!(forbidden.code == 2 && results(&forbidden).is_empty(), "{forbidden}");
-    assert!(forbidden.stderr.contains("cannot list clusterpolicies.kyverno.io: forbidden"), "{forbidden}");
-    assert!(!forbidden.stderr.contains("builtin:baseline"), "{forbidden}");
+    assert!(
+        forbidden.code == 2 && results(&forbidden).is_empty(),
+        "{forbidden}"
+    );
+    assert!(
+        forbidden
+            .stderr
+            .contains("cannot list clusterpolicies.kyverno.io: forbidden"),
+        "{forbidden}"
+    );
+    assert!(
+        !forbidden.stderr.contains("builtin:baseline"),
+        "{forbidden}"
+    );
 }

@@ -8,25 +8,47 @@ use crate::sandbox::Run;
 use crate::support::{Action, ApiServer, Proxy, objects, policy, results, scan};
 
 fn run(kinds: &[&str], filters: &str) -> Run {
-    scan(&judging(world::server().sandbox(), kinds), &format!("policy.json {filters}"))
+    scan(
+        &judging(world::server().sandbox(), kinds),
+        &format!("policy.json {filters}"),
+    )
 }
 
 fn api_versions(run: &Run) -> Vec<String> {
     let report = run.json();
     let results = report["results"].as_array().unwrap().iter();
-    results.map(|result| result["resources"][0]["apiVersion"].as_str().unwrap().to_owned()).collect()
+    results
+        .map(|result| {
+            result["resources"][0]["apiVersion"]
+                .as_str()
+                .unwrap()
+                .to_owned()
+        })
+        .collect()
 }
 
 #[test]
 fn kinds_are_spelt_as_for_kubectl() {
-    for kind in ["Deployment", "deployment", "deploy", "deployments.apps", "deployments.v1.apps", "apps/v1/Deployment"]
-    {
+    for kind in [
+        "Deployment",
+        "deployment",
+        "deploy",
+        "deployments.apps",
+        "deployments.v1.apps",
+        "apps/v1/Deployment",
+    ] {
         let run = run(&["Pod", "Deployment"], &format!("--kind {kind}"));
         assert_eq!(objects(&run), ["Deployment default/nginx-2"], "{kind}");
     }
-    assert_one_gap(&run(&["Deployment"], "--kind apps/v2/Deployment"), "did you mean apps/v1/Deployment?");
+    assert_one_gap(
+        &run(&["Deployment"], "--kind apps/v2/Deployment"),
+        "did you mean apps/v1/Deployment?",
+    );
     assert_notice(&run(&["Pod"], "--kind Node"), "no rule matches Node");
-    assert_one_gap(&run(&["Pod"], "-r configmap/absent"), "is named configmap/absent");
+    assert_one_gap(
+        &run(&["Pod"], "-r configmap/absent"),
+        "is named configmap/absent",
+    );
 }
 
 #[test]
@@ -34,7 +56,10 @@ fn one_kind_in_two_groups() {
     let both = ["Widget team/northern", "Widget team/southern"];
     assert_eq!(objects(&run(&["Widget"], "")), both);
     assert_eq!(objects(&run(&["Widget"], "--kind widgets")), both);
-    assert_eq!(objects(&run(&["Widget"], "--kind widgets.north.test")), both[..1]);
+    assert_eq!(
+        objects(&run(&["Widget"], "--kind widgets.north.test")),
+        both[..1]
+    );
     assert_eq!(objects(&run(&["south.test/v1/Widget"], "")), both[1..]);
 }
 
@@ -43,11 +68,19 @@ fn a_type_with_three_versions_is_read_once_in_the_version_asked_for() {
     for (kinds, filters, version) in [
         (&["Gadget"][..], "", "v2"),
         (&["north.test/v1beta1/Gadget"], "", "v1beta1"),
-        (&["north.test/v1beta1/Gadget", "north.test/v1/Gadget"], "--batch-size 1", "v1"),
+        (
+            &["north.test/v1beta1/Gadget", "north.test/v1/Gadget"],
+            "--batch-size 1",
+            "v1",
+        ),
         (&["Gadget"], "--kind north.test/v1/Gadget", "v1"),
     ] {
         let run = run(kinds, filters);
-        assert_eq!(objects(&run), ["Gadget team-a/second", "Gadget team/first"], "{kinds:?}");
+        assert_eq!(
+            objects(&run),
+            ["Gadget team-a/second", "Gadget team/first"],
+            "{kinds:?}"
+        );
         assert_eq!(api_versions(&run), vec![format!("north.test/{version}"); 2]);
     }
 }
@@ -55,33 +88,60 @@ fn a_type_with_three_versions_is_read_once_in_the_version_asked_for() {
 #[test]
 fn the_version_that_serves_all_rules_wins_and_a_rule_left_out_is_a_gap() {
     let sandbox = judging(world::server().sandbox(), &["Gadget"]);
-    sandbox.write("old.json", policy("old", &["north.test/v1beta1/Gadget"]).to_string());
-    sandbox.write("new.json", policy("new", &["north.test/v2/Gadget"]).to_string());
+    sandbox.write(
+        "old.json",
+        policy("old", &["north.test/v1beta1/Gadget"]).to_string(),
+    );
+    sandbox.write(
+        "new.json",
+        policy("new", &["north.test/v2/Gadget"]).to_string(),
+    );
     let run = scan(&sandbox, "policy.json old.json -n team");
-    assert_eq!((run.code, api_versions(&run)), (1, vec!["north.test/v1beta1".to_owned(); 2]));
+    assert_eq!(
+        (run.code, api_versions(&run)),
+        (1, vec!["north.test/v1beta1".to_owned(); 2])
+    );
 
     let run = scan(&sandbox, "old.json new.json -n team");
     assert_eq!(results(&run), ["fail new/ok Gadget team/first"]);
     assert_one_gap(&run, "scan again with --kind north.test/v1beta1/Gadget");
-    let again = scan(&sandbox, "old.json new.json -n team --kind north.test/v1beta1/Gadget");
-    assert_eq!((again.code, results(&again)), (1, vec!["fail old/ok Gadget team/first".into()]));
+    let again = scan(
+        &sandbox,
+        "old.json new.json -n team --kind north.test/v1beta1/Gadget",
+    );
+    assert_eq!(
+        (again.code, results(&again)),
+        (1, vec!["fail old/ok Gadget team/first".into()])
+    );
 }
 
 #[test]
 fn events_are_read_once_though_two_groups_serve_them() {
     assert_eq!(api_versions(&run(&["Event"], "-n team")), ["v1"]);
-    assert_eq!(api_versions(&run(&["events.k8s.io/v1/Event"], "-n team")), ["events.k8s.io/v1"]);
+    assert_eq!(
+        api_versions(&run(&["events.k8s.io/v1/Event"], "-n team")),
+        ["events.k8s.io/v1"]
+    );
 }
 
 #[test]
 fn a_wildcard_reads_every_listable_kind() {
     let run = run(&["*"], "-n team-a");
-    assert_eq!((run.code, objects(&run)), (1, vec!["Pod team-a/api".into(), "Gadget team-a/second".into()]));
+    assert_eq!(
+        (run.code, objects(&run)),
+        (
+            1,
+            vec!["Pod team-a/api".into(), "Gadget team-a/second".into()]
+        )
+    );
 }
 
 #[test]
 fn what_is_never_stored_gets_a_notice() {
-    assert_notice(&run(&["TokenReview"], ""), "matches TokenReview, which exists only during admission");
+    assert_notice(
+        &run(&["TokenReview"], ""),
+        "matches TokenReview, which exists only during admission",
+    );
     assert_notice(&run(&["Pod/exec"], ""), "admission");
 }
 
@@ -90,7 +150,10 @@ fn a_server_without_aggregated_discovery_gives_the_same_results() {
     let kinds = ["Gadget", "Widget", "Pod", "Event"];
     let proxy = Proxy::start(
         world::server(),
-        [Action::Status(500).on("/south.test/v1").times(2), Action::plain_discovery().on("")],
+        [
+            Action::Status(500).on("/south.test/v1").times(2),
+            Action::plain_discovery().on(""),
+        ],
     );
     let plain = scan(&judging(proxy.sandbox(), &kinds), "policy.json -n team");
     let aggregated = run(&kinds, "-n team");
@@ -104,18 +167,31 @@ fn a_server_without_aggregated_discovery_gives_the_same_results() {
 #[test]
 fn an_unavailable_group_is_a_gap_only_if_a_rule_could_match_it() {
     let server = ApiServer::start();
-    let mut service = object("apiregistration.k8s.io/v1", "APIService", "", "v1.broken.test");
+    let mut service = object(
+        "apiregistration.k8s.io/v1",
+        "APIService",
+        "",
+        "v1.broken.test",
+    );
     service["spec"] = json!({
         "group": "broken.test", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100,
         "service": {"namespace": "default", "name": "absent"},
     });
     server.create(&service);
-    server.await_discovery("broken.test", "v1", |version| version["freshness"] == "Stale");
+    server.await_discovery("broken.test", "v1", |version| {
+        version["freshness"] == "Stale"
+    });
     server.create(&object("v1", "ConfigMap", "default", "settings"));
     let plain = Proxy::start(&server, [Action::plain_discovery().on("")]);
-    for connect in [&(|| server.sandbox()) as &dyn Fn() -> _, &|| plain.sandbox()] {
-        let run =
-            |kind: &str| scan(&judging(connect(), &["ConfigMap", kind]), "policy.json -n default --retry-timeout 1s");
+    for connect in [&(|| server.sandbox()) as &dyn Fn() -> _, &|| {
+        plain.sandbox()
+    }] {
+        let run = |kind: &str| {
+            scan(
+                &judging(connect(), &["ConfigMap", kind]),
+                "policy.json -n default --retry-timeout 1s",
+            )
+        };
         let unrelated = run("Pod");
         assert_eq!((unrelated.code, unrelated.stderr.as_str()), (1, ""));
         for kind in ["broken.test/v1/Thing", "Thing", "Conf*"] {
@@ -135,7 +211,8 @@ fn an_object_that_is_nested_too_deeply_does_not_hide_its_neighbours() {
         let depth = if name == "b" { 200 } else { 1 };
         let mut nest = object("deep.test/v1", "Nest", "deep", name);
         nest["spec"] = (0..depth).fold(json!(1), |inner, _| json!([inner]));
-        let mut request = crate::support::wire::Request::new("POST", "/apis/deep.test/v1/namespaces/deep/nests");
+        let mut request =
+            crate::support::wire::Request::new("POST", "/apis/deep.test/v1/namespaces/deep/nests");
         request.body = nest.to_string().into();
         assert_eq!(server.forward(&request).status, 201);
     }

@@ -51,23 +51,44 @@ fn server_with(namespace: &str) -> &'static ApiServer {
 #[test]
 fn targets_and_sources_are_read_live_and_nothing_is_written() {
     let proxy = Proxy::start(server_with("preview-related"), []);
-    let run = proxy.sandbox().write("p.yaml", POLICIES).run("apply p.yaml --cluster -n preview-related --show-diff");
-    let headings: Vec<_> = run.stdout.lines().filter(|line| line.contains(" would ")).collect();
+    let run = proxy
+        .sandbox()
+        .write("p.yaml", POLICIES)
+        .run("apply p.yaml --cluster -n preview-related --show-diff");
+    let headings: Vec<_> = run
+        .stdout
+        .lines()
+        .filter(|line| line.contains(" would "))
+        .collect();
     let expected = [
         "policy related/stamp would change preview-related/ConfigMap/common",
         "policy related/copy would generate elsewhere/ConfigMap/copied",
         "policy sweep would delete preview-related/Pod/web",
     ];
     assert!(run.code == 0 && headings == expected, "{run}");
-    assert!(run.stdout.contains("\n+  reader: web\n") && run.stdout.contains("\n+  of: private\n"), "{run}");
+    assert!(
+        run.stdout.contains("\n+  reader: web\n") && run.stdout.contains("\n+  of: private\n"),
+        "{run}"
+    );
     assert!(!run.stdout.contains("+  resourceVersion"), "{run}");
-    assert!(proxy.requests().iter().all(|request| request.method == "GET"));
+    assert!(
+        proxy
+            .requests()
+            .iter()
+            .all(|request| request.method == "GET")
+    );
 }
 
 #[test]
 fn a_source_that_may_not_be_read_is_a_gap() {
     let server = server_with("preview-forbidden");
-    let rules = json!([{"apiGroups": [""], "resources": ["pods", "configmaps"], "verbs": ["list"]}]);
+    let rules =
+        json!([{"apiGroups": [""], "resources": ["pods", "configmaps"], "verbs": ["list"]}]);
     let sandbox = server.sandbox_as(&server.user("lister", "preview-forbidden", rules));
-    assert_one_gap(&sandbox.write("p.yaml", POLICIES).run("apply p.yaml --cluster -n preview-forbidden"), "configmaps");
+    assert_one_gap(
+        &sandbox
+            .write("p.yaml", POLICIES)
+            .run("apply p.yaml --cluster -n preview-forbidden"),
+        "configmaps",
+    );
 }

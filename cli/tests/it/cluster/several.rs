@@ -25,12 +25,18 @@ fn other() -> &'static ApiServer {
 /// The administrator's cluster and user.
 fn access(sandbox: Sandbox) -> (Value, Value) {
     let config: Value = serde_json::from_str(&sandbox.read(".kube/config")).unwrap();
-    (config["clusters"][0]["cluster"].clone(), config["users"][0]["user"].clone())
+    (
+        config["clusters"][0]["cluster"].clone(),
+        config["users"][0]["user"].clone(),
+    )
 }
 
 /// A sandbox with the contexts `east`, which is the world, and `west`.
 fn fleet(west: Sandbox) -> Sandbox {
-    let sites = [("west", access(west)), ("east", access(world::server().sandbox()))];
+    let sites = [
+        ("west", access(west)),
+        ("east", access(world::server().sandbox())),
+    ];
     let config = json!({
         "apiVersion": "v1", "kind": "Config",
         "contexts": sites.each_ref().map(|(name, _)| json!({"name": name, "context": {"cluster": name, "user": name}})),
@@ -44,33 +50,67 @@ fn fleet(west: Sandbox) -> Sandbox {
 
 fn results_by_cluster(run: &Run) -> Vec<String> {
     let report = run.json();
-    let clusters = report["results"].as_array().unwrap().iter().map(|result| &result["properties"]["cluster"]);
-    clusters.zip(results(run)).map(|(cluster, result)| format!("{} {result}", cluster.as_str().unwrap())).collect()
+    let clusters = report["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|result| &result["properties"]["cluster"]);
+    clusters
+        .zip(results(run))
+        .map(|(cluster, result)| format!("{} {result}", cluster.as_str().unwrap()))
+        .collect()
 }
 
 #[test]
 fn two_clusters_come_in_the_order_of_their_names() {
     let sandbox = fleet(other().sandbox());
-    for contexts in ["--context west --context east --context west", "--all-contexts"] {
+    for contexts in [
+        "--context west --context east --context west",
+        "--all-contexts",
+    ] {
         let run = scan(&sandbox, &format!("policy.json -n team {contexts}"));
         let expected = [
             "east pass labelled/ok Pod team/a-api",
             "east fail labelled/ok Pod team/db",
             "west pass labelled/ok Pod team/db",
         ];
-        assert_eq!((results_by_cluster(&run), run.code), (expected.map(String::from).into(), 1));
+        assert_eq!(
+            (results_by_cluster(&run), run.code),
+            (expected.map(String::from).into(), 1)
+        );
     }
 }
 
 #[test]
 fn every_format_names_the_cluster() {
     let sandbox = fleet(other().sandbox());
-    let run = |flags: &str| sandbox.run(&format!("apply policy.json --cluster -n team --all-contexts {flags}"));
-    assert!(run("").stdout.contains("policy labelled -> resource east/team/Pod/db failed:"));
+    let run = |flags: &str| {
+        sandbox.run(&format!(
+            "apply policy.json --cluster -n team --all-contexts {flags}"
+        ))
+    };
+    assert!(
+        run("")
+            .stdout
+            .contains("policy labelled -> resource east/team/Pod/db failed:")
+    );
     assert!(run("--table").stdout.contains("west/team/Pod/db"));
-    for format in ["yaml", "sarif", "junit", "csv", "markdown", "html", "prometheus"] {
+    for format in [
+        "yaml",
+        "sarif",
+        "junit",
+        "csv",
+        "markdown",
+        "html",
+        "prometheus",
+    ] {
         let stdout = run(&format!("--report {format}")).stdout;
-        assert!(stdout.split(|character: char| !character.is_alphabetic()).any(|word| word == "east"), "{format}");
+        assert!(
+            stdout
+                .split(|character: char| !character.is_alphabetic())
+                .any(|word| word == "east"),
+            "{format}"
+        );
     }
 }
 
@@ -80,12 +120,25 @@ fn each_cluster_uses_its_own_policies() {
     let together = scan(&sandbox, "-n team --all-contexts");
     let alone = ["east", "west"].map(|name| {
         let results = results(&scan(&sandbox, &format!("-n team --context {name}")));
-        results.iter().map(|result| format!("{name} {result}")).collect::<Vec<_>>()
+        results
+            .iter()
+            .map(|result| format!("{name} {result}"))
+            .collect::<Vec<_>>()
     });
     assert_eq!(alone[1], ["west pass own/ok Pod team/db"]);
     assert_eq!(results_by_cluster(&together), alone.concat());
-    assert!(together.stderr.contains("notice: cluster east: the cluster has no policies installed"), "{together}");
-    assert!(together.stderr.contains("notice: cluster west: using the policies installed"), "{together}");
+    assert!(
+        together
+            .stderr
+            .contains("notice: cluster east: the cluster has no policies installed"),
+        "{together}"
+    );
+    assert!(
+        together
+            .stderr
+            .contains("notice: cluster west: using the policies installed"),
+        "{together}"
+    );
 }
 
 #[test]
@@ -94,7 +147,10 @@ fn a_cluster_that_fails_is_one_gap() {
     let sandbox = fleet(proxy.sandbox());
     for (contexts, gap) in [
         ("--all-contexts --retry-timeout 100ms", "cluster west: "),
-        ("--context east --context wets", "cluster wets: the kubeconfig has no context wets; did you mean west?"),
+        (
+            "--context east --context wets",
+            "cluster wets: the kubeconfig has no context wets; did you mean west?",
+        ),
     ] {
         let run = scan(&sandbox, &format!("policy.json -n team {contexts}"));
         assert_one_gap(&run, gap);
@@ -106,9 +162,14 @@ fn a_cluster_that_fails_is_one_gap() {
 fn a_rule_that_ran_in_one_cluster_fixes_nothing_in_another() {
     let sandbox = fleet(other().sandbox());
     let entry = |cluster| {
-        format!("- {{cluster: {cluster}, namespace: team, owner: Pod/db, policy: own, rule: ok, kinds: [Pod]}}\n")
+        format!(
+            "- {{cluster: {cluster}, namespace: team, owner: Pod/db, policy: own, rule: ok, kinds: [Pod]}}\n"
+        )
     };
-    sandbox.write("baseline.yaml", format!("version: 1\nfailures:\n{}{}", entry("east"), entry("west")));
+    sandbox.write(
+        "baseline.yaml",
+        format!("version: 1\nfailures:\n{}{}", entry("east"), entry("west")),
+    );
     let run = sandbox.run("apply --cluster -n team --all-contexts --baseline baseline.yaml");
     assert!(run.stdout.contains("1 fixed, 1 not checked"), "{run}");
 }

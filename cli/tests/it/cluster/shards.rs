@@ -14,7 +14,11 @@ const KINDS: [&str; 4] = ["Pod", "ConfigMap", "Node", "Widget"];
 /// The results of three shards together, sorted. None of them may be incomplete.
 fn of_all_shards(sandbox: &Sandbox, args: &str) -> Vec<String> {
     let runs = (0..3).map(|index| scan(sandbox, &format!("policy.json {args} --shard {index}/3")));
-    sorted(runs.inspect(|run| assert!(run.code < 2, "{run}")).flat_map(|run| results(&run)).collect())
+    sorted(
+        runs.inspect(|run| assert!(run.code < 2, "{run}"))
+            .flat_map(|run| results(&run))
+            .collect(),
+    )
 }
 
 fn sorted(mut results: Vec<String>) -> Vec<String> {
@@ -43,31 +47,64 @@ fn a_shard_downloads_only_its_share() {
     let (mut fetched, mut busy_shards) = (BTreeSet::new(), 0);
     for index in 0..3 {
         let proxy = Proxy::start(server(), []);
-        let run = scan(&judging(proxy.sandbox(), &KINDS), &format!("policy.json --shard {index}/3"));
+        let run = scan(
+            &judging(proxy.sandbox(), &KINDS),
+            &format!("policy.json --shard {index}/3"),
+        );
         assert_eq!(objects(&run).contains(&"Node worker".into()), index == 0);
         assert_eq!(proxy.requests_to("/nodes").len(), usize::from(index == 0));
         busy_shards += usize::from(!objects(&run).is_empty());
         for request in proxy.requests_to("/pods") {
             let is_of_one_namespace = request.path.starts_with("/api/v1/namespaces/");
-            assert!(is_of_one_namespace && fetched.insert(request.path.clone()), "{}", request.path);
+            assert!(
+                is_of_one_namespace && fetched.insert(request.path.clone()),
+                "{}",
+                request.path
+            );
         }
     }
-    assert_eq!(fetched.len(), server().get("/api/v1/namespaces")["items"].as_array().unwrap().len());
+    assert_eq!(
+        fetched.len(),
+        server().get("/api/v1/namespaces")["items"]
+            .as_array()
+            .unwrap()
+            .len()
+    );
     assert!(busy_shards > 1);
 }
 
 #[test]
 fn a_shard_that_cannot_list_namespaces_filters_objects_instead() {
     let rules = json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]);
-    let sandbox = judging(server().sandbox_as(&server().user("shard-reader", "", rules)), &["Pod"]);
-    assert_eq!(of_all_shards(&sandbox, ""), sorted(results(&scan(&sandbox, "policy.json"))));
-    assert_notice(&scan(&sandbox, "policy.json --shard 1/3"), "this shard downloads every share");
+    let sandbox = judging(
+        server().sandbox_as(&server().user("shard-reader", "", rules)),
+        &["Pod"],
+    );
+    assert_eq!(
+        of_all_shards(&sandbox, ""),
+        sorted(results(&scan(&sandbox, "policy.json")))
+    );
+    assert_notice(
+        &scan(&sandbox, "policy.json --shard 1/3"),
+        "this shard downloads every share",
+    );
 }
 
 #[test]
 fn a_misspelt_namespace_is_a_gap_and_a_missing_name_a_notice() {
     let sandbox = judging(server().sandbox(), &["Pod"]);
-    assert_one_gap(&scan(&sandbox, "policy.json -n taem --shard 1/3"), "namespace taem does not exist");
-    assert_notice(&scan(&sandbox, "policy.json -r nothing --shard 1/3"), "it may be in another");
-    assert!(sandbox.run("apply --cluster --shard 3/3").stderr.contains("I from 0 to N-1"));
+    assert_one_gap(
+        &scan(&sandbox, "policy.json -n taem --shard 1/3"),
+        "namespace taem does not exist",
+    );
+    assert_notice(
+        &scan(&sandbox, "policy.json -r nothing --shard 1/3"),
+        "it may be in another",
+    );
+    assert!(
+        sandbox
+            .run("apply --cluster --shard 3/3")
+            .stderr
+            .contains("I from 0 to N-1")
+    );
 }

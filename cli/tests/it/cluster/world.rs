@@ -15,9 +15,13 @@ pub fn server() -> &'static ApiServer {
     static WORLD: LazyLock<ApiServer> = LazyLock::new(|| {
         let server = ApiServer::start();
         for file in ["default.yaml", "staging.yaml"] {
-            server.create_yaml(&std::fs::read_to_string(Path::new(FIXTURES).join("cluster").join(file)).unwrap());
+            server.create_yaml(
+                &std::fs::read_to_string(Path::new(FIXTURES).join("cluster").join(file)).unwrap(),
+            );
         }
-        ["team", "team-a", "team-empty"].iter().for_each(|name| server.create_namespace(name, json!({})));
+        ["team", "team-a", "team-empty"]
+            .iter()
+            .for_each(|name| server.create_namespace(name, json!({})));
         server.create(&pod("team", "a-api", json!({"tier": "web", "ok": "yes"})));
         server.create(&pod("team", "db", json!({"tier": "db"})));
         server.create(&pod("team-a", "api", json!({"tier": "web"})));

@@ -11,10 +11,22 @@ use crate::support::policy;
 fn rules(run: &Run) -> String {
     let mut lines = Vec::new();
     for role in documents(run) {
-        let place = role["metadata"]["namespace"].as_str().unwrap_or("everywhere");
+        let place = role["metadata"]["namespace"]
+            .as_str()
+            .unwrap_or("everywhere");
         for rule in role["rules"].as_array().into_iter().flatten() {
-            let fields = ["verbs", "apiGroups", "resources", "resourceNames", "nonResourceURLs"];
-            let parts: Vec<_> = fields.iter().filter_map(|field| rule.get(field)).map(Value::to_string).collect();
+            let fields = [
+                "verbs",
+                "apiGroups",
+                "resources",
+                "resourceNames",
+                "nonResourceURLs",
+            ];
+            let parts: Vec<_> = fields
+                .iter()
+                .filter_map(|field| rule.get(field))
+                .map(Value::to_string)
+                .collect();
             lines.push(format!("{place}: {}\n", parts.join(" ").replace('"', "")));
         }
     }
@@ -47,7 +59,10 @@ fn secrets_and_unresolved_lookups_are_warned_of() {
     let mut policy = policy("p", &["Secret"]);
     let call = |name: &str, path: &str| json!({"name": name, "apiCall": {"urlPath": path}});
     policy["spec"]["rules"][0]["context"] = json!([
-        call("a", "/apis/apps/v1/namespaces/{{ request.namespace }}/deployments?labelSelector=a"),
+        call(
+            "a",
+            "/apis/apps/v1/namespaces/{{ request.namespace }}/deployments?labelSelector=a"
+        ),
         call("b", "/api/v1/{{ request.object.metadata.name }}"),
         call("c", "{{ request.object.metadata.name }}"),
         call("d", "/apis/apps/v1"),
@@ -69,9 +84,15 @@ fn other_kinds_are_guessed_or_discovered() {
     everywhere: [list] [*] [gadgets]
     notice: Gadget is not built in: it was taken to be gadgets in the group '*'; --cluster looks it up
     ");
-    assert!(role(policy("p", &["*"]), "").starts_with("everywhere: [list] [*] [*]\nnotice: the role can read Secrets"));
+    assert!(
+        role(policy("p", &["*"]), "")
+            .starts_with("everywhere: [list] [*] [*]\nnotice: the role can read Secrets")
+    );
     server().define("roles.test", "Gadget", &["v1"], true);
-    let run = server().sandbox().pipe("create scan-role - --cluster --publish", policy("p", &["Gadget"]).to_string());
+    let run = server().sandbox().pipe(
+        "create scan-role - --cluster --publish",
+        policy("p", &["Gadget"]).to_string(),
+    );
     assert_snapshot!(rules(&run), @"
     everywhere: [list] [roles.test] [gadgets]
     everywhere: [create,delete,list,patch] [wgpolicyk8s.io] [clusterpolicyreports,policyreports]
@@ -80,12 +101,20 @@ fn other_kinds_are_guessed_or_discovered() {
 
 #[test]
 fn the_built_in_kinds_are_the_servers() {
-    let kinds = include_str!("../../../src/command/create/scan_role/built_in.txt").split_whitespace();
-    let kinds = kinds.filter(|word| word.starts_with(char::is_uppercase)).filter_map(|word| word.split(':').next());
+    let kinds =
+        include_str!("../../../src/command/create/scan_role/built_in.txt").split_whitespace();
+    let kinds = kinds
+        .filter(|word| word.starts_with(char::is_uppercase))
+        .filter_map(|word| word.split(':').next());
     let policy = policy("p", &kinds.collect::<Vec<_>>()).to_string();
     for flags in ["", "-n default"] {
-        let [guessed, discovered] = ["", "--cluster"]
-            .map(|source| rules(&server().sandbox().pipe(&format!("create scan-role - {flags} {source}"), &policy)));
+        let [guessed, discovered] = ["", "--cluster"].map(|source| {
+            rules(
+                &server()
+                    .sandbox()
+                    .pipe(&format!("create scan-role - {flags} {source}"), &policy),
+            )
+        });
         assert_eq!(guessed, discovered);
     }
 }
@@ -94,7 +123,9 @@ fn the_built_in_kinds_are_the_servers() {
 fn the_cronjob_passes_the_restricted_standard() {
     let sandbox = Sandbox::new();
     for flags in ["", "--shards 3"] {
-        let printed = sandbox.run(&format!("create cronjob builtin:restricted --image scanner:1 {flags}"));
+        let printed = sandbox.run(&format!(
+            "create cronjob builtin:restricted --image scanner:1 {flags}"
+        ));
         let run = sandbox.pipe("apply builtin:restricted -r -", &printed.stdout);
         assert!(run.code == 0 && !run.stdout.contains("pass: 0"), "{run}");
     }
@@ -103,17 +134,33 @@ fn the_cronjob_passes_the_restricted_standard() {
 #[test]
 fn violations_fail_the_job_at_once_and_spare_other_shards() {
     let job = |flags: &str| {
-        let printed = documents(&Sandbox::new().run(&format!("create cronjob --image scanner:1 {flags}")));
+        let printed =
+            documents(&Sandbox::new().run(&format!("create cronjob --image scanner:1 {flags}")));
         let schedule = &of_kind(&printed, "CronJob")["spec"];
         assert_eq!(schedule["concurrencyPolicy"], "Forbid");
         schedule["jobTemplate"]["spec"].clone()
     };
-    let on_status_1 = |action: &str| json!({"action": action, "onExitCodes": {"operator": "In", "values": [1]}});
+    let on_status_1 =
+        |action: &str| json!({"action": action, "onExitCodes": {"operator": "In", "values": [1]}});
     let (one, sharded) = (job(""), job("--shards 3 --deadline 10m"));
-    assert_eq!((&one["podFailurePolicy"]["rules"][1], &one["backoffLimit"]), (&on_status_1("FailJob"), &json!(2)));
-    assert_eq!(sharded["podFailurePolicy"]["rules"][1], on_status_1("FailIndex"));
-    let fields = ["completionMode", "completions", "backoffLimitPerIndex", "activeDeadlineSeconds"];
-    assert_eq!(json!(fields.map(|field| &sharded[field])), json!(["Indexed", 3, 2, 600]));
+    assert_eq!(
+        (&one["podFailurePolicy"]["rules"][1], &one["backoffLimit"]),
+        (&on_status_1("FailJob"), &json!(2))
+    );
+    assert_eq!(
+        sharded["podFailurePolicy"]["rules"][1],
+        on_status_1("FailIndex")
+    );
+    let fields = [
+        "completionMode",
+        "completions",
+        "backoffLimitPerIndex",
+        "activeDeadlineSeconds",
+    ];
+    assert_eq!(
+        json!(fields.map(|field| &sharded[field])),
+        json!(["Indexed", 3, 2, 600])
+    );
 }
 
 #[test]
@@ -122,9 +169,17 @@ fn the_scans_flags_reach_its_command() {
         --policy te* --severity high,none --background -e excuse.yaml --shards 2 -- --log-format json";
     let sandbox = Sandbox::new();
     sandbox.run("create exception excuse --policy-rules team,known --any kind=Pod -o excuse.yaml");
-    let printed = documents(&sandbox.pipe(&format!("create cronjob - --image scanner:1 {flags}"), WITH_LOOKUPS));
+    let printed = documents(&sandbox.pipe(
+        &format!("create cronjob - --image scanner:1 {flags}"),
+        WITH_LOOKUPS,
+    ));
     let pod = &of_kind(&printed, "CronJob")["spec"]["jobTemplate"]["spec"]["template"]["spec"];
-    let arguments: Vec<_> = pod["containers"][0]["args"].as_array().unwrap().iter().filter_map(Value::as_str).collect();
+    let arguments: Vec<_> = pod["containers"][0]["args"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(Value::as_str)
+        .collect();
     assert_eq!(
         arguments.join(" "),
         "apply /etc/kyverno/policies.yaml --cluster --exception=/etc/kyverno/exceptions.yaml --namespace=a \
@@ -148,6 +203,9 @@ fn what_could_not_run_is_not_printed() {
         ("-- --no-such-flag", "would refuse"),
     ] {
         let run = Sandbox::new().run(&format!("create cronjob --image scanner:1 {flags}"));
-        assert!(run.code == 2 && run.stdout.is_empty() && run.stderr.contains(cause), "{flags}: {run}");
+        assert!(
+            run.code == 2 && run.stdout.is_empty() && run.stderr.contains(cause),
+            "{flags}: {run}"
+        );
     }
 }

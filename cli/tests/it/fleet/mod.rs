@@ -32,22 +32,35 @@ fn server() -> &'static ApiServer {
 }
 
 fn define_reports(server: &ApiServer, group: &str) {
-    let (version, kind) = if group == "openreports.io" { ("v1alpha1", "Report") } else { ("v1alpha2", "PolicyReport") };
+    let (version, kind) = if group == "openreports.io" {
+        ("v1alpha1", "Report")
+    } else {
+        ("v1alpha2", "PolicyReport")
+    };
     for (kind, namespaced) in [(kind.to_owned(), true), (format!("Cluster{kind}"), false)] {
         let Some(folder) = env::var_os(REAL_CRDS) else {
             server.define(group, &kind, &[version], namespaced);
             continue;
         };
         let plural = format!("{}s", kind.to_lowercase());
-        server.create_yaml(&fs::read_to_string(Path::new(&folder).join(format!("{group}_{plural}.yaml"))).unwrap());
-        server.await_discovery(group, version, |found| found.to_string().contains(&format!("\"{plural}\"")));
+        server.create_yaml(
+            &fs::read_to_string(Path::new(&folder).join(format!("{group}_{plural}.yaml"))).unwrap(),
+        );
+        server.await_discovery(group, version, |found| {
+            found.to_string().contains(&format!("\"{plural}\""))
+        });
         let list = wire::Request::new("GET", &format!("/apis/{group}/{version}/{plural}"));
-        wait_until("reports can be listed", || server.forward(&list).status == 200);
+        wait_until("reports can be listed", || {
+            server.forward(&list).status == 200
+        });
     }
 }
 
 fn reports(server: &ApiServer, namespace: &str) -> Vec<Value> {
-    items(server, &format!("{WGPOLICY}/namespaces/{namespace}/policyreports"))
+    items(
+        server,
+        &format!("{WGPOLICY}/namespaces/{namespace}/policyreports"),
+    )
 }
 
 fn items(server: &ApiServer, path: &str) -> Vec<Value> {
@@ -59,10 +72,17 @@ fn outline(reports: &[Value]) -> String {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let line = |report: &Value| {
         let results = report["results"].as_array().unwrap().iter();
-        let mut names: Vec<_> = results.map(|result| format!(" {}", text(&result["resources"][0]["name"]))).collect();
+        let mut names: Vec<_> = results
+            .map(|result| format!(" {}", text(&result["resources"][0]["name"])))
+            .collect();
         names.sort();
         let (name, summary) = (text(&report["metadata"]["name"]), &report["summary"]);
-        format!("{name}: {}/{}{}", summary["pass"], summary["fail"], names.concat())
+        format!(
+            "{name}: {}/{}{}",
+            summary["pass"],
+            summary["fail"],
+            names.concat()
+        )
     };
     reports.iter().map(line).collect::<Vec<_>>().join("; ")
 }
@@ -70,11 +90,16 @@ fn outline(reports: &[Value]) -> String {
 /// The documents that a command printed.
 fn documents(run: &Run) -> Vec<Value> {
     assert_eq!(run.code, 0, "{run}");
-    serde_yaml::Deserializer::from_str(&run.stdout).map(|document| Value::deserialize(document).unwrap()).collect()
+    serde_yaml::Deserializer::from_str(&run.stdout)
+        .map(|document| Value::deserialize(document).unwrap())
+        .collect()
 }
 
 fn of_kind<'a>(documents: &'a [Value], kind: &str) -> &'a Value {
-    documents.iter().find(|document| document["kind"] == kind).unwrap_or_else(|| panic!("no {kind}"))
+    documents
+        .iter()
+        .find(|document| document["kind"] == kind)
+        .unwrap_or_else(|| panic!("no {kind}"))
 }
 
 /// The labels of an object that passes [`crate::support::policy`].

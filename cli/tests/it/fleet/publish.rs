@@ -18,7 +18,11 @@ impl Site {
     fn new(namespace: &'static str) -> Self {
         let server = server();
         server.create_namespace(namespace, json!({}));
-        for (name, labels) in [("good-1", ok()), ("good-2", ok()), ("bad", json!({"app": "bad"}))] {
+        for (name, labels) in [
+            ("good-1", ok()),
+            ("good-2", ok()),
+            ("bad", json!({"app": "bad"})),
+        ] {
             server.create(&pod(namespace, name, labels));
         }
         let metadata = json!({"namespace": namespace, "name": "settings"});
@@ -32,7 +36,10 @@ impl Site {
 
     fn publish_in(&self, sandbox: &Sandbox, flags: &str) -> Run {
         sandbox.write("ok.json", policy("ok", &["Pod", "ConfigMap"]).to_string());
-        sandbox.run(&format!("apply ok.json --cluster -n {} --publish {flags}", self.namespace))
+        sandbox.run(&format!(
+            "apply ok.json --cluster -n {} --publish {flags}",
+            self.namespace
+        ))
     }
 
     fn outline(&self) -> String {
@@ -60,7 +67,12 @@ impl Site {
 }
 
 fn writes(proxy: &Proxy) -> Vec<String> {
-    proxy.requests().into_iter().map(|request| request.method).filter(|method| method != "GET").collect()
+    proxy
+        .requests()
+        .into_iter()
+        .map(|request| request.method)
+        .filter(|method| method != "GET")
+        .collect()
 }
 
 #[test]
@@ -76,7 +88,10 @@ fn a_report_follows_its_namespace() {
     thread::sleep(std::time::Duration::from_secs(1));
     let proxy = Proxy::start(site.server, []);
     let run = site.publish_in(&proxy.sandbox(), "");
-    assert_eq!(run.stderr, "notice: wgpolicyk8s.io reports: 0 written, 1 unchanged, 0 removed\n");
+    assert_eq!(
+        run.stderr,
+        "notice: wgpolicyk8s.io reports: 0 written, 1 unchanged, 0 removed\n"
+    );
     assert_eq!(writes(&proxy), [""; 0]);
 
     site.label("bad", ok());
@@ -85,7 +100,9 @@ fn a_report_follows_its_namespace() {
     site.publish("--publish-passes");
     assert_eq!(site.outline(), "polr-ns-X: 3/1 bad good-1 good-2 settings");
 
-    ["pods", "configmaps"].iter().for_each(|plural| site.server.delete(&site.path(plural)));
+    ["pods", "configmaps"]
+        .iter()
+        .for_each(|plural| site.server.delete(&site.path(plural)));
     assert_eq!(site.publish("").code, 0);
     assert_eq!(site.outline(), "");
 }
@@ -94,9 +111,16 @@ fn a_report_follows_its_namespace() {
 fn a_filtered_scan_changes_only_what_it_checked() {
     let site = Site::new("filtered");
     site.publish("");
-    for flags in
-        ["--kind pod", "--kind cm", "-l app=bad", "-l ok", "-r good-1", "-r pod/b*", "--shard 0/2", "--shard 1/2"]
-    {
+    for flags in [
+        "--kind pod",
+        "--kind cm",
+        "-l app=bad",
+        "-l ok",
+        "-r good-1",
+        "-r pod/b*",
+        "--shard 0/2",
+        "--shard 1/2",
+    ] {
         site.publish(flags);
         assert_eq!(site.outline(), "polr-ns-X: 2/2 bad settings", "{flags}");
     }
@@ -106,7 +130,9 @@ fn a_filtered_scan_changes_only_what_it_checked() {
     assert_eq!(site.outline(), "polr-ns-X: 1/3 bad good-1 settings");
     site.publish("-l ok");
     assert_eq!(site.outline(), "polr-ns-X: 2/2 good-1 settings");
-    ["pods/good-1", "pods/good-2", "configmaps/settings"].iter().for_each(|gone| site.server.delete(&site.path(gone)));
+    ["pods/good-1", "pods/good-2", "configmaps/settings"]
+        .iter()
+        .for_each(|gone| site.server.delete(&site.path(gone)));
     site.publish("--kind pod");
     assert_eq!(site.outline(), "polr-ns-X: 1/1 settings");
 }
@@ -127,9 +153,16 @@ fn an_incomplete_scan_keeps_what_it_could_not_check() {
 #[test]
 fn a_retired_policy_goes_with_the_next_whole_scan() {
     let (site, sandbox) = (Site::new("retired"), server().sandbox());
-    sandbox.write("old.json", policy("old", &["Pod"]).to_string()).write("broken.yaml", "{");
+    sandbox
+        .write("old.json", policy("old", &["Pod"]).to_string())
+        .write("broken.yaml", "{");
     site.publish_in(&sandbox, "old.json");
-    for flags in ["--kind pod", "broken.yaml", "old.json --policy ok", "--severity none"] {
+    for flags in [
+        "--kind pod",
+        "broken.yaml",
+        "old.json --policy ok",
+        "--severity none",
+    ] {
         site.publish_in(&sandbox, flags);
         assert_eq!(site.outline(), "polr-ns-X: 4/3 bad bad settings", "{flags}");
     }
@@ -140,16 +173,33 @@ fn a_retired_policy_goes_with_the_next_whole_scan() {
 #[test]
 fn the_reports_of_others_are_left_alone() {
     let site = Site::new("others");
-    site.create_report("a-copy", json!({"app.kubernetes.io/managed-by": "kyverno-rs"}));
-    site.create_report("polr-ns-others-2", json!({"app.kubernetes.io/managed-by": "kyverno"}));
+    site.create_report(
+        "a-copy",
+        json!({"app.kubernetes.io/managed-by": "kyverno-rs"}),
+    );
+    site.create_report(
+        "polr-ns-others-2",
+        json!({"app.kubernetes.io/managed-by": "kyverno"}),
+    );
     site.create_report("polr-ns-others", json!({}));
     let run = site.publish("--allow-incomplete");
-    assert!(run.code == 2 && run.stderr.contains("the report polr-ns-others is not ours"), "{run}");
-    assert_eq!(site.outline(), "a-copy: 9/0; polr-ns-X: 9/0; polr-ns-X-2: 9/0");
+    assert!(
+        run.code == 2 && run.stderr.contains("the report polr-ns-others is not ours"),
+        "{run}"
+    );
+    assert_eq!(
+        site.outline(),
+        "a-copy: 9/0; polr-ns-X: 9/0; polr-ns-X-2: 9/0"
+    );
 
-    site.server.delete(&format!("{WGPOLICY}/namespaces/others/policyreports/polr-ns-others"));
+    site.server.delete(&format!(
+        "{WGPOLICY}/namespaces/others/policyreports/polr-ns-others"
+    ));
     assert_eq!(site.publish("").code, 1);
-    assert_eq!(site.outline(), "a-copy: 9/0; polr-ns-X: 2/2 bad settings; polr-ns-X-2: 9/0");
+    assert_eq!(
+        site.outline(),
+        "a-copy: 9/0; polr-ns-X: 2/2 bad settings; polr-ns-X-2: 9/0"
+    );
 }
 
 #[test]
@@ -157,14 +207,26 @@ fn a_write_is_retried_and_a_refused_one_is_status_2() {
     let site = Site::new("refused");
     let proxy = Proxy::start(site.server, [Action::Status(403).on("/polr-ns-refused")]);
     let run = site.publish_in(&proxy.sandbox(), "--allow-incomplete");
-    assert!(run.code == 2 && run.stderr.contains("error: cannot publish: cannot patch policyreports"), "{run}");
+    assert!(
+        run.code == 2
+            && run
+                .stderr
+                .contains("error: cannot publish: cannot patch policyreports"),
+        "{run}"
+    );
     assert!(run.stdout.contains("pass: 2, fail: 2"), "{run}");
 
     let faults = [Action::Status(409), Action::Status(500), Action::Cut];
-    let proxy = Proxy::start(site.server, faults.map(|fault| fault.on("/polr-ns-refused").times(1)));
+    let proxy = Proxy::start(
+        site.server,
+        faults.map(|fault| fault.on("/polr-ns-refused").times(1)),
+    );
     let run = site.publish_in(&proxy.sandbox(), "");
     assert_eq!(run.code, 1, "{run}");
-    assert_eq!((proxy.strikes(), site.outline().as_str()), (3, "polr-ns-X: 2/2 bad settings"));
+    assert_eq!(
+        (proxy.strikes(), site.outline().as_str()),
+        (3, "polr-ns-X: 2/2 bad settings")
+    );
 }
 
 #[test]
@@ -173,10 +235,19 @@ fn a_report_that_changes_meanwhile_is_read_again() {
     site.publish("");
     site.label("bad", ok());
     site.server.delete(&site.path("configmaps/settings"));
-    let other_scan = Action::edit(|_| _ = Site { server: server(), namespace: "raced" }.publish("--kind cm"));
+    let other_scan = Action::edit(|_| {
+        _ = Site {
+            server: server(),
+            namespace: "raced",
+        }
+        .publish("--kind cm")
+    });
     let proxy = Proxy::start(site.server, [other_scan.on("/polr-ns-raced").times(1)]);
     assert_eq!(site.publish_in(&proxy.sandbox(), "--kind pod").code, 0);
-    assert_eq!((writes(&proxy).len(), site.outline().as_str()), (2, "polr-ns-X: 3/0"));
+    assert_eq!(
+        (writes(&proxy).len(), site.outline().as_str()),
+        (2, "polr-ns-X: 3/0")
+    );
 }
 
 #[test]
@@ -184,22 +255,40 @@ fn five_thousand_failures_are_published_whole_in_small_reports() {
     let site = Site::new("large");
     thread::scope(|scope| {
         for first in 0..8 {
-            let create =
-                |number| _ = site.server.create(&pod("large", &format!("pod-{number}"), json!({"app": "many"})));
+            let create = |number| {
+                _ = site.server.create(&pod(
+                    "large",
+                    &format!("pod-{number}"),
+                    json!({"app": "many"}),
+                ))
+            };
             scope.spawn(move || (first..5000).step_by(8).for_each(create));
         }
     });
     assert_eq!(site.publish("").code, 1);
     let parts = reports(site.server, "large");
-    let listed: usize = parts.iter().map(|part| part["results"].as_array().unwrap().len()).sum();
-    let counted: u64 = parts.iter().map(|part| part["summary"]["fail"].as_u64().unwrap()).sum();
-    assert_eq!((listed, counted, &parts[0]["summary"]["fail"]), (5002, 5002, &json!(5002)));
+    let listed: usize = parts
+        .iter()
+        .map(|part| part["results"].as_array().unwrap().len())
+        .sum();
+    let counted: u64 = parts
+        .iter()
+        .map(|part| part["summary"]["fail"].as_u64().unwrap())
+        .sum();
+    assert_eq!(
+        (listed, counted, &parts[0]["summary"]["fail"]),
+        (5002, 5002, &json!(5002))
+    );
     assert!(parts.iter().all(|part| part.to_string().len() < 260 << 10));
 
     site.label("pod-7", ok());
     let proxy = Proxy::start(site.server, []);
     site.publish_in(&proxy.sandbox(), "-r pod-7");
-    assert!(matches!(writes(&proxy).len(), 1 | 2), "{:?}", writes(&proxy));
+    assert!(
+        matches!(writes(&proxy).len(), 1 | 2),
+        "{:?}",
+        writes(&proxy)
+    );
     assert_eq!(reports(site.server, "large")[0]["summary"]["fail"], 5001);
 
     let sandbox = site.server.sandbox();
@@ -212,10 +301,19 @@ fn five_thousand_failures_are_published_whole_in_small_reports() {
 fn a_whole_cluster_is_published_with_the_api_that_it_serves() {
     let server = ApiServer::start();
     let sandbox = server.sandbox();
-    sandbox.write("ok.json", policy("ok", &["Pod", "PriorityClass"]).to_string());
+    sandbox.write(
+        "ok.json",
+        policy("ok", &["Pod", "PriorityClass"]).to_string(),
+    );
     let publish = |flags: &str| sandbox.run(&format!("apply ok.json --cluster --publish{flags}"));
     let run = publish("");
-    assert!(run.code == 2 && run.stderr.contains("install the CRDs with `kubectl apply -f https://"), "{run}");
+    assert!(
+        run.code == 2
+            && run
+                .stderr
+                .contains("install the CRDs with `kubectl apply -f https://"),
+        "{run}"
+    );
 
     define_reports(&server, "openreports.io");
     assert_eq!(publish("=wgpolicyk8s").code, 2);
@@ -223,42 +321,75 @@ fn a_whole_cluster_is_published_with_the_api_that_it_serves() {
         server.create_namespace(namespace, json!({}));
         server.create(&pod(namespace, "web", ok()));
     }
-    let published = |plural| outline(&items(&server, &format!("/apis/openreports.io/v1alpha1/{plural}")));
+    let published = |plural| {
+        outline(&items(
+            &server,
+            &format!("/apis/openreports.io/v1alpha1/{plural}"),
+        ))
+    };
     for shard in 0..3 {
         assert_ne!(publish(&format!(" --shard {shard}/3")).code, 2);
     }
     assert_eq!(published("reports"), "polr-ns-a: 1/0; polr-ns-b: 1/0");
-    assert_eq!(published("clusterreports"), "polr-cluster: 0/2 system-cluster-critical system-node-critical");
+    assert_eq!(
+        published("clusterreports"),
+        "polr-cluster: 0/2 system-cluster-critical system-node-critical"
+    );
 
     server.delete("/api/v1/namespaces/b/pods");
-    for flags in [" -n a", " --exclude-namespace b", " --cluster-wide-resources"] {
+    for flags in [
+        " -n a",
+        " --exclude-namespace b",
+        " --cluster-wide-resources",
+    ] {
         publish(flags);
-        assert_eq!(published("reports"), "polr-ns-a: 1/0; polr-ns-b: 1/0", "{flags}");
+        assert_eq!(
+            published("reports"),
+            "polr-ns-a: 1/0; polr-ns-b: 1/0",
+            "{flags}"
+        );
     }
-    assert_eq!(publish("").stderr, "notice: openreports.io reports: 0 written, 2 unchanged, 1 removed\n");
+    assert_eq!(
+        publish("").stderr,
+        "notice: openreports.io reports: 0 written, 2 unchanged, 1 removed\n"
+    );
 
     // Each of several clusters is given its own results.
     let other = Site::new("elsewhere");
     let context = |name: &str, server: &ApiServer| {
-        sandbox.write(name, kubeconfig(name, server.cluster(), json!({"token": server.admin_token})));
+        sandbox.write(
+            name,
+            kubeconfig(name, server.cluster(), json!({"token": server.admin_token})),
+        );
     };
     context("one", &server);
     context("two", other.server);
-    let mut both = sandbox.command("apply ok.json --cluster --all-contexts -n a,elsewhere --publish");
+    let mut both =
+        sandbox.command("apply ok.json --cluster --all-contexts -n a,elsewhere --publish");
     Run::of(both.env("KUBECONFIG", "one:two"), "");
-    assert_eq!((published("reports").as_str(), other.outline().as_str()), ("polr-ns-a: 1/0", "polr-ns-X: 2/1 bad"));
+    assert_eq!(
+        (published("reports").as_str(), other.outline().as_str()),
+        ("polr-ns-a: 1/0", "polr-ns-X: 2/1 bad")
+    );
 
     // No controller runs here, so the namespace stays on its way out.
     server.create(&pod("b", "web", ok()));
     server.delete("/api/v1/namespaces/b");
-    assert_eq!((publish("").code, published("reports").as_str()), (1, "polr-ns-a: 1/0"));
+    assert_eq!(
+        (publish("").code, published("reports").as_str()),
+        (1, "polr-ns-a: 1/0")
+    );
 }
 
 #[test]
 fn folding_and_baselines_hide_nothing_from_a_report() {
     let (site, sandbox) = (Site::new("triaged"), server().sandbox());
     site.publish_in(&sandbox, "--write-baseline known.yaml");
-    assert_eq!(site.publish_in(&sandbox, "--baseline known.yaml --by-owner").code, 0);
+    assert_eq!(
+        site.publish_in(&sandbox, "--baseline known.yaml --by-owner")
+            .code,
+        0
+    );
     assert_eq!(site.outline(), "polr-ns-X: 2/2 bad settings");
 }
 

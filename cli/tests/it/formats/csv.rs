@@ -28,9 +28,15 @@ fn a_gap_has_a_row() {
 #[test]
 fn no_cell_is_a_formula() {
     let run = report(&hostile(), "csv");
-    let rows: Vec<_> = ::csv::Reader::from_reader(run.stdout.as_bytes()).into_records().map(Result::unwrap).collect();
+    let rows: Vec<_> = ::csv::Reader::from_reader(run.stdout.as_bytes())
+        .into_records()
+        .map(Result::unwrap)
+        .collect();
     assert_eq!((rows.len(), run.stdout.lines().count()), (1, 2));
     assert!(rows[0][7].starts_with("'=1+1;'@me \"q\" "), "{run}");
     let mut cells = rows[0].iter().flat_map(|cell| cell.split(';'));
-    assert!(!cells.any(|cell| cell.trim().starts_with(['=', '+', '-', '@'])), "{run}");
+    assert!(
+        !cells.any(|cell| cell.trim().starts_with(['=', '+', '-', '@'])),
+        "{run}"
+    );
 }

@@ -68,5 +68,8 @@ fn text_adds_no_element() {
         }
     }
     assert_eq!(elements, 6, "{xml}");
-    assert!(xml.contains("&lt;/script&gt;&lt;b&gt;&amp;amp; ]]&gt;") && !xml.contains('\u{ffff}'), "{xml}");
+    assert!(
+        xml.contains("&lt;/script&gt;&lt;b&gt;&amp;amp; ]]&gt;") && !xml.contains('\u{ffff}'),
+        "{xml}"
+    );
 }

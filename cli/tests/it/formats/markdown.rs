@@ -52,7 +52,10 @@ fn a_gap_comes_first() {
 #[test]
 fn text_makes_no_markup_link_or_mention() {
     let digest = report(&hostile(), "markdown").stdout;
-    assert!(digest.contains("=1+1;@&#8203;me \"q\" &lt;/script&gt;&lt;b&gt;&amp;amp;"), "{digest}");
+    assert!(
+        digest.contains("=1+1;@&#8203;me \"q\" &lt;/script&gt;&lt;b&gt;&amp;amp;"),
+        "{digest}"
+    );
     for markup in ["<b>", "[a]", "://", "`", "*", "_", "@me", " #1", "\n# x"] {
         assert!(!digest.contains(markup), "{markup} in {digest}");
     }
@@ -61,14 +64,20 @@ fn text_makes_no_markup_link_or_mention() {
 #[test]
 fn any_scan_fits_in_a_comment_and_says_what_is_left_out() {
     for (policies, pods) in [(28, 1000), (400, 10)] {
-        let missing: String = (0..300).map(|index| format!(" -r missing-{index}.yaml")).collect();
+        let missing: String = (0..300)
+            .map(|index| format!(" -r missing-{index}.yaml"))
+            .collect();
         let digest = report(&crowd(policies, pods), &format!("markdown{missing}")).stdout;
         assert!(digest.len() < 65_536, "{} bytes", digest.len());
         let listed = digest.matches("\n- fail ").count();
         assert!(
-            listed >= 28 && digest.contains(&format!("lists {listed} of {} findings", policies * pods)),
+            listed >= 28
+                && digest.contains(&format!("lists {listed} of {} findings", policies * pods)),
             "{digest}"
         );
-        assert_eq!(digest.matches("<details>").count(), digest.matches("</details>").count());
+        assert_eq!(
+            digest.matches("<details>").count(),
+            digest.matches("</details>").count()
+        );
     }
 }

@@ -48,17 +48,29 @@ fn results_are_counted_by_policy_and_namespace() {
 fn a_scan_that_checked_nothing_replaces_the_last_good_file() {
     let sandbox = sample();
     report(&sandbox, "prometheus=scan.prom");
-    assert!(sandbox.read("scan.prom").contains("\nkyverno_scan_complete 1\n"));
-    assert_eq!(sandbox.run("apply policies.yaml -r missing.yaml --report prometheus=scan.prom").code, 2);
+    assert!(
+        sandbox
+            .read("scan.prom")
+            .contains("\nkyverno_scan_complete 1\n")
+    );
+    assert_eq!(
+        sandbox
+            .run("apply policies.yaml -r missing.yaml --report prometheus=scan.prom")
+            .code,
+        2
+    );
     let metrics = sandbox.read("scan.prom");
     assert!(
-        metrics.contains("\nkyverno_scan_complete 0\n") && metrics.contains("\nkyverno_scan_gaps 1\n"),
+        metrics.contains("\nkyverno_scan_complete 0\n")
+            && metrics.contains("\nkyverno_scan_gaps 1\n"),
         "{metrics}"
     );
 }
 
 #[test]
 fn text_stays_within_its_label() {
-    let metrics = report(&hostile(), "prometheus").stdout.replace('\u{ffff}', "");
+    let metrics = report(&hostile(), "prometheus")
+        .stdout
+        .replace('\u{ffff}', "");
     assert_snapshot!(metrics.lines().last().unwrap(), @r#"kyverno_scan_policy_results{policy="hostile",severity="",namespace="=1+1;@me \"q\" </script><b>&amp; ]]> [a](http://x.test) `|*_ #1 {0} \\ \\n# x\\u{1b}[2J\\u{202e}",result="fail"} 1"#);
 }

@@ -46,7 +46,13 @@ impl Action {
     /// A lasting fault of the requests whose path ends in `path_end`.
     pub fn on(self, path_end: &str) -> Fault {
         let later_pages = matches!(self, Action::Expire { .. });
-        Fault { action: self, path_end: path_end.into(), later_pages, skip: 0, times: usize::MAX }
+        Fault {
+            action: self,
+            path_end: path_end.into(),
+            later_pages,
+            skip: 0,
+            times: usize::MAX,
+        }
     }
 
     pub fn edit(edit: impl Fn(&mut Request) + Send + Sync + 'static) -> Self {
@@ -71,7 +77,10 @@ impl Fault {
 
     /// Spares the first page of a list.
     pub fn later_pages(self) -> Self {
-        Fault { later_pages: true, ..self }
+        Fault {
+            later_pages: true,
+            ..self
+        }
     }
 
     /// The action, if this request is the fault's turn.

@@ -33,13 +33,20 @@ pub fn kubeconfig(name: &str, cluster: Value, user: Value) -> String {
 
 /// Runs `kyverno apply --cluster` with `args`, for a JSON policy report.
 pub fn scan(sandbox: &Sandbox, args: &str) -> Run {
-    sandbox.run(&format!("apply --cluster --policy-report --output-format json {args}"))
+    sandbox.run(&format!(
+        "apply --cluster --policy-report --output-format json {args}"
+    ))
 }
 
 /// Each result of a JSON policy report as `result policy/rule Kind namespace/name`, in the report's order.
 pub fn results(run: &Run) -> Vec<String> {
     describe_results(run, |result, object| {
-        format!("{} {}/{} {object}", text(&result["result"]), text(&result["policy"]), text(&result["rule"]))
+        format!(
+            "{} {}/{} {object}",
+            text(&result["result"]),
+            text(&result["policy"]),
+            text(&result["rule"])
+        )
     })
 }
 
@@ -50,11 +57,18 @@ pub fn objects(run: &Run) -> Vec<String> {
 
 fn describe_results(run: &Run, describe: impl Fn(&Value, String) -> String) -> Vec<String> {
     let report = run.json();
-    let described = report["results"].as_array().into_iter().flatten().map(|result| {
-        let object = &result["resources"][0];
-        let path = format!("{}/{}", text(&object["namespace"]), text(&object["name"]));
-        describe(result, format!("{} {}", text(&object["kind"]), path.trim_start_matches('/')))
-    });
+    let described = report["results"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|result| {
+            let object = &result["resources"][0];
+            let path = format!("{}/{}", text(&object["namespace"]), text(&object["name"]));
+            describe(
+                result,
+                format!("{} {}", text(&object["kind"]), path.trim_start_matches('/')),
+            )
+        });
     described.collect()
 }
 

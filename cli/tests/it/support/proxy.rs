@@ -39,7 +39,10 @@ struct State {
 impl Proxy {
     /// Of the faults that match a request, the first one strikes.
     pub fn start(server: &ApiServer, faults: impl IntoIterator<Item = Fault>) -> Self {
-        let state = Arc::new(Mutex::new(State { faults: faults.into_iter().collect(), ..State::default() }));
+        let state = Arc::new(Mutex::new(State {
+            faults: faults.into_iter().collect(),
+            ..State::default()
+        }));
         let (server, shared) = (server.clone(), Arc::clone(&state));
         let listener = Listener::start(move |mut request, stream| {
             let action = shared.lock().unwrap().begin(&request);
@@ -66,7 +69,10 @@ impl Proxy {
 
     /// The requests whose path ends in `path_end`.
     pub fn requests_to(&self, path_end: &str) -> Vec<Request> {
-        self.requests().into_iter().filter(|request| request.path.ends_with(path_end)).collect()
+        self.requests()
+            .into_iter()
+            .filter(|request| request.path.ends_with(path_end))
+            .collect()
     }
 
     /// How many requests a fault has struck.
@@ -84,16 +90,25 @@ impl State {
         self.log.push(request.clone());
         self.in_flight += 1;
         self.most_in_flight = self.most_in_flight.max(self.in_flight);
-        let action = self.faults.iter_mut().find_map(|fault| fault.strike(request));
+        let action = self
+            .faults
+            .iter_mut()
+            .find_map(|fault| fault.strike(request));
         self.strikes += usize::from(action.is_some());
         action
     }
 }
 
 fn answer(server: &ApiServer, request: &mut Request, action: Option<&Action>) -> Response {
-    let token = request.parameter("continue").unwrap_or_default().trim_start_matches(AFTER_EMPTY).to_owned();
+    let token = request
+        .parameter("continue")
+        .unwrap_or_default()
+        .trim_start_matches(AFTER_EMPTY)
+        .to_owned();
     request.query.retain(|(name, _)| name != "continue");
-    request.query.extend((!token.is_empty()).then(|| ("continue".into(), token.clone())));
+    request
+        .query
+        .extend((!token.is_empty()).then(|| ("continue".into(), token.clone())));
     match action {
         Some(Action::Status(code)) => return status(*code, json!({})),
         Some(Action::Throttle(seconds)) => {
@@ -103,9 +118,14 @@ fn answer(server: &ApiServer, request: &mut Request, action: Option<&Action>) ->
             };
         }
         Some(Action::Expire { resumable: false }) => return status(410, json!({})),
-        Some(Action::Expire { resumable: true }) => return status(410, json!({"continue": resume_token(&token)})),
+        Some(Action::Expire { resumable: true }) => {
+            return status(410, json!({"continue": resume_token(&token)}));
+        }
         Some(Action::EmptyPage) => {
-            return Response::new(200, json!({"metadata": {"continue": format!("{AFTER_EMPTY}{token}")}, "items": []}));
+            return Response::new(
+                200,
+                json!({"metadata": {"continue": format!("{AFTER_EMPTY}{token}")}, "items": []}),
+            );
         }
         Some(Action::Garbage) => return Response::new(200, "<html>Please sign in</html>"),
         Some(Action::Delay(delay)) => thread::sleep(*delay),
@@ -124,7 +144,8 @@ fn status(code: u16, metadata: Value) -> Response {
 
 /// What the real server offers for an expired token: the same key, at whatever is the newest version.
 fn resume_token(expired: &str) -> String {
-    let mut fields: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(expired).unwrap()).unwrap();
+    let mut fields: Value =
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(expired).unwrap()).unwrap();
     fields["rv"] = json!(-1);
     BASE64_URL_SAFE_NO_PAD.encode(fields.to_string())
 }
@@ -139,7 +160,11 @@ fn compressed(mut response: Response, request: &Request) -> Response {
     response
 }
 
-fn deliver(mut response: Response, action: Option<&Action>, stream: &mut TcpStream) -> io::Result<()> {
+fn deliver(
+    mut response: Response,
+    action: Option<&Action>,
+    stream: &mut TcpStream,
+) -> io::Result<()> {
     let withheld = response.body.len() / 2;
     if matches!(action, Some(Action::Cut | Action::StallMidway)) {
         let bytes = response.to_bytes();

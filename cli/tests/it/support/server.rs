@@ -49,12 +49,28 @@ impl ApiServer {
     /// A server of its own, for a test that changes or counts the whole cluster. It takes seconds.
     pub fn start() -> Self {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../scripts/lib/serve");
-        let mut child = Command::new(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = Command::new(script)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let announced = BufReader::new(child.stdout.take().unwrap()).lines().next();
         let supervisor = Arc::new(Supervisor(child));
-        let folder = PathBuf::from(announced.expect("no API server: the cause is on standard error").unwrap());
-        let config: Value = serde_yaml::from_slice(&fs::read(folder.join("kubeconfig")).unwrap()).unwrap();
-        let field = |pointer: &str| config.pointer(pointer).unwrap().as_str().unwrap().to_owned();
+        let folder = PathBuf::from(
+            announced
+                .expect("no API server: the cause is on standard error")
+                .unwrap(),
+        );
+        let config: Value =
+            serde_yaml::from_slice(&fs::read(folder.join("kubeconfig")).unwrap()).unwrap();
+        let field = |pointer: &str| {
+            config
+                .pointer(pointer)
+                .unwrap()
+                .as_str()
+                .unwrap()
+                .to_owned()
+        };
         let certificate = folder.join(field("/clusters/0/cluster/certificate-authority"));
         ApiServer {
             url: field("/clusters/0/cluster/server"),
@@ -82,17 +98,32 @@ impl ApiServer {
 
     /// Sends a request as it is, but as the administrator unless it has credentials.
     pub fn forward(&self, request: &Request) -> Response {
-        let mut sent =
-            http::Request::builder().method(&*request.method).uri(format!("{}{}", self.url, request.target()));
+        let mut sent = http::Request::builder()
+            .method(&*request.method)
+            .uri(format!("{}{}", self.url, request.target()));
         let admin = format!("Bearer {}", self.admin_token);
-        for (name, default) in
-            [("authorization", &*admin), ("accept", "application/json"), ("content-type", "application/json")]
-        {
+        for (name, default) in [
+            ("authorization", &*admin),
+            ("accept", "application/json"),
+            ("content-type", "application/json"),
+        ] {
             sent = sent.header(name, request.header(name).unwrap_or(default));
         }
-        let mut answer = self.agent.run(sent.body(request.body.as_slice()).unwrap()).unwrap();
-        let body = answer.body_mut().with_config().limit(u64::MAX).read_to_vec().unwrap();
-        Response { status: answer.status().as_u16(), headers: Vec::new(), body }
+        let mut answer = self
+            .agent
+            .run(sent.body(request.body.as_slice()).unwrap())
+            .unwrap();
+        let body = answer
+            .body_mut()
+            .with_config()
+            .limit(u64::MAX)
+            .read_to_vec()
+            .unwrap();
+        Response {
+            status: answer.status().as_u16(),
+            headers: Vec::new(),
+            body,
+        }
     }
 
     /// Sends a request as the administrator, which must succeed.
@@ -102,7 +133,11 @@ impl ApiServer {
             request.body = body.to_string().into();
         }
         let response = self.forward(&request);
-        assert!(response.status < 300, "{method} {target}: {}", String::from_utf8_lossy(&response.body));
+        assert!(
+            response.status < 300,
+            "{method} {target}: {}",
+            String::from_utf8_lossy(&response.body)
+        );
         response.json()
     }
 
@@ -115,7 +150,12 @@ impl ApiServer {
     }
 
     pub fn create(&self, object: &Value) -> Value {
-        let text = |pointer: &str| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        let text = |pointer: &str| {
+            object
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+        };
         let api_version = text("/apiVersion");
         let root = if api_version == "v1" { "api" } else { "apis" };
         let scope = match text("/metadata/namespace") {
@@ -123,7 +163,11 @@ impl ApiServer {
             namespace => format!("/namespaces/{namespace}"),
         };
         let plural = ResourceType::guess(api_version, text("/kind")).plural;
-        self.send("POST", &format!("/{root}/{api_version}{scope}/{plural}"), object)
+        self.send(
+            "POST",
+            &format!("/{root}/{api_version}{scope}/{plural}"),
+            object,
+        )
     }
 
     /// Creates every document of a YAML stream.
@@ -141,8 +185,7 @@ impl ApiServer {
     pub fn define(&self, group: &str, kind: &str, versions: &[&str], namespaced: bool) {
         let plural = ResourceType::guess(&format!("{group}/v1"), kind).plural;
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let version =
-            |name: &&str| json!({"name": name, "served": true, "storage": *name == versions[0], "schema": schema});
+        let version = |name: &&str| json!({"name": name, "served": true, "storage": *name == versions[0], "schema": schema});
         self.create(&json!({
             "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
             "metadata": {"name": format!("{plural}.{group}")},
@@ -154,30 +197,50 @@ impl ApiServer {
         }));
         for version in versions {
             let serves = |described: &Value| {
-                described["resources"].as_array().into_iter().flatten().any(|r| r["resource"] == *plural)
+                described["resources"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .any(|r| r["resource"] == *plural)
             };
             self.await_discovery(group, version, serves);
             let list = Request::new("GET", &format!("/apis/{group}/{version}/{plural}"));
-            wait_until("a custom resource can be listed", || self.forward(&list).status == 200);
+            wait_until("a custom resource can be listed", || {
+                self.forward(&list).status == 200
+            });
         }
     }
 
     /// Waits until aggregated discovery has a version of a group that passes `test`.
     pub fn await_discovery(&self, group: &str, version: &str, test: impl Fn(&Value) -> bool) {
         let mut request = Request::new("GET", "/apis");
-        request
-            .headers
-            .push(("accept".into(), "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList".into()));
+        request.headers.push((
+            "accept".into(),
+            "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList".into(),
+        ));
         wait_until(&format!("discovery shows {group}/{version}"), || {
             let index = self.forward(&request).json();
-            let groups = index["items"].as_array().unwrap().iter().filter(|item| item["metadata"]["name"] == group);
-            groups.flat_map(|item| item["versions"].as_array().unwrap()).any(|v| v["version"] == version && test(v))
+            let groups = index["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|item| item["metadata"]["name"] == group);
+            groups
+                .flat_map(|item| item["versions"].as_array().unwrap())
+                .any(|v| v["version"] == version && test(v))
         });
     }
 
     /// The token of a new user who has only these RBAC `rules`, in `namespace` or, if that is empty, everywhere.
     pub fn user(&self, name: &str, namespace: &str, rules: Value) -> String {
-        let (rbac, role) = ("rbac.authorization.k8s.io", if namespace.is_empty() { "ClusterRole" } else { "Role" });
+        let (rbac, role) = (
+            "rbac.authorization.k8s.io",
+            if namespace.is_empty() {
+                "ClusterRole"
+            } else {
+                "Role"
+            },
+        );
         let metadata = json!({"name": name, "namespace": namespace});
         self.create(&json!({"apiVersion": format!("{rbac}/v1"), "kind": role, "metadata": metadata, "rules": rules}));
         self.create(&json!({
@@ -191,14 +254,19 @@ impl ApiServer {
             "user": format!("system:serviceaccount:kube-system:{name}"),
             "resourceAttributes": {"namespace": namespace, "group": first("apiGroups"), "resource": first("resources"), "verb": first("verbs")},
         }});
-        wait_until("a role takes effect", || self.create(&review)["status"]["allowed"] == true);
+        wait_until("a role takes effect", || {
+            self.create(&review)["status"]["allowed"] == true
+        });
         self.token("kube-system", name)
     }
 
     /// A token of an existing ServiceAccount.
     pub fn token(&self, namespace: &str, account: &str) -> String {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        self.send("POST", &path, &json!({"spec": {}}))["status"]["token"].as_str().unwrap().to_owned()
+        self.send("POST", &path, &json!({"spec": {}}))["status"]["token"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 }
 
@@ -215,9 +283,21 @@ fn agent(authority: &[u8]) -> Agent {
         PemItem::Certificate(certificate) => Some(certificate),
         _ => None,
     });
-    #[expect(deprecated, reason = "ring is the provider that the program is built with")]
+    #[expect(
+        deprecated,
+        reason = "ring is the provider that the program is built with"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder().root_certs(RootCerts::from(roots)).unversioned_rustls_crypto_provider(provider);
-    let config = Agent::config_builder().tls_config(tls.build()).proxy(None).http_status_as_error(false);
-    config.max_idle_connections(32).max_idle_connections_per_host(32).build().into()
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::from(roots))
+        .unversioned_rustls_crypto_provider(provider);
+    let config = Agent::config_builder()
+        .tls_config(tls.build())
+        .proxy(None)
+        .http_status_as_error(false);
+    config
+        .max_idle_connections(32)
+        .max_idle_connections_per_host(32)
+        .build()
+        .into()
 }

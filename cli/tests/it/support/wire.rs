@@ -24,7 +24,9 @@ pub struct Request {
 impl Request {
     pub fn new(method: &str, target: &str) -> Self {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let query = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+        let query = form_urlencoded::parse(query.as_bytes())
+            .into_owned()
+            .collect();
         Request {
             at: Instant::now(),
             method: method.into(),
@@ -36,20 +38,36 @@ impl Request {
     }
 
     fn read(reader: &mut impl BufRead) -> Option<Self> {
-        let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let mut lines = reader
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty());
         let first = lines.next()?;
         let mut words = first.split(' ');
         let mut request = Request::new(words.next()?, words.next()?);
-        request.headers =
-            lines.filter_map(|line| line.split_once(": ").map(|(k, v)| (k.to_lowercase(), v.into()))).collect();
-        request.body = vec![0; request.header("content-length").map_or(Some(0), |length| length.parse().ok())?];
+        request.headers = lines
+            .filter_map(|line| {
+                line.split_once(": ")
+                    .map(|(k, v)| (k.to_lowercase(), v.into()))
+            })
+            .collect();
+        request.body = vec![
+            0;
+            request
+                .header("content-length")
+                .map_or(Some(0), |length| length.parse().ok())?
+        ];
         reader.read_exact(&mut request.body).ok()?;
         Some(request)
     }
 
     pub fn target(&self) -> String {
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.query).finish();
-        format!("{}?{query}", self.path).trim_end_matches('?').to_owned()
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(&self.query)
+            .finish();
+        format!("{}?{query}", self.path)
+            .trim_end_matches('?')
+            .to_owned()
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -62,7 +80,10 @@ impl Request {
 }
 
 fn find<'a>(pairs: &'a [(String, String)], name: &str) -> Option<&'a str> {
-    pairs.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    pairs
+        .iter()
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.as_str())
 }
 
 pub struct Response {
@@ -73,7 +94,11 @@ pub struct Response {
 
 impl Response {
     pub fn new(status: u16, body: impl ToString) -> Self {
-        Response { status, headers: Vec::new(), body: body.to_string().into() }
+        Response {
+            status,
+            headers: Vec::new(),
+            body: body.to_string().into(),
+        }
     }
 
     pub fn json(&self) -> Value {
@@ -81,8 +106,16 @@ impl Response {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let headers: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let head = format!("HTTP/1.1 {} -\r\n{headers}Content-Length: {}\r\n\r\n", self.status, self.body.len());
+        let headers: String = self
+            .headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
+        let head = format!(
+            "HTTP/1.1 {} -\r\n{headers}Content-Length: {}\r\n\r\n",
+            self.status,
+            self.body.len()
+        );
         [head.as_bytes(), &self.body].concat()
     }
 
@@ -99,12 +132,21 @@ pub struct Listener {
 
 impl Listener {
     /// An error from `answer` closes the connection.
-    pub fn start(answer: impl Fn(Request, &mut TcpStream) -> io::Result<()> + Send + Sync + 'static) -> Self {
+    pub fn start(
+        answer: impl Fn(Request, &mut TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         let socket = TcpListener::bind("127.0.0.1:0").unwrap();
-        let listener = Listener { address: socket.local_addr().unwrap(), stopped: Arc::default() };
+        let listener = Listener {
+            address: socket.local_addr().unwrap(),
+            stopped: Arc::default(),
+        };
         let (answer, stopped) = (Arc::new(answer), Arc::clone(&listener.stopped));
         thread::spawn(move || {
-            for mut stream in socket.incoming().flatten().take_while(|_| !stopped.load(Ordering::Relaxed)) {
+            for mut stream in socket
+                .incoming()
+                .flatten()
+                .take_while(|_| !stopped.load(Ordering::Relaxed))
+            {
                 let answer = Arc::clone(&answer);
                 thread::spawn(move || -> io::Result<()> {
                     stream.set_nodelay(true)?;

@@ -10,7 +10,9 @@ const TAGS: &str = "policies.yaml --policy tags";
 fn populate(namespace: &str, objects: &[Value]) -> &'static ApiServer {
     let server = ApiServer::shared();
     server.create_namespace(namespace, json!({}));
-    objects.iter().for_each(|object| drop(server.create(object)));
+    objects
+        .iter()
+        .for_each(|object| drop(server.create(object)));
     server
 }
 
@@ -19,26 +21,48 @@ fn top_owners_are_found_through_kinds_that_are_not_scanned() {
     let namespace = "triage-owners";
     ApiServer::shared().define("triage.example.com", "Stack", &["v1"], true);
     let metadata = json!({"namespace": namespace, "name": "shop"});
-    let stack = json!({"apiVersion": "triage.example.com/v1", "kind": "Stack", "metadata": metadata});
+    let stack =
+        json!({"apiVersion": "triage.example.com/v1", "kind": "Stack", "metadata": metadata});
     let database = object(namespace, "StatefulSet", "db", "db", Some(&stack));
     let cron = object(namespace, "CronJob", "backup", "tar", None);
     let job = object(namespace, "Job", "backup-1", "tar", Some(&cron));
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}});
-    let pods = [("db-0", &database), ("backup-1-a", &job), ("etcd-n1", &node)]
-        .map(|(name, owner)| object(namespace, "Pod", name, "app", Some(owner)));
-    let webs = [workload(namespace, "web", "1", "web"), workload(namespace, "web", "2", "web")[..3].to_vec()].concat();
-    let proxy = Proxy::start(populate(namespace, &[webs, pods.into(), vec![stack, database, cron, job]].concat()), []);
+    let pods = [
+        ("db-0", &database),
+        ("backup-1-a", &job),
+        ("etcd-n1", &node),
+    ]
+    .map(|(name, owner)| object(namespace, "Pod", name, "app", Some(owner)));
+    let webs = [
+        workload(namespace, "web", "1", "web"),
+        workload(namespace, "web", "2", "web")[..3].to_vec(),
+    ]
+    .concat();
+    let proxy = Proxy::start(
+        populate(
+            namespace,
+            &[webs, pods.into(), vec![stack, database, cron, job]].concat(),
+        ),
+        [],
+    );
     let sandbox = proxy.sandbox();
     sandbox.write("policies.yaml", POLICIES);
 
-    let run = scan(&sandbox, &format!("{TAGS} -n {namespace} --kind Pod --by-owner"));
+    let run = scan(
+        &sandbox,
+        &format!("{TAGS} -n {namespace} --kind Pod --by-owner"),
+    );
     let owners = [
         "CronJob triage-owners/backup",
         "Deployment triage-owners/web",
         "Pod triage-owners/etcd-n1",
         "Stack triage-owners/shop",
     ];
-    assert_eq!(results(&run), owners.map(|owner| format!("fail tags/tag {owner}")), "{run}");
+    assert_eq!(
+        results(&run),
+        owners.map(|owner| format!("fail tags/tag {owner}")),
+        "{run}"
+    );
     assert_eq!(proxy.requests_to("/replicasets").len(), 1);
     assert_snapshot!(sandbox.run(&format!("apply --cluster {TAGS} -n {namespace} --by-owner")), @r"
     exit 1
@@ -69,11 +93,18 @@ fn top_owners_are_found_through_kinds_that_are_not_scanned() {
 fn an_owner_that_cannot_be_read_is_a_notice_and_with_a_baseline_a_gap() {
     let namespace = "triage-forbidden";
     let server = populate(namespace, &workload(namespace, "web", "1", "web"));
-    let token =
-        server.user("pods-only", namespace, json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]));
+    let token = server.user(
+        "pods-only",
+        namespace,
+        json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]),
+    );
     let sandbox = server.sandbox_as(&token);
     sandbox.write("policies.yaml", POLICIES);
-    let apply = |flags| sandbox.run(&format!("apply --cluster {TAGS} -n {namespace} --kind Pod {flags}"));
+    let apply = |flags| {
+        sandbox.run(&format!(
+            "apply --cluster {TAGS} -n {namespace} --kind Pod {flags}"
+        ))
+    };
     assert_snapshot!(apply("--by-owner"), @r#"
     exit 1
     --- stdout
@@ -94,7 +125,10 @@ fn an_owner_that_cannot_be_read_is_a_notice_and_with_a_baseline_a_gap() {
 #[test]
 fn only_a_scan_that_covers_a_failure_calls_it_fixed() {
     let namespace = "triage-baseline";
-    populate("triage-baseline-other", &[object("triage-baseline-other", "Pod", "fine", "a:1", None)]);
+    populate(
+        "triage-baseline-other",
+        &[object("triage-baseline-other", "Pod", "fine", "a:1", None)],
+    );
     let mut objects = workload(namespace, "web", "1", "web");
     objects.push(object(namespace, "Pod", "fine", "a:1", None));
     let server = populate(namespace, &objects);
@@ -110,8 +144,13 @@ fn only_a_scan_that_covers_a_failure_calls_it_fixed() {
     failures:
     - {namespace: triage-baseline, owner: Deployment.apps/web, policy: tags, rule: tag, kinds: [Deployment.apps, Pod, ReplicaSet.apps]}
     ");
-    let pods_only = apply(&format!("{whole} --kind Pod --baseline known.yaml --write-baseline known.yaml"));
-    assert_eq!((pods_only.code, standing(&pods_only).as_str()), (0, "0 new, 1 known, 0 fixed, 0 not checked"));
+    let pods_only = apply(&format!(
+        "{whole} --kind Pod --baseline known.yaml --write-baseline known.yaml"
+    ));
+    assert_eq!(
+        (pods_only.code, standing(&pods_only).as_str()),
+        (0, "0 new, 1 known, 0 fixed, 0 not checked")
+    );
     assert_eq!(sandbox.read("known.yaml"), before);
 
     for path in ["pods/web-1-a", "pods/web-1-b"] {
@@ -120,7 +159,9 @@ fn only_a_scan_that_covers_a_failure_calls_it_fixed() {
     for path in ["replicasets/web-1", "deployments/web"] {
         server.delete(&format!("/apis/apps/v1/namespaces/{namespace}/{path}"));
     }
-    workload(namespace, "web", "2", "web:2").iter().for_each(|object| drop(server.create(object)));
+    workload(namespace, "web", "2", "web:2")
+        .iter()
+        .for_each(|object| drop(server.create(object)));
     let partial = [
         "--policy tags -n triage-baseline-other",
         "--policy tags -n triage-baseline* --exclude-namespace triage-baseline",
@@ -131,11 +172,23 @@ fn only_a_scan_that_covers_a_failure_calls_it_fixed() {
         "--policy team -n triage-baseline",
         "--severity low -n triage-baseline",
     ];
-    let fixed =
-        |flags: &str| standing(&apply(&format!("{flags} --baseline known.yaml"))).ends_with("1 fixed, 0 not checked");
-    partial.iter().for_each(|flags| assert!(!fixed(flags), "{flags}"));
-    assert_ne!(fixed(&format!("{whole} --shard 0/2")), fixed(&format!("{whole} --shard 1/2")));
-    let run = apply(&format!("{whole} --baseline known.yaml --write-baseline known.yaml"));
-    assert_eq!((run.code, standing(&run).as_str()), (0, "0 new, 0 known, 1 fixed, 0 not checked"));
+    let fixed = |flags: &str| {
+        standing(&apply(&format!("{flags} --baseline known.yaml")))
+            .ends_with("1 fixed, 0 not checked")
+    };
+    partial
+        .iter()
+        .for_each(|flags| assert!(!fixed(flags), "{flags}"));
+    assert_ne!(
+        fixed(&format!("{whole} --shard 0/2")),
+        fixed(&format!("{whole} --shard 1/2"))
+    );
+    let run = apply(&format!(
+        "{whole} --baseline known.yaml --write-baseline known.yaml"
+    ));
+    assert_eq!(
+        (run.code, standing(&run).as_str()),
+        (0, "0 new, 0 known, 1 fixed, 0 not checked")
+    );
     assert!(sandbox.read("known.yaml").ends_with("failures: []\n"));
 }

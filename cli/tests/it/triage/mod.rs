@@ -49,14 +49,23 @@ fn object(namespace: &str, kind: &str, name: &str, image: &str, owner: Option<&V
     let (api_version, spec) = match kind {
         "Pod" => ("v1", spec),
         "Job" => ("batch/v1", json!({"template": template})),
-        "CronJob" => ("batch/v1", json!({"schedule": "0 3 * * *", "jobTemplate": {"spec": {"template": template}}})),
-        _ => ("apps/v1", json!({"selector": {"matchLabels": labels}, "template": template})),
+        "CronJob" => (
+            "batch/v1",
+            json!({"schedule": "0 3 * * *", "jobTemplate": {"spec": {"template": template}}}),
+        ),
+        _ => (
+            "apps/v1",
+            json!({"selector": {"matchLabels": labels}, "template": template}),
+        ),
     };
     let mut metadata = json!({"namespace": namespace, "name": name, "labels": labels});
     if let Some(owner) = owner {
-        let (version, kind, name) = (&owner["apiVersion"], &owner["kind"], &owner["metadata"]["name"]);
-        metadata["ownerReferences"] =
-            json!([{"apiVersion": version, "kind": kind, "name": name, "uid": "1", "controller": true}]);
+        let (version, kind, name) = (
+            &owner["apiVersion"],
+            &owner["kind"],
+            &owner["metadata"]["name"],
+        );
+        metadata["ownerReferences"] = json!([{"apiVersion": version, "kind": kind, "name": name, "uid": "1", "controller": true}]);
     }
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
 }
@@ -64,18 +73,37 @@ fn object(namespace: &str, kind: &str, name: &str, image: &str, owner: Option<&V
 /// Two Pods, their ReplicaSet and its Deployment, in that order.
 fn workload(namespace: &str, name: &str, revision: &str, image: &str) -> Vec<Value> {
     let deployment = object(namespace, "Deployment", name, image, None);
-    let set = object(namespace, "ReplicaSet", &format!("{name}-{revision}"), image, Some(&deployment));
-    let pod = |suffix| object(namespace, "Pod", &format!("{name}-{revision}-{suffix}"), image, Some(&set));
+    let set = object(
+        namespace,
+        "ReplicaSet",
+        &format!("{name}-{revision}"),
+        image,
+        Some(&deployment),
+    );
+    let pod = |suffix| {
+        object(
+            namespace,
+            "Pod",
+            &format!("{name}-{revision}-{suffix}"),
+            image,
+            Some(&set),
+        )
+    };
     vec![pod("a"), pod("b"), set.clone(), deployment]
 }
 
 fn stream(objects: &[Value]) -> String {
-    objects.iter().map(|object| format!("---\n{object}\n")).collect()
+    objects
+        .iter()
+        .map(|object| format!("---\n{object}\n"))
+        .collect()
 }
 
 /// `policies.yaml`, and the objects in `app.yaml`.
 fn sandbox(objects: &[Value]) -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.write("policies.yaml", POLICIES).write("app.yaml", stream(objects));
+    sandbox
+        .write("policies.yaml", POLICIES)
+        .write("app.yaml", stream(objects));
     sandbox
 }

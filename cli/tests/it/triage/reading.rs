@@ -12,10 +12,20 @@ fn policies_are_chosen_by_name_and_severity() {
     let sandbox = sandbox(&[object("prod", "Pod", "web", "web", None)]);
     let chosen = |flags: &str| {
         let run = sandbox.run(&format!("{APPLY} --report json {flags}"));
-        format!("{flags}: exit {} {:?}\n{}", run.code, results(&run), run.stderr)
+        format!(
+            "{flags}: exit {} {:?}\n{}",
+            run.code,
+            results(&run),
+            run.stderr
+        )
     };
-    let flags =
-        ["--policy t?e*,tags", "--policy tags,taem", "--severity HIGH", "--severity low,none", "--severity info"];
+    let flags = [
+        "--policy t?e*,tags",
+        "--policy tags,taem",
+        "--severity HIGH",
+        "--severity low,none",
+        "--severity info",
+    ];
     assert_snapshot!(flags.map(chosen).concat(), @r#"
     --policy t?e*,tags: exit 1 ["fail tags/tag Pod prod/web", "fail tier/tier Pod prod/web"]
     --policy tags,taem: exit 2 ["fail tags/tag Pod prod/web"]
@@ -35,7 +45,11 @@ fn only_rated_failures_below_the_threshold_are_let_through() {
         let run = sandbox.run(&format!("{APPLY} --fail-on-severity {flags}"));
         format!("{flags}: exit {}\n{}", run.code, run.stderr)
     };
-    let flags = ["high --policy tags,team", "critical --policy tags,team", "critical"];
+    let flags = [
+        "high --policy tags,team",
+        "critical --policy tags,team",
+        "critical",
+    ];
     assert_snapshot!(flags.map(status).concat(), @r"
     high --policy tags,team: exit 1
     notice: 1 failure(s) below severity high do not fail the run
@@ -50,8 +64,7 @@ fn only_rated_failures_below_the_threshold_are_let_through() {
 #[test]
 fn every_violation_is_listed() {
     let mut pod = object("prod", "Pod", "web", "web", None);
-    pod["spec"]["containers"] =
-        json!([{"name": "app", "image": "web"}, {"name": "ok", "image": "a:1"}, {"name": "proxy", "image": "envoy"}]);
+    pod["spec"]["containers"] = json!([{"name": "app", "image": "web"}, {"name": "ok", "image": "a:1"}, {"name": "proxy", "image": "envoy"}]);
     let sandbox = sandbox(&[pod]);
     let run = |flags| sandbox.run(&format!("{APPLY} --policy tags --all-violations {flags}"));
     assert_snapshot!(format!("{}{}", run(""), run("--table")), @r#"
@@ -96,14 +109,23 @@ fn violations_do_not_show_secret_data() {
     let sandbox = sandbox(&[secret]);
     sandbox.write("policies.yaml", policy.to_string());
     for flags in ["", "--table", "--report json", "--report yaml --by-owner"] {
-        let shown = sandbox.run(&format!("{APPLY} --all-violations {flags}")).to_string();
-        assert!(shown.contains("/stringData/password/: found") && !shown.contains("hunter2"), "{shown}");
+        let shown = sandbox
+            .run(&format!("{APPLY} --all-violations {flags}"))
+            .to_string();
+        assert!(
+            shown.contains("/stringData/password/: found") && !shown.contains("hunter2"),
+            "{shown}"
+        );
     }
 }
 
 #[test]
 fn results_fold_into_the_top_owner_and_a_drifted_pod_shows() {
-    let mut objects = [workload("prod", "web", "1", "web"), workload("prod", "api", "1", "api:1")].concat();
+    let mut objects = [
+        workload("prod", "web", "1", "web"),
+        workload("prod", "api", "1", "api:1"),
+    ]
+    .concat();
     objects[5]["spec"]["containers"][0]["image"] = "debug".into();
     objects.push(workload("prod", "lost", "1", "lost").remove(0));
     let sandbox = sandbox(&objects);
@@ -130,12 +152,23 @@ fn results_fold_into_the_top_owner_and_a_drifted_pod_shows() {
     notice: some owners of kind ReplicaSet are not among the objects given, so they count as top owners
     ");
 
-    let report = sandbox.run(&format!("{APPLY} --policy tags --by-owner --report json")).json();
-    assert_eq!((&report["summary"]["fail"], report["results"].as_array().unwrap().len()), (&json!(3), 3));
+    let report = sandbox
+        .run(&format!("{APPLY} --policy tags --by-owner --report json"))
+        .json();
+    assert_eq!(
+        (
+            &report["summary"]["fail"],
+            report["results"].as_array().unwrap().len()
+        ),
+        (&json!(3), 3)
+    );
     assert_eq!(report["results"][0]["properties"]["objects"], "4");
-    let sarif = sandbox.run(&format!("{APPLY} --policy tags --by-owner --report sarif")).json();
-    let line =
-        |index: usize| &sarif["runs"][0]["results"][index]["locations"][0]["physicalLocation"]["region"]["startLine"];
+    let sarif = sandbox
+        .run(&format!("{APPLY} --policy tags --by-owner --report sarif"))
+        .json();
+    let line = |index: usize| {
+        &sarif["runs"][0]["results"][index]["locations"][0]["physicalLocation"]["region"]["startLine"]
+    };
     assert_eq!([line(0), line(1), line(2)], [8, 12, 18]);
 }
 
@@ -143,30 +176,63 @@ fn results_fold_into_the_top_owner_and_a_drifted_pod_shows() {
 fn a_name_that_autogen_cuts_short_is_still_one_rule() {
     let sandbox = sandbox(&workload("prod", "web", "1", "web"));
     let name = "tag-".repeat(14) + "end";
-    sandbox.write("policies.yaml", super::POLICIES.replace("name: tag\n", &format!("name: {name}\n")));
+    sandbox.write(
+        "policies.yaml",
+        super::POLICIES.replace("name: tag\n", &format!("name: {name}\n")),
+    );
     let run = sandbox.run(&format!("{APPLY} --policy tags --by-owner --report json"));
-    assert_eq!(results(&run), [format!("fail tags/{name} Deployment prod/web")]);
+    assert_eq!(
+        results(&run),
+        [format!("fail tags/{name} Deployment prod/web")]
+    );
 }
 
 #[test]
 fn owners_in_a_circle_stand_alone() {
     let first = object("prod", "ReplicaSet", "first", "web", None);
     let second = object("prod", "ReplicaSet", "second", "web", Some(&first));
-    let sandbox = sandbox(&[object("prod", "ReplicaSet", "first", "web", Some(&second)), second]);
+    let sandbox = sandbox(&[
+        object("prod", "ReplicaSet", "first", "web", Some(&second)),
+        second,
+    ]);
     let run = sandbox.run(&format!("{APPLY} --policy tags --by-owner --report json"));
-    assert_eq!(results(&run), ["fail tags/tag ReplicaSet prod/first", "fail tags/tag ReplicaSet prod/second"]);
+    assert_eq!(
+        results(&run),
+        [
+            "fail tags/tag ReplicaSet prod/first",
+            "fail tags/tag ReplicaSet prod/second"
+        ]
+    );
     assert!(run.stderr.contains("never end"), "{run}");
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn a_terminal_gets_an_overview() {
-    let sandbox = sandbox(&[workload("prod", "web", "1", "web"), workload("dev", "api", "1", "api:1")].concat());
-    let command = format!("{} {APPLY} --remove-color 2>/dev/null", env!("CARGO_BIN_EXE_kyverno"));
+    let sandbox = sandbox(
+        &[
+            workload("prod", "web", "1", "web"),
+            workload("dev", "api", "1", "api:1"),
+        ]
+        .concat(),
+    );
+    let command = format!(
+        "{} {APPLY} --remove-color 2>/dev/null",
+        env!("CARGO_BIN_EXE_kyverno")
+    );
     let mut script = std::process::Command::new("script");
-    let screen = Run::of(script.args(["-qec", &command, "/dev/null"]).current_dir(sandbox.path("")), "").stdout;
+    let screen = Run::of(
+        script
+            .args(["-qec", &command, "/dev/null"])
+            .current_dir(sandbox.path("")),
+        "",
+    )
+    .stdout;
     let overview = screen.rsplit_once('─').unwrap().1.replace('\r', "");
-    let (before, after) = (overview.split_once(") in ").unwrap().0, overview.split_once(" s: ").unwrap().1);
+    let (before, after) = (
+        overview.split_once(") in ").unwrap().0,
+        overview.split_once(" s: ").unwrap().1,
+    );
     assert_snapshot!(format!("{before}) in … s: {after}").trim(), @r"
     20 failures on 8 objects: 4 high, 8 low, 8 unrated
 
@@ -213,8 +279,14 @@ spec:
   - {expression: "object.metadata.name.startsWith('x')", message: no prefix}
 "#;
     let sandbox = sandbox(&[object("prod", "Pod", "web", "web", None)]);
-    let run = sandbox.write("policies.yaml", policies).run(&format!("{APPLY} --all-violations"));
-    let violations: Vec<_> = run.stdout.lines().filter_map(|line| line.strip_prefix("    - ")).collect();
+    let run = sandbox
+        .write("policies.yaml", policies)
+        .run(&format!("{APPLY} --all-violations"));
+    let violations: Vec<_> = run
+        .stdout
+        .lines()
+        .filter_map(|line| line.strip_prefix("    - "))
+        .collect();
     let denied = r#"/spec/containers/0/ (container app): Use our registry. (found "web")"#;
     assert_eq!(violations, [denied, "too short", "no prefix"], "{run}");
 }

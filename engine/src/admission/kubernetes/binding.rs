@@ -35,8 +35,16 @@ pub(in crate::admission) fn compile_binding(document: &Node<'_>) -> Parsed<Compi
     let spec = document.field("spec");
     spec.expect_fields("policyName matchResources paramRef validationActions")?;
     Ok(Compiled::Binding(Box::new(Binding {
-        name: document.field("metadata").field("name").required_str()?.to_owned(),
-        policy_kind: document.field("kind").str()?.trim_end_matches("Binding").to_owned(),
+        name: document
+            .field("metadata")
+            .field("name")
+            .required_str()?
+            .to_owned(),
+        policy_kind: document
+            .field("kind")
+            .str()?
+            .trim_end_matches("Binding")
+            .to_owned(),
         policy_name: spec.field("policyName").required_str()?.to_owned(),
         resources: MatchResources::read(&spec.field("matchResources"))?,
         params: ParamRef::read(&spec)?,

@@ -41,17 +41,38 @@ struct Policy {
 }
 
 pub(super) fn compile_validating(document: &Node<'_>) -> Parsed<Compiled> {
-    document.field("spec").expect_fields(&format!("{SHARED_FIELDS} validations auditAnnotations"))?;
-    compile(document, "ValidatingAdmissionPolicy", Stage::Validate, |spec, compiler| {
-        Validations::read(&spec.field("validations"), compiler, Dialect::Kubernetes, "").map(Work::Validate)
-    })
+    document
+        .field("spec")
+        .expect_fields(&format!("{SHARED_FIELDS} validations auditAnnotations"))?;
+    compile(
+        document,
+        "ValidatingAdmissionPolicy",
+        Stage::Validate,
+        |spec, compiler| {
+            Validations::read(
+                &spec.field("validations"),
+                compiler,
+                Dialect::Kubernetes,
+                "",
+            )
+            .map(Work::Validate)
+        },
+    )
 }
 
 pub(super) fn compile_mutating(document: &Node<'_>) -> Parsed<Compiled> {
-    document.field("spec").expect_fields(&format!("{SHARED_FIELDS} mutations reinvocationPolicy"))?;
-    compile(document, "MutatingAdmissionPolicy", Stage::Mutate, |spec, compiler| {
-        Mutations::read(&spec.field("mutations"), compiler, AtomicFields::Replaced).map(Work::Mutate)
-    })
+    document
+        .field("spec")
+        .expect_fields(&format!("{SHARED_FIELDS} mutations reinvocationPolicy"))?;
+    compile(
+        document,
+        "MutatingAdmissionPolicy",
+        Stage::Mutate,
+        |spec, compiler| {
+            Mutations::read(&spec.field("mutations"), compiler, AtomicFields::Replaced)
+                .map(Work::Mutate)
+        },
+    )
 }
 
 fn compile(
@@ -60,17 +81,27 @@ fn compile(
     stage: Stage,
     read_work: fn(&Node<'_>, &mut Compiler) -> Parsed<Work>,
 ) -> Parsed<Compiled> {
-    let (info, spec) = (Arc::new(PolicyInfo::read(document, source, false)?), document.field("spec"));
+    let (info, spec) = (
+        Arc::new(PolicyInfo::read(document, source, false)?),
+        document.field("spec"),
+    );
     let Some(constraints) = spec.optional("matchConstraints") else {
         return Err(spec.field("matchConstraints").error("a value is required"));
     };
     let (constraints, param_kind) = (MatchResources::read(&constraints)?, ParamKind::read(&spec)?);
-    let globals: &[_] =
-        if param_kind.is_some() { &[Global::Authorizer, Global::Params] } else { &[Global::Authorizer] };
+    let globals: &[_] = if param_kind.is_some() {
+        &[Global::Authorizer, Global::Params]
+    } else {
+        &[Global::Authorizer]
+    };
     let mut compiler = Compiler::new(Dialect::Kubernetes, globals);
     compiler.need(constraints.needs());
     compiler.define_variables(&spec.field("variables"))?;
-    let conditions = Conditions::read(&spec.field("matchConditions"), &mut compiler, Dialect::Kubernetes)?;
+    let conditions = Conditions::read(
+        &spec.field("matchConditions"),
+        &mut compiler,
+        Dialect::Kubernetes,
+    )?;
     let work = read_work(&spec, &mut compiler)?;
     let (env, needs) = compiler.finish();
     let rule = RuleInfo {
@@ -93,7 +124,11 @@ fn compile(
 
 impl Policy {
     /// One verdict for all bindings and parameters: the gravest, and of those the last.
-    fn judge<'a>(&'a self, rule: &'a RuleInfo, run: &Run<'a>) -> Result<Option<Verdict<'a>>, Error<'a>> {
+    fn judge<'a>(
+        &'a self,
+        rule: &'a RuleInfo,
+        run: &Run<'a>,
+    ) -> Result<Option<Verdict<'a>>, Error<'a>> {
         if run.request.mode == Mode::Json || !self.constraints.matches(run)? {
             return Ok(None);
         }
@@ -103,22 +138,46 @@ impl Policy {
             if !binding.resources.matches(run)? {
                 continue;
             }
-            let named = [(if rule.stage == Stage::Mutate { "mapBinding" } else { "binding" }, binding.name.as_str())];
-            let properties = if binding.name.is_empty() { &[] } else { run.arena.slice(&named) };
+            let named = [(
+                if rule.stage == Stage::Mutate {
+                    "mapBinding"
+                } else {
+                    "binding"
+                },
+                binding.name.as_str(),
+            )];
+            let properties = if binding.name.is_empty() {
+                &[]
+            } else {
+                run.arena.slice(&named)
+            };
             let mut note = |answer: Result<Verdict<'a>, Error<'a>>| {
                 let verdict = answer.unwrap_or_else(|error| unanswered(rule, error));
-                verdicts.push(Verdict { action: binding.action, properties, ..verdict });
+                verdicts.push(Verdict {
+                    action: binding.action,
+                    properties,
+                    ..verdict
+                });
             };
             match self.params(binding, run) {
                 Ok([]) => note(Ok(Verdict::new(rule, Outcome::Skip, "no params found"))),
-                Ok(all) => all.iter().for_each(|params| note(self.evaluate(rule, &mut subject, *params))),
-                Err(error) => note(Err(prefixed(run.arena, "failed to configure binding", error))),
+                Ok(all) => all
+                    .iter()
+                    .for_each(|params| note(self.evaluate(rule, &mut subject, *params))),
+                Err(error) => note(Err(prefixed(
+                    run.arena,
+                    "failed to configure binding",
+                    error,
+                ))),
             }
         }
         let gravest = verdicts.into_iter().max_by_key(gravity);
         Ok(gravest.map(|verdict| match (&self.work, verdict.outcome) {
             (Work::Mutate(_), Outcome::Pass) => Verdict {
-                effects: run.arena.slice(&[Effect::Patch { before: run.object, after: subject.object }]),
+                effects: run.arena.slice(&[Effect::Patch {
+                    before: run.object,
+                    after: subject.object,
+                }]),
                 ..verdict
             },
             _ => verdict,
@@ -127,14 +186,16 @@ impl Policy {
 
     /// What `params` is in each evaluation for a binding.
     fn params<'a>(&self, binding: &Binding, run: &Run<'a>) -> Result<&'a [Value<'a>], Error<'a>> {
-        let (Some(kind), Some(reference)) = (&self.param_kind, &binding.params) else { return Ok(&[Value::Null]) };
+        let (Some(kind), Some(reference)) = (&self.param_kind, &binding.params) else {
+            return Ok(&[Value::Null]);
+        };
         match kind.fetch(reference, run)? {
             // Among files, a missing parameter says nothing of the cluster.
             [] if run.request.mode != Mode::Live => Ok(&[Value::Null]),
             [] if reference.required => Err(Error::Failed(run.arena.str(&kind.absence(reference)))),
-            found @ [_, ..] if self.params_as_list && !reference.is_by_name() => {
-                Ok(run.arena.slice(&[run.arena.map(&[("items", Value::List(found))])]))
-            }
+            found @ [_, ..] if self.params_as_list && !reference.is_by_name() => Ok(run
+                .arena
+                .slice(&[run.arena.map(&[("items", Value::List(found))])])),
             found => Ok(found),
         }
     }
@@ -148,19 +209,31 @@ impl Policy {
     ) -> Result<Verdict<'a>, Error<'a>> {
         let (run, configured) = (subject.run, Subject { params, ..*subject });
         let matching = configured.for_matching();
-        if !self.conditions.hold(run.arena, &Scope::new(&self.env, run.arena, &matching), self.ignore_errors)? {
-            return Ok(Verdict::new(rule, Outcome::Skip, "match conditions aren't met"));
+        if !self.conditions.hold(
+            run.arena,
+            &Scope::new(&self.env, run.arena, &matching),
+            self.ignore_errors,
+        )? {
+            return Ok(Verdict::new(
+                rule,
+                Outcome::Skip,
+                "match conditions aren't met",
+            ));
         }
         match &self.work {
-            Work::Validate(validations) => {
-                Ok(match validations.check(run, &Scope::new(&self.env, run.arena, &configured))? {
+            Work::Validate(validations) => Ok(
+                match validations.check(run, &Scope::new(&self.env, run.arena, &configured))? {
                     Some(failure) => failure.verdict(rule),
                     None => Verdict::new(rule, Outcome::Pass, ""),
-                })
-            }
+                },
+            ),
             Work::Mutate(mutations) => {
                 subject.object = mutations.apply(&self.env, configured)?;
-                Ok(Verdict::new(rule, Outcome::Pass, "mutation is successfully applied"))
+                Ok(Verdict::new(
+                    rule,
+                    Outcome::Pass,
+                    "mutation is successfully applied",
+                ))
             }
         }
     }
@@ -187,23 +260,34 @@ fn gravity(verdict: &Verdict<'_>) -> u8 {
 
 impl Program for Policy {
     fn attach(&mut self, attachment: &Attachment, rules: &mut [RuleInfo]) {
-        let (Some(binding), [rule]) = (attachment.downcast_ref::<Binding>(), rules) else { return };
+        let (Some(binding), [rule]) = (attachment.downcast_ref::<Binding>(), rules) else {
+            return;
+        };
         if binding.policy_kind != rule.policy.kind || binding.policy_name != rule.policy.name {
             return;
         }
-        let params =
-            self.param_kind.as_ref().zip(binding.params.as_ref()).map(|(kind, reference)| kind.need(reference));
+        let params = self
+            .param_kind
+            .as_ref()
+            .zip(binding.params.as_ref())
+            .map(|(kind, reference)| kind.need(reference));
         add_needs(rule, binding.resources.needs().into_iter().chain(params));
         // Kyverno applies a bound policy that leaves `operations` out.
         self.constraints.assume_missing_operations();
-        (rule.targets, rule.admission_only) = (self.constraints.targets(), self.constraints.is_admission_only());
+        (rule.targets, rule.admission_only) = (
+            self.constraints.targets(),
+            self.constraints.is_admission_only(),
+        );
         self.bindings.retain(|known| !known.name.is_empty());
         self.bindings.push(binding.clone());
     }
 
     fn run<'a>(&'a self, _: Stage, rules: &'a [RuleInfo], run: &mut Run<'a>) {
         let [rule] = rules else { return };
-        if let Some(verdict) = self.judge(rule, run).unwrap_or_else(|error| Some(unanswered(rule, error))) {
+        if let Some(verdict) = self
+            .judge(rule, run)
+            .unwrap_or_else(|error| Some(unanswered(rule, error)))
+        {
             record(run, verdict);
         }
     }

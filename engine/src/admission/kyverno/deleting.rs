@@ -23,7 +23,9 @@ impl Family for Deleting {
 
     fn read(spec: &Node<'_>, compiler: &mut Compiler) -> Parsed<Self> {
         compiler.define_variables(&spec.field("variables"))?;
-        Ok(Deleting { conditions: Conditions::read(&spec.field("conditions"), compiler, Dialect::Kyverno)? })
+        Ok(Deleting {
+            conditions: Conditions::read(&spec.field("conditions"), compiler, Dialect::Kyverno)?,
+        })
     }
 
     fn constrain(constraints: MatchResources) -> MatchResources {
@@ -44,11 +46,22 @@ impl Family for Deleting {
 
     fn evaluate<'a>(&'a self, job: &Job<'_, 'a>) -> Result<Option<Verdict<'a>>, Error<'a>> {
         let run = job.subject.run;
-        if !self.conditions.hold(run.arena, &Scope::new(job.env, run.arena, &job.subject), false)? {
+        if !self.conditions.hold(
+            run.arena,
+            &Scope::new(job.env, run.arena, &job.subject),
+            false,
+        )? {
             return Ok(Some(kept(job.rule, run)));
         }
-        let message = if run.request.mode == Mode::Json { "json matched" } else { "resource matched" };
-        Ok(Some(Verdict { effects: &[Effect::Delete], ..Verdict::new(job.rule, Outcome::Pass, message) }))
+        let message = if run.request.mode == Mode::Json {
+            "json matched"
+        } else {
+            "resource matched"
+        };
+        Ok(Some(Verdict {
+            effects: &[Effect::Delete],
+            ..Verdict::new(job.rule, Outcome::Pass, message)
+        }))
     }
 }
 

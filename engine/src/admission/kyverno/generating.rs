@@ -25,18 +25,25 @@ impl Family for Generating {
 
     fn read(spec: &Node<'_>, compiler: &mut Compiler) -> Parsed<Self> {
         compiler.define_variables(&spec.field("variables"))?;
-        let conditions = Conditions::read(&spec.field("matchConditions"), compiler, Dialect::Kyverno)?;
+        let conditions =
+            Conditions::read(&spec.field("matchConditions"), compiler, Dialect::Kyverno)?;
         let generators = spec.field("generate").each(|generator| {
             generator.expect_fields("expression")?;
             compiler.compile(&generator.field("expression"), &[Type::Bool])
         })?;
-        Ok(Generating { conditions, generators })
+        Ok(Generating {
+            conditions,
+            generators,
+        })
     }
 
     /// Kyverno reports a pass also when the conditions leave nothing to generate.
     fn evaluate<'a>(&'a self, job: &Job<'_, 'a>) -> Result<Option<Verdict<'a>>, Error<'a>> {
         let (arena, generated) = (job.subject.run.arena, RefCell::default());
-        let subject = Subject { generated: Some(&generated), ..job.subject };
+        let subject = Subject {
+            generated: Some(&generated),
+            ..job.subject
+        };
         let scope = Scope::new(job.env, arena, &subject);
         if self.conditions.hold(arena, &scope, false)? {
             for generator in &self.generators {
@@ -44,6 +51,9 @@ impl Family for Generating {
             }
         }
         let effects = arena.slice(&generated.borrow());
-        Ok(Some(Verdict { effects, ..Verdict::new(job.rule, Outcome::Pass, "policy evaluated successfully") }))
+        Ok(Some(Verdict {
+            effects,
+            ..Verdict::new(job.rule, Outcome::Pass, "policy evaluated successfully")
+        }))
     }
 }

@@ -7,7 +7,8 @@ use crate::cel::{Dialect, Error, Scope};
 use crate::policy::{Node, Parsed};
 use crate::{Outcome, Stage, Verdict};
 
-const UNSUPPORTED: &str = "image verification is not supported; check this policy with Kyverno itself, or leave it out";
+const UNSUPPORTED: &str =
+    "image verification is not supported; check this policy with Kyverno itself, or leave it out";
 
 pub(in crate::admission) struct ImageValidating {
     /// `None` when they use what only this family has, and so cannot leave any object out.
@@ -22,14 +23,23 @@ impl Family for ImageValidating {
 
     fn read(spec: &Node<'_>, compiler: &mut Compiler) -> Parsed<Self> {
         Ok(ImageValidating {
-            conditions: Conditions::read(&spec.field("matchConditions"), compiler, Dialect::Kyverno).ok(),
+            conditions: Conditions::read(
+                &spec.field("matchConditions"),
+                compiler,
+                Dialect::Kyverno,
+            )
+            .ok(),
         })
     }
 
     fn evaluate<'a>(&'a self, job: &Job<'_, 'a>) -> Result<Option<Verdict<'a>>, Error<'a>> {
         let arena = job.subject.run.arena;
         if let Some(conditions) = &self.conditions
-            && !conditions.hold(arena, &Scope::new(job.env, arena, &job.subject), job.ignore_errors)?
+            && !conditions.hold(
+                arena,
+                &Scope::new(job.env, arena, &job.subject),
+                job.ignore_errors,
+            )?
         {
             return Ok(Some(Verdict::new(job.rule, Outcome::Skip, "skip")));
         }

@@ -49,7 +49,10 @@ pub(super) trait Family: Sized + Send + Sync + 'static {
 
     /// Whether the policy is for JSON payloads.
     fn takes_json(spec: &Node<'_>) -> Parsed<bool> {
-        let mode = spec.field("evaluation").field("mode").one_of(&[("JSON", true), ("Kubernetes", false)])?;
+        let mode = spec
+            .field("evaluation")
+            .field("mode")
+            .one_of(&[("JSON", true), ("Kubernetes", false)])?;
         Ok(mode.unwrap_or(false))
     }
 

@@ -33,7 +33,11 @@ impl Family for Mutating {
         let targets = Targets::read(&spec.field("targetMatchConstraints"), compiler)?;
         compiler.template = template;
         Ok(Mutating {
-            conditions: Conditions::read(&spec.field("matchConditions"), compiler, Dialect::Kubernetes)?,
+            conditions: Conditions::read(
+                &spec.field("matchConditions"),
+                compiler,
+                Dialect::Kubernetes,
+            )?,
             mutations: Mutations::read(&spec.field("mutations"), compiler, AtomicFields::Refused)?,
             targets,
             at_admission: switch(spec, "admission")?.unwrap_or(true),
@@ -46,19 +50,35 @@ impl Family for Mutating {
 
     fn evaluate<'a>(&'a self, job: &Job<'_, 'a>) -> Result<Option<Verdict<'a>>, Error<'a>> {
         let (arena, before) = (job.subject.run.arena, job.subject.object);
-        if !self.conditions.hold(arena, &Scope::new(job.env, arena, &job.subject.for_matching()), job.ignore_errors)? {
+        if !self.conditions.hold(
+            arena,
+            &Scope::new(job.env, arena, &job.subject.for_matching()),
+            job.ignore_errors,
+        )? {
             return Ok(Some(Verdict::new(job.rule, Outcome::Skip, "skip")));
         }
         let mut effects = arena.vec();
         if let Some(targets) = &self.targets {
             for before in targets.find(&job.subject, &Scope::new(job.env, arena, &job.subject))? {
-                let after = self.mutations.apply(job.env, Subject { object: before, ..job.subject })?;
+                let after = self.mutations.apply(
+                    job.env,
+                    Subject {
+                        object: before,
+                        ..job.subject
+                    },
+                )?;
                 effects.push(Effect::PatchTarget { before, after });
             }
         } else {
-            effects.push(Effect::Patch { before, after: self.mutations.apply(job.env, job.subject)? });
+            effects.push(Effect::Patch {
+                before,
+                after: self.mutations.apply(job.env, job.subject)?,
+            });
         }
         let effects = effects.into_bump_slice();
-        Ok((!effects.is_empty()).then(|| Verdict { effects, ..Verdict::new(job.rule, Outcome::Pass, "success") }))
+        Ok((!effects.is_empty()).then(|| Verdict {
+            effects,
+            ..Verdict::new(job.rule, Outcome::Pass, "success")
+        }))
     }
 }

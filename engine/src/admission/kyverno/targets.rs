@@ -23,8 +23,13 @@ impl Targets {
         let constraints = MatchResources::read_known_fields(node)?.for_any_operation();
         compiler.need(constraints.needs());
         if !node.field("expression").str()?.is_empty() {
-            let expression = Some(compiler.compile(&node.field("expression"), &[Type::Map, Type::List])?);
-            return Ok(Some(Targets { constraints, types: Vec::new(), expression }));
+            let expression =
+                Some(compiler.compile(&node.field("expression"), &[Type::Map, Type::List])?);
+            return Ok(Some(Targets {
+                constraints,
+                types: Vec::new(),
+                expression,
+            }));
         }
         if node.field("resourceRules").items()?.is_empty() {
             return Ok(None);
@@ -32,8 +37,14 @@ impl Targets {
         let mut targets = constraints.targets();
         targets.sort();
         targets.dedup();
-        let with_api_version =
-            |target: Target| (format!("{}/{}", target.group, target.version).trim_start_matches('/').into(), target);
+        let with_api_version = |target: Target| {
+            (
+                format!("{}/{}", target.group, target.version)
+                    .trim_start_matches('/')
+                    .into(),
+                target,
+            )
+        };
         let types: Vec<(String, _)> = targets.into_iter().map(with_api_version).collect();
         compiler.need(types.iter().map(|(api_version, target)| Need::Objects {
             api_version: api_version.clone(),
@@ -41,7 +52,11 @@ impl Targets {
             namespace: String::new(),
             name: String::new(),
         }));
-        Ok(Some(Targets { constraints, types, expression: None }))
+        Ok(Some(Targets {
+            constraints,
+            types,
+            expression: None,
+        }))
     }
 
     pub(super) fn find<'a>(
@@ -51,7 +66,9 @@ impl Targets {
     ) -> Result<Vec<Value<'a>>, Error<'a>> {
         let run = trigger.run;
         if let Some(code) = &self.expression {
-            let found = scope.evaluate(&code.expression).and_then(|found| found.to_value(run.arena));
+            let found = scope
+                .evaluate(&code.expression)
+                .and_then(|found| found.to_value(run.arena));
             let found = found.map_err(|error| code.blame(run.arena, error))?;
             return Ok(match found.get("items").unwrap_or(found) {
                 Value::List(objects) => objects.to_vec(),
@@ -67,14 +84,28 @@ impl Targets {
                 ));
             }
             let namespace = trigger.confined_to.unwrap_or_default();
-            let list =
-                fetch_if_present(run, &Query::List { api_version, resource: &target.plural, namespace, selector: "" })?;
+            let list = fetch_if_present(
+                run,
+                &Query::List {
+                    api_version,
+                    resource: &target.plural,
+                    namespace,
+                    selector: "",
+                },
+            )?;
             for &object in list.unwrap_or_default().at(&["items"]).items() {
                 let namespaced = !object.str_at(&["metadata", "namespace"]).is_empty();
-                let mut resource_type =
-                    ResourceType::new(api_version, object.str_at(&["kind"]), &target.plural, namespaced);
+                let mut resource_type = ResourceType::new(
+                    api_version,
+                    object.str_at(&["kind"]),
+                    &target.plural,
+                    namespaced,
+                );
                 resource_type.subresource.clone_from(&target.subresource);
-                if self.constraints.matches_object(run, &resource_type, object)? {
+                if self
+                    .constraints
+                    .matches_object(run, &resource_type, object)?
+                {
                     found.push(object);
                 }
             }

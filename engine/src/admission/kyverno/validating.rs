@@ -25,15 +25,25 @@ impl Family for Validating {
 
     fn read(spec: &Node<'_>, compiler: &mut Compiler) -> Parsed<Self> {
         compiler.define_variables(&spec.field("variables"))?;
-        let conditions = Conditions::read(&spec.field("matchConditions"), compiler, Dialect::Kyverno)?;
-        let validations = Validations::read(&spec.field("validations"), compiler, Dialect::Kyverno, "")?;
+        let conditions =
+            Conditions::read(&spec.field("matchConditions"), compiler, Dialect::Kyverno)?;
+        let validations =
+            Validations::read(&spec.field("validations"), compiler, Dialect::Kyverno, "")?;
         let audit_annotations = spec.field("auditAnnotations").each(|annotation| {
             annotation.expect_fields("key valueExpression")?;
-            let value = compiler.compile(&annotation.field("valueExpression"), &[Type::String, Type::Null])?;
+            let value = compiler.compile(
+                &annotation.field("valueExpression"),
+                &[Type::String, Type::Null],
+            )?;
             Ok((annotation.field("key").required_str()?.to_owned(), value))
         })?;
         let action = read_action(&spec.field("validationActions"))?;
-        Ok(Validating { conditions, validations, audit_annotations, action })
+        Ok(Validating {
+            conditions,
+            validations,
+            audit_annotations,
+            action,
+        })
     }
 
     fn evaluate<'a>(&'a self, job: &Job<'_, 'a>) -> Result<Option<Verdict<'a>>, Error<'a>> {
@@ -42,20 +52,36 @@ impl Family for Validating {
         let verdict = if !self.conditions.hold(run.arena, &scope, job.ignore_errors)? {
             Verdict::new(job.rule, Outcome::Skip, "skip")
         } else if let Some(failure) = self.validations.check(run, &scope)? {
-            Verdict { properties: self.annotate(run.arena, &scope)?, ..failure.verdict(job.rule) }
+            Verdict {
+                properties: self.annotate(run.arena, &scope)?,
+                ..failure.verdict(job.rule)
+            }
         } else {
             Verdict::new(job.rule, Outcome::Pass, "success")
         };
-        Ok(Some(Verdict { action: self.action, ..verdict }))
+        Ok(Some(Verdict {
+            action: self.action,
+            ..verdict
+        }))
     }
 }
 
 impl Validating {
     /// The audit annotations of a failure, but for the empty ones.
-    fn annotate<'a>(&'a self, arena: &'a Arena, scope: &Scope<'_, 'a>) -> Result<&'a [(&'a str, &'a str)], Error<'a>> {
+    fn annotate<'a>(
+        &'a self,
+        arena: &'a Arena,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<&'a [(&'a str, &'a str)], Error<'a>> {
         let mut properties = arena.vec();
         for (key, value) in &self.audit_annotations {
-            let blame = |error| prefixed(arena, format_args!("failed to evaluate auditAnnotation '{key}'"), error);
+            let blame = |error| {
+                prefixed(
+                    arena,
+                    format_args!("failed to evaluate auditAnnotation '{key}'"),
+                    error,
+                )
+            };
             match value.string(arena, scope).map_err(blame)? {
                 "" => {}
                 text => properties.push((key.as_str(), text)),

@@ -30,16 +30,26 @@ pub(super) fn apply<'a>(
     atomic_fields: AtomicFields,
 ) -> Result<Value<'a>, Error<'a>> {
     if patch.as_map().is_none() {
-        return Err(Error::Failed(arena.format(format_args!("expected an Object, found {}", patch.type_name()))));
+        return Err(Error::Failed(arena.format(format_args!(
+            "expected an Object, found {}",
+            patch.type_name()
+        ))));
     }
-    let mut merge = Merge { arena, kind: object.str_at(&["kind"]), path: FieldPath::default(), atomic: Vec::new() };
+    let mut merge = Merge {
+        arena,
+        kind: object.str_at(&["kind"]),
+        path: FieldPath::default(),
+        atomic: Vec::new(),
+    };
     let merged = merge.value("", "", object, patch)?;
     if atomic_fields == AtomicFields::Refused
         && !merge.atomic.is_empty()
         && schema::is_built_in(object.str_at(&["apiVersion"]))
     {
         let fields = merge.atomic.join(", ");
-        let cause = format_args!("invalid ApplyConfiguration: may not mutate atomic arrays, maps or structs: {fields}");
+        let cause = format_args!(
+            "invalid ApplyConfiguration: may not mutate atomic arrays, maps or structs: {fields}"
+        );
         return Err(Error::Failed(arena.format(cause)));
     }
     Ok(merged)
@@ -47,7 +57,13 @@ pub(super) fn apply<'a>(
 
 impl<'a> Merge<'a> {
     /// `field` holds the value, or the list that it is an item of, and `parent` holds `field`.
-    fn value(&mut self, parent: &str, field: &str, old: Value<'a>, patch: Value<'a>) -> Result<Value<'a>, Error<'a>> {
+    fn value(
+        &mut self,
+        parent: &str,
+        field: &str,
+        old: Value<'a>,
+        patch: Value<'a>,
+    ) -> Result<Value<'a>, Error<'a>> {
         match patch {
             Value::Map(_) => self.map(field, old, patch),
             Value::List(items) => match schema::list_type(self.kind, parent, field) {
@@ -64,13 +80,25 @@ impl<'a> Merge<'a> {
         }
     }
 
-    fn map(&mut self, field: &str, old: Value<'a>, patch: Value<'a>) -> Result<Value<'a>, Error<'a>> {
+    fn map(
+        &mut self,
+        field: &str,
+        old: Value<'a>,
+        patch: Value<'a>,
+    ) -> Result<Value<'a>, Error<'a>> {
         let known_atomic = self.atomic.len();
         let mut entries = self.arena.vec();
-        entries.extend(old.entries().iter().filter(|(key, _)| !patch.get(key).is_some_and(Value::is_null)));
+        entries.extend(
+            old.entries()
+                .iter()
+                .filter(|(key, _)| !patch.get(key).is_some_and(Value::is_null)),
+        );
         for &(key, value) in patch.entries().iter().filter(|(_, value)| !value.is_null()) {
             self.path.0.push(Step::Key(key.to_owned()));
-            entries.push((key, self.value(field, key, old.get(key).unwrap_or_default(), value)?));
+            entries.push((
+                key,
+                self.value(field, key, old.get(key).unwrap_or_default(), value)?,
+            ));
             self.path.0.pop();
         }
         if schema::is_atomic_map(field) {
@@ -90,13 +118,20 @@ impl<'a> Merge<'a> {
     ) -> Result<Value<'a>, Error<'a>> {
         let places = self.places(keys, old, patch)?;
         let shared: FxHashSet<_> = places.iter().flatten().collect();
-        let mut untouched = old.iter().enumerate().filter(|(at, _)| !shared.contains(at)).peekable();
+        let mut untouched = old
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| !shared.contains(at))
+            .peekable();
         let mut shared_ahead = places.iter().flatten().copied().peekable();
         let mut merged = self.arena.vec();
         for (index, (&item, place)) in patch.iter().zip(&places).enumerate() {
             let next_shared = shared_ahead.peek().copied().unwrap_or(old.len());
             shared_ahead.next_if(|_| place.is_some());
-            merged.extend(std::iter::from_fn(|| untouched.next_if(|(at, _)| *at < next_shared)).map(|(_, item)| *item));
+            merged.extend(
+                std::iter::from_fn(|| untouched.next_if(|(at, _)| *at < next_shared))
+                    .map(|(_, item)| *item),
+            );
             self.path.0.push(Step::Index(index));
             merged.push(self.value("", field, place.map_or(Value::Null, |at| old[at]), item)?);
             self.path.0.pop();
@@ -106,14 +141,25 @@ impl<'a> Merge<'a> {
     }
 
     /// Where each item of the patch stands in the old list, if it does.
-    fn places(&self, keys: &[&str], old: &[Value<'a>], patch: &[Value<'a>]) -> Result<Vec<Option<usize>>, Error<'a>> {
-        let known: FxHashMap<_, _> =
-            old.iter().enumerate().rev().map(|(at, item)| (identity(keys, *item), at)).collect();
+    fn places(
+        &self,
+        keys: &[&str],
+        old: &[Value<'a>],
+        patch: &[Value<'a>],
+    ) -> Result<Vec<Option<usize>>, Error<'a>> {
+        let known: FxHashMap<_, _> = old
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(at, item)| (identity(keys, *item), at))
+            .collect();
         let mut seen = FxHashSet::default();
         let place = |item: &Value<'a>| {
             let key = identity(keys, *item);
             let place = known.get(&key).copied();
-            let Some(key) = seen.replace(key) else { return Ok(place) };
+            let Some(key) = seen.replace(key) else {
+                return Ok(place);
+            };
             Err(Error::Failed(self.arena.format(format_args!(
                 "failed to convert patch object to typed object: .{}: duplicate entries for key [{key}]",
                 self.path
@@ -128,6 +174,13 @@ fn identity(keys: &[&str], item: Value<'_>) -> String {
     if keys.is_empty() {
         return format!("={item}");
     }
-    let value = |key| item.get(key).or_else(|| schema::default_key(key).map(Value::Str)).unwrap_or_default();
-    keys.iter().map(|key| format!("{key}={}", value(key))).collect::<Vec<_>>().join(",")
+    let value = |key| {
+        item.get(key)
+            .or_else(|| schema::default_key(key).map(Value::Str))
+            .unwrap_or_default()
+    };
+    keys.iter()
+        .map(|key| format!("{key}={}", value(key)))
+        .collect::<Vec<_>>()
+        .join(",")
 }

@@ -25,28 +25,43 @@ pub(super) struct Mutations {
 }
 
 impl Mutations {
-    pub(super) fn read(list: &Node<'_>, compiler: &mut Compiler, atomic_fields: AtomicFields) -> Parsed<Self> {
-        Ok(Mutations { all: list.each(|node| Mutation::read(node, compiler))?, atomic_fields })
+    pub(super) fn read(
+        list: &Node<'_>,
+        compiler: &mut Compiler,
+        atomic_fields: AtomicFields,
+    ) -> Parsed<Self> {
+        Ok(Mutations {
+            all: list.each(|node| Mutation::read(node, compiler))?,
+            atomic_fields,
+        })
     }
 
     /// The subject's object after every mutation. Each sees the work of those before it, in its variables too.
-    pub(super) fn apply<'a>(&'a self, env: &'a Env, subject: Subject<'_, 'a>) -> Result<Value<'a>, Error<'a>> {
+    pub(super) fn apply<'a>(
+        &'a self,
+        env: &'a Env,
+        subject: Subject<'_, 'a>,
+    ) -> Result<Value<'a>, Error<'a>> {
         let arena = subject.run.arena;
-        self.all.iter().try_fold(subject.object, |object, mutation| {
-            let (Mutation::JsonPatch(code) | Mutation::ApplyConfiguration(code, _)) = mutation;
-            let subject = Subject { object, ..subject };
-            let patch =
-                Scope::new(env, arena, &subject).evaluate(&code.expression).and_then(|patch| patch.to_value(arena));
-            let patch = patch.map_err(|error| code.blame(arena, error))?;
-            match mutation {
-                Mutation::JsonPatch(_) => apply_json_patch(arena, object, patch),
-                Mutation::ApplyConfiguration(_, template) => {
-                    let patch = template.map_or(Ok(patch), |template| aim(arena, template, code, patch))?;
-                    let merged = merge::apply(arena, object, patch, self.atomic_fields);
-                    merged.map_err(|error| prefixed(arena, "error applying patch", error))
+        self.all
+            .iter()
+            .try_fold(subject.object, |object, mutation| {
+                let (Mutation::JsonPatch(code) | Mutation::ApplyConfiguration(code, _)) = mutation;
+                let subject = Subject { object, ..subject };
+                let patch = Scope::new(env, arena, &subject)
+                    .evaluate(&code.expression)
+                    .and_then(|patch| patch.to_value(arena));
+                let patch = patch.map_err(|error| code.blame(arena, error))?;
+                match mutation {
+                    Mutation::JsonPatch(_) => apply_json_patch(arena, object, patch),
+                    Mutation::ApplyConfiguration(_, template) => {
+                        let patch = template
+                            .map_or(Ok(patch), |template| aim(arena, template, code, patch))?;
+                        let merged = merge::apply(arena, object, patch, self.atomic_fields);
+                        merged.map_err(|error| prefixed(arena, "error applying patch", error))
+                    }
                 }
-            }
-        })
+            })
     }
 }
 
@@ -54,26 +69,46 @@ impl Mutation {
     fn read(node: &Node<'_>, compiler: &mut Compiler) -> Parsed<Self> {
         node.expect_fields("patchType applyConfiguration jsonPatch")?;
         let patch_type = node.field("patchType");
-        let field = patch_type.one_of(&[("ApplyConfiguration", "applyConfiguration"), ("JSONPatch", "jsonPatch")])?;
-        let field = field.ok_or_else(|| patch_type.error("a value is required: ApplyConfiguration or JSONPatch"))?;
+        let field = patch_type.one_of(&[
+            ("ApplyConfiguration", "applyConfiguration"),
+            ("JSONPatch", "jsonPatch"),
+        ])?;
+        let field = field.ok_or_else(|| {
+            patch_type.error("a value is required: ApplyConfiguration or JSONPatch")
+        })?;
         node.field(field).expect_fields("expression")?;
         let expression = node.field(field).field("expression");
         let source = expression.str()?;
         if field == "jsonPatch" {
             // Kyverno's autogen runs a JSON Patch on controllers as it is written.
-            return compiler.compile_text(&expression, source.to_owned(), &[Type::List]).map(Mutation::JsonPatch);
+            return compiler
+                .compile_text(&expression, source.to_owned(), &[Type::List])
+                .map(Mutation::JsonPatch);
         }
-        let source = compiler.template.map_or_else(|| source.to_owned(), |template| template.rewrite_spec(source));
-        Ok(Mutation::ApplyConfiguration(compiler.compile_text(&expression, source, &[Type::Map])?, compiler.template))
+        let source = compiler.template.map_or_else(
+            || source.to_owned(),
+            |template| template.rewrite_spec(source),
+        );
+        Ok(Mutation::ApplyConfiguration(
+            compiler.compile_text(&expression, source, &[Type::Map])?,
+            compiler.template,
+        ))
     }
 }
 
 /// Moves a Pod's configuration into a controller's template. Kyverno manages that only for a plain
 /// `Object{…}` that sets `spec`, and where it fails, so do we.
-fn aim<'a>(arena: &'a Arena, template: &Template, code: &Code, patch: Value<'a>) -> Result<Value<'a>, Error<'a>> {
+fn aim<'a>(
+    arena: &'a Arena,
+    template: &Template,
+    code: &Code,
+    patch: Value<'a>,
+) -> Result<Value<'a>, Error<'a>> {
     let path = template.keys.join(".");
     let (found, expected) = match code.source.trim_start().starts_with("Object{") {
-        true if patch.get("metadata").is_none() => return Ok(arena.with(Value::Null, template.keys, patch)),
+        true if patch.get("metadata").is_none() => {
+            return Ok(arena.with(Value::Null, template.keys, patch));
+        }
         false if patch.get("spec").is_none() => return Ok(patch),
         true => ("metadata".to_owned(), format!("{path}.metadata")),
         false => (format!("{path}.spec"), "spec".to_owned()),
@@ -85,15 +120,22 @@ fn aim<'a>(arena: &'a Arena, template: &Template, code: &Code, patch: Value<'a>)
 }
 
 /// A `test` that does not hold leaves the object as it was.
-fn apply_json_patch<'a>(arena: &'a Arena, object: Value<'a>, operations: Value<'a>) -> Result<Value<'a>, Error<'a>> {
+fn apply_json_patch<'a>(
+    arena: &'a Arena,
+    object: Value<'a>,
+    operations: Value<'a>,
+) -> Result<Value<'a>, Error<'a>> {
     let Value::List(operations) = operations else {
-        return Err(Error::Failed(
-            arena.format(format_args!("expected a list of JSONPatch, found {}", operations.type_name())),
-        ));
+        return Err(Error::Failed(arena.format(format_args!(
+            "expected a list of JSONPatch, found {}",
+            operations.type_name()
+        ))));
     };
     match json::apply(arena, object, operations, json::Dialect::Cel) {
         Ok(patched) => Ok(patched),
         Err(json::Error::TestFailed(_)) => Ok(object),
-        Err(error) => Err(Error::Failed(arena.format(format_args!("JSON Patch: {error}")))),
+        Err(error) => Err(Error::Failed(
+            arena.format(format_args!("JSON Patch: {error}")),
+        )),
     }
 }

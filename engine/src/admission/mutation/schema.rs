@@ -13,7 +13,10 @@ pub(super) enum ListType {
 
 /// The type of the list in `field` of `parent`, in an object of this kind.
 pub(super) fn list_type(kind: &str, parent: &str, field: &str) -> ListType {
-    let in_container = matches!(parent, "containers" | "initContainers" | "ephemeralContainers");
+    let in_container = matches!(
+        parent,
+        "containers" | "initContainers" | "ephemeralContainers"
+    );
     match field {
         "containers"
         | "initContainers"
@@ -63,6 +66,8 @@ pub(super) fn default_key(field: &str) -> Option<&'static str> {
 pub(super) fn is_built_in(api_version: &str) -> bool {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
     let extension = group.ends_with(".k8s.io")
-        && !["gateway.", "snapshot.", "autoscaling."].iter().any(|crd| group.starts_with(crd));
+        && !["gateway.", "snapshot.", "autoscaling."]
+            .iter()
+            .any(|crd| group.starts_with(crd));
     !api_version.is_empty() && (extension || !group.contains('.'))
 }

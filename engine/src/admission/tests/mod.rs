@@ -9,25 +9,29 @@ mod validating;
 use std::sync::{Arc, Mutex};
 
 use crate::{
-    Arena, Document, Evaluation, Inputs, Lookup, LookupError, Mode, PolicyError, PolicySet, Query, Request,
-    ResourceType, Value,
+    Arena, Document, Evaluation, Inputs, Lookup, LookupError, Mode, PolicyError, PolicySet, Query,
+    Request, ResourceType, Value,
 };
 
 const ON_CONFIG_MAPS: &str = "matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]}";
 const ON_PODS: &str = "matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}";
 
-const CONFIG_MAP: &str =
-    "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: shop, labels: {tier: web}}, data: {k: v}}";
+const CONFIG_MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: shop, labels: {tier: web}}, data: {k: v}}";
 const POD: &str = "{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: shop},
     spec: {containers: [{name: app, ports: [{containerPort: 80}]}, {name: log}]}}";
-const DEPLOYMENT: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: a, namespace: shop},
+const DEPLOYMENT: &str =
+    "{apiVersion: apps/v1, kind: Deployment, metadata: {name: a, namespace: shop},
     spec: {template: {metadata: {labels: {tier: web}}, spec: {containers: [{name: app}]}}}}";
 const CRON_JOB: &str = "{apiVersion: batch/v1, kind: CronJob, metadata: {name: a, namespace: shop},
     spec: {jobTemplate: {spec: {template: {spec: {containers: [{name: app}]}}}}}}";
 
 /// A document named `p`. `spec` is the inside of a YAML flow map.
 fn document(kind: &str, spec: &str) -> String {
-    let group = if kind.contains("Admission") { "admissionregistration.k8s.io" } else { "policies.kyverno.io" };
+    let group = if kind.contains("Admission") {
+        "admissionregistration.k8s.io"
+    } else {
+        "policies.kyverno.io"
+    };
     format!("{{apiVersion: {group}/v1, kind: {kind}, metadata: {{name: p}}, spec: {{{spec}}}}}")
 }
 
@@ -64,19 +68,32 @@ impl Lookup for Store {
                 (of.kind == resource || of.plural == resource)
                     && ["", object.str_at(&["metadata", "namespace"])].contains(&namespace)
             };
-            self.objects.iter().map(Document::value).filter(fits).collect::<Vec<_>>()
+            self.objects
+                .iter()
+                .map(Document::value)
+                .filter(fits)
+                .collect::<Vec<_>>()
         };
         let arena = Arena::new();
         let answer = match *query {
-            Query::Get { resource, namespace, name, .. } => {
-                within(resource, namespace).into_iter().find(|object| object.str_at(&["metadata", "name"]) == name)
-            }
-            Query::List { resource, namespace, .. } => {
-                Some(arena.map(&[("items", arena.list(&within(resource, namespace)))]))
-            }
+            Query::Get {
+                resource,
+                namespace,
+                name,
+                ..
+            } => within(resource, namespace)
+                .into_iter()
+                .find(|object| object.str_at(&["metadata", "name"]) == name),
+            Query::List {
+                resource,
+                namespace,
+                ..
+            } => Some(arena.map(&[("items", arena.list(&within(resource, namespace)))])),
             _ => None,
         };
-        answer.map(|answer| Arc::new(Document::new(answer))).ok_or_else(|| LookupError::NotFound("not found".into()))
+        answer
+            .map(|answer| Arc::new(Document::new(answer)))
+            .ok_or_else(|| LookupError::NotFound("not found".into()))
     }
 }
 
@@ -104,7 +121,13 @@ impl Bench {
     }
 
     fn storing(self, objects: &[&str]) -> Self {
-        Bench { store: Store { objects: objects.iter().map(|text| yaml(text)).collect(), ..Store::default() }, ..self }
+        Bench {
+            store: Store {
+                objects: objects.iter().map(|text| yaml(text)).collect(),
+                ..Store::default()
+            },
+            ..self
+        }
     }
 
     fn in_mode(self, mode: Mode) -> Self {
@@ -113,25 +136,37 @@ impl Bench {
 
     fn inspect<T>(&self, object: &str, look: impl FnOnce(Evaluation<'_>) -> T) -> T {
         let (arena, object) = (Arena::new(), yaml(object));
-        let resource_type =
-            ResourceType::guess(object.value().str_at(&["apiVersion"]), object.value().str_at(&["kind"]));
-        let Bench { mode, all_violations, .. } = *self;
+        let resource_type = ResourceType::guess(
+            object.value().str_at(&["apiVersion"]),
+            object.value().str_at(&["kind"]),
+        );
+        let Bench {
+            mode,
+            all_violations,
+            ..
+        } = *self;
         let request = Request::new(object.value(), &resource_type);
-        look(
-            self.policies.evaluate(
-                &arena,
-                Request { mode, all_violations, lookup: &self.store, inputs: &self.inputs, ..request },
-            ),
-        )
+        look(self.policies.evaluate(
+            &arena,
+            Request {
+                mode,
+                all_violations,
+                lookup: &self.store,
+                inputs: &self.inputs,
+                ..request
+            },
+        ))
     }
 
     /// Each verdict as `Outcome [rule] message`, a line each.
     fn judge(&self, object: &str) -> String {
         self.inspect(object, |evaluation| {
-            let lines = evaluation
-                .verdicts
-                .iter()
-                .map(|verdict| format!("{:?} [{}] {}", verdict.outcome, verdict.rule.name, verdict.message));
+            let lines = evaluation.verdicts.iter().map(|verdict| {
+                format!(
+                    "{:?} [{}] {}",
+                    verdict.outcome, verdict.rule.name, verdict.message
+                )
+            });
             lines.collect::<Vec<_>>().join("\n")
         })
     }

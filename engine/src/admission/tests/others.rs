@@ -9,52 +9,93 @@ fn a_generating_policy_places_data_and_clones() {
         {{expression: 'generator.Apply(object.data.k, [resource.List("v1", "secrets", "ops")])'}}]"#
     );
     let source = "{kind: Secret, metadata: {name: pull, namespace: ops, uid: u}}";
-    let bench = Bench::new(&[&policy("GeneratingPolicy", &spec)]).storing(&[source]).in_mode(Mode::Live);
-    assert_eq!(bench.judge(CONFIG_MAP), "Pass [p] policy evaluated successfully");
+    let bench = Bench::new(&[&policy("GeneratingPolicy", &spec)])
+        .storing(&[source])
+        .in_mode(Mode::Live);
+    assert_eq!(
+        bench.judge(CONFIG_MAP),
+        "Pass [p] policy evaluated successfully"
+    );
     bench.inspect(CONFIG_MAP, |evaluation| {
-        let [Effect::Generate(made), Effect::Generate(cloned)] = evaluation.verdicts[0].effects else {
+        let [Effect::Generate(made), Effect::Generate(cloned)] = evaluation.verdicts[0].effects
+        else {
             panic!("{evaluation:?}")
         };
-        assert_eq!(*made, yaml("{kind: Role, metadata: {name: made, namespace: x}}").value());
-        assert_eq!(*cloned, yaml("{kind: Secret, metadata: {name: pull, namespace: v}}").value());
+        assert_eq!(
+            *made,
+            yaml("{kind: Role, metadata: {name: made, namespace: x}}").value()
+        );
+        assert_eq!(
+            *cloned,
+            yaml("{kind: Secret, metadata: {name: pull, namespace: v}}").value()
+        );
     });
 }
 
 #[test]
 fn a_deleting_policy_says_what_it_would_delete() {
     let deleting = |value: &str| {
-        let spec =
-            format!("schedule: '0 1 * * *', conditions: [{{name: c, expression: 'object.data.k == \"{value}\"'}}]");
+        let spec = format!(
+            "schedule: '0 1 * * *', conditions: [{{name: c, expression: 'object.data.k == \"{value}\"'}}]"
+        );
         Bench::new(&[&policy("DeletingPolicy", &spec).replace("operations: [CREATE],", "")])
     };
     assert_eq!(deleting("v").judge(CONFIG_MAP), "Pass [p] resource matched");
-    assert!(deleting("v").inspect(CONFIG_MAP, |evaluation| matches!(evaluation.verdicts[0].effects, [Effect::Delete])));
-    assert_eq!(deleting("w").judge(CONFIG_MAP), "Fail [p] resource did not match");
-    assert_eq!(deleting("w").in_mode(Mode::Live).judge(CONFIG_MAP), "Skip [p] resource did not match");
+    assert!(deleting("v").inspect(CONFIG_MAP, |evaluation| matches!(
+        evaluation.verdicts[0].effects,
+        [Effect::Delete]
+    )));
+    assert_eq!(
+        deleting("w").judge(CONFIG_MAP),
+        "Fail [p] resource did not match"
+    );
+    assert_eq!(
+        deleting("w").in_mode(Mode::Live).judge(CONFIG_MAP),
+        "Skip [p] resource did not match"
+    );
     assert_eq!(deleting("v").in_mode(Mode::Live).judge(POD), "");
-    assert_eq!(deleting("v").in_mode(Mode::Json).judge("{data: {k: v}}"), "Pass [p] json matched");
-    assert_eq!(deleting("v").in_mode(Mode::Json).judge("{data: {}}"), "Error [p] no such key: k");
+    assert_eq!(
+        deleting("v").in_mode(Mode::Json).judge("{data: {k: v}}"),
+        "Pass [p] json matched"
+    );
+    assert_eq!(
+        deleting("v").in_mode(Mode::Json).judge("{data: {}}"),
+        "Error [p] no such key: k"
+    );
 }
 
 #[test]
 fn an_image_policy_leaves_what_it_matches_unchecked() {
-    let spec =
-        format!("{ON_PODS}, validations: [{{expression: 'verifyImageSignatures(images.containers[0], []) > 0'}}]");
+    let spec = format!(
+        "{ON_PODS}, validations: [{{expression: 'verifyImageSignatures(images.containers[0], []) > 0'}}]"
+    );
     let bench = Bench::new(&[&document("ImageValidatingPolicy", &spec)]);
-    assert!(bench.judge(DEPLOYMENT).starts_with("Unchecked [] image verification"));
+    assert!(
+        bench
+            .judge(DEPLOYMENT)
+            .starts_with("Unchecked [] image verification")
+    );
     assert_eq!(bench.judge(CONFIG_MAP), "");
 }
 
 fn classic(rule: &str) -> Bench {
-    let rules = format!("rules: [{{name: r, match: {{any: [{{resources: {{kinds: [ConfigMap]}}}}]}}, {rule}}}]");
+    let rules = format!(
+        "rules: [{{name: r, match: {{any: [{{resources: {{kinds: [ConfigMap]}}}}]}}, {rule}}}]"
+    );
     Bench::new(&[&document("ClusterPolicy", &rules).replace("policies.kyverno.io", "kyverno.io")])
 }
 
 #[test]
 fn a_classic_rule_fails_what_it_cannot_evaluate() {
     for (rule, expected) in [
-        ("validate: {cel: {expressions: [{expression: 'true'}]}}", "Pass [r] Validation rule 'r' passed."),
-        ("validate: {message: shared, cel: {expressions: [{expression: 'false'}]}}", "Fail [r] shared"),
+        (
+            "validate: {cel: {expressions: [{expression: 'true'}]}}",
+            "Pass [r] Validation rule 'r' passed.",
+        ),
+        (
+            "validate: {message: shared, cel: {expressions: [{expression: 'false'}]}}",
+            "Fail [r] shared",
+        ),
         (
             "validate: {cel: {expressions: [{expression: object.nope == 1}]}}",
             "Fail [r] expression 'object.nope == 1' resulted in error: no such key: nope",
@@ -71,10 +112,19 @@ fn a_classic_rule_fails_what_it_cannot_evaluate() {
 #[test]
 fn a_classic_rule_sees_the_operation_and_old_object_that_values_give() {
     let change = "'request.operation + oldObject.data.k + object.data.k'";
-    let mut bench =
-        classic(&format!("validate: {{cel: {{expressions: [{{expression: 'false', messageExpression: {change}}}]}}}}"));
-    bench.inputs.set(ValueScope::Global, "request.operation", Value::Str("UPDATE"));
-    bench.inputs.set(ValueScope::Global, "request.oldObject.data.k", Value::Str(" was "));
+    let mut bench = classic(&format!(
+        "validate: {{cel: {{expressions: [{{expression: 'false', messageExpression: {change}}}]}}}}"
+    ));
+    bench.inputs.set(
+        ValueScope::Global,
+        "request.operation",
+        Value::Str("UPDATE"),
+    );
+    bench.inputs.set(
+        ValueScope::Global,
+        "request.oldObject.data.k",
+        Value::Str(" was "),
+    );
     assert_eq!(bench.judge(CONFIG_MAP), "Fail [r] UPDATE was v");
 }
 
@@ -86,9 +136,15 @@ fn a_classic_rule_needs_its_named_parameter() {
             expressions: [{expression: 'false', messageExpression: string(params.type)}]}}",
         )
     };
-    assert_eq!(bench().judge(CONFIG_MAP), "Error [r] error in parameterized resource: secrets \"s\" not found");
+    assert_eq!(
+        bench().judge(CONFIG_MAP),
+        "Error [r] error in parameterized resource: secrets \"s\" not found"
+    );
     let stored = "{kind: Secret, metadata: {name: s, namespace: shop}, type: Opaque}";
-    assert_eq!(bench().storing(&[stored]).judge(CONFIG_MAP), "Fail [r] Opaque");
+    assert_eq!(
+        bench().storing(&[stored]).judge(CONFIG_MAP),
+        "Fail [r] Opaque"
+    );
 }
 
 #[test]

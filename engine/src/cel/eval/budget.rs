@@ -17,7 +17,11 @@ impl<'a> Scope<'_, 'a> {
     #[inline]
     pub(in crate::cel) fn charge(&self, units: usize) -> Evaluated<'a, ()> {
         self.spent.set(self.spent.get().saturating_add(units));
-        if self.spent.get() > COST_LIMIT { Err(OVER_LIMIT) } else { Ok(()) }
+        if self.spent.get() > COST_LIMIT {
+            Err(OVER_LIMIT)
+        } else {
+            Ok(())
+        }
     }
 
     #[inline]
@@ -27,7 +31,8 @@ impl<'a> Scope<'_, 'a> {
 
     #[cold]
     pub(in crate::cel) fn fail(&self, message: fmt::Arguments<'_>) -> Error<'a> {
-        self.format(message).map_or_else(|over_limit| over_limit, Error::Failed)
+        self.format(message)
+            .map_or_else(|over_limit| over_limit, Error::Failed)
     }
 
     pub(in crate::cel) fn format(&self, arguments: fmt::Arguments<'_>) -> Evaluated<'a, &'a str> {
@@ -35,7 +40,8 @@ impl<'a> Scope<'_, 'a> {
         let mut text = bumpalo::collections::String::new_in(self.arena.bump());
         // Writing to a string cannot fail.
         let _ = text.write_fmt(arguments);
-        self.charge_bytes(text.capacity()).map(|()| text.into_bump_str())
+        self.charge_bytes(text.capacity())
+            .map(|()| text.into_bump_str())
     }
 
     pub(in crate::cel) fn copy_str(&self, text: &str) -> Evaluated<'a, &'a str> {
@@ -47,7 +53,10 @@ impl<'a> Scope<'_, 'a> {
     }
 
     /// The parts, one after another.
-    pub(in crate::cel) fn concat<'p>(&self, parts: impl Iterator<Item = &'p str> + Clone) -> Evaluated<'a> {
+    pub(in crate::cel) fn concat<'p>(
+        &self,
+        parts: impl Iterator<Item = &'p str> + Clone,
+    ) -> Evaluated<'a> {
         let len = parts.clone().map(str::len).fold(0, usize::saturating_add);
         self.charge_bytes(len)?;
         let mut text = bumpalo::collections::String::with_capacity_in(len, self.arena.bump());
@@ -56,15 +65,19 @@ impl<'a> Scope<'_, 'a> {
     }
 
     pub(in crate::cel) fn bytes(&self, bytes: &[u8]) -> Evaluated<'a> {
-        self.charge_bytes(bytes.len()).map(|()| Val::Bytes(self.arena.slice(bytes)))
+        self.charge_bytes(bytes.len())
+            .map(|()| Val::Bytes(self.arena.slice(bytes)))
     }
 
     pub(in crate::cel) fn alloc<T: Copy>(&self, value: T) -> Evaluated<'a, &'a T> {
-        self.charge_bytes(size_of::<T>()).map(|()| &*self.arena.bump().alloc(value))
+        self.charge_bytes(size_of::<T>())
+            .map(|()| &*self.arena.bump().alloc(value))
     }
 
     pub(in crate::cel) fn optional(&self, value: Option<Val<'a>>) -> Evaluated<'a> {
-        Ok(Val::Optional(value.map(|value| self.alloc(value)).transpose()?))
+        Ok(Val::Optional(
+            value.map(|value| self.alloc(value)).transpose()?,
+        ))
     }
 
     pub(in crate::cel) fn opaque(&self, own: Type, contents: Value<'a>) -> Evaluated<'a> {
@@ -74,8 +87,11 @@ impl<'a> Scope<'_, 'a> {
 
     pub(in crate::cel) fn json(&self, value: Val<'a>) -> Evaluated<'a, Value<'a>> {
         let mut count = 0;
-        let json = self.charge(0).and_then(|()| value.to_json(self.arena, &mut count));
-        self.charge_bytes(count * size_of::<(&str, Value)>()).and(json)
+        let json = self
+            .charge(0)
+            .and_then(|()| value.to_json(self.arena, &mut count));
+        self.charge_bytes(count * size_of::<(&str, Value)>())
+            .and(json)
     }
 
     pub(in crate::cel) fn gather<T: Copy>(
@@ -98,7 +114,10 @@ impl<'a> Scope<'_, 'a> {
         self.try_list(items.map(Ok))
     }
 
-    pub(in crate::cel) fn try_list(&self, items: impl Iterator<Item = Evaluated<'a>>) -> Evaluated<'a> {
+    pub(in crate::cel) fn try_list(
+        &self,
+        items: impl Iterator<Item = Evaluated<'a>>,
+    ) -> Evaluated<'a> {
         Ok(Val::List(self.gather(items)?))
     }
 
@@ -118,7 +137,10 @@ impl<'a> Scope<'_, 'a> {
         for at in 0..entries.len() {
             let repeated = len > 0 && entries[len - 1].0.key_order(entries[at].0).is_eq();
             if repeated && unique {
-                return Err(self.fail(format_args!("insert failed: key {} already exists", entries[at].0)));
+                return Err(self.fail(format_args!(
+                    "insert failed: key {} already exists",
+                    entries[at].0
+                )));
             }
             len += usize::from(!repeated);
             entries[len - 1] = entries[at];

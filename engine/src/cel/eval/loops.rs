@@ -17,29 +17,58 @@ impl<'a> Scope<'_, 'a> {
     pub(super) fn comprehension(&self, each: &'a Loop, locals: Locals<'_, 'a>) -> Evaluated<'a> {
         let range = self.eval(&each.range, locals)?;
         if let Some(items) = range.items() {
-            let rounds = (0..).zip(items).map(|(at, value)| Round { key: Val::Int(at), value, lone: value });
+            let rounds = (0..).zip(items).map(|(at, value)| Round {
+                key: Val::Int(at),
+                value,
+                lone: value,
+            });
             self.fold(each, rounds, locals)
         } else if let Some(entries) = range.entries() {
-            self.fold(each, entries.map(|(key, value)| Round { key, value, lone: key }), locals)
+            self.fold(
+                each,
+                entries.map(|(key, value)| Round {
+                    key,
+                    value,
+                    lone: key,
+                }),
+                locals,
+            )
         } else {
             Err(self.not_iterable(range))
         }
     }
 
-    fn fold(&self, each: &'a Loop, rounds: impl Iterator<Item = Round<'a>>, locals: Locals<'_, 'a>) -> Evaluated<'a> {
+    fn fold(
+        &self,
+        each: &'a Loop,
+        rounds: impl Iterator<Item = Round<'a>>,
+        locals: Locals<'_, 'a>,
+    ) -> Evaluated<'a> {
         let results = rounds
             .take_while(|_| self.charge(each.cost).is_ok())
-            .filter_map(|round| Some(self.round(each, round, locals).transpose()?.map(|result| (round, result))));
+            .filter_map(|round| {
+                Some(
+                    self.round(each, round, locals)
+                        .transpose()?
+                        .map(|result| (round, result)),
+                )
+            });
         let folded = match each.fold {
             Fold::All | Fold::Exists => settle(each.fold == Fold::Exists, results.map(truth)),
             Fold::ExistsOne => {
-                let matches: Evaluated<usize> = results.map(|result| truth(result).map(usize::from)).sum();
+                let matches: Evaluated<usize> =
+                    results.map(|result| truth(result).map(usize::from)).sum();
                 matches.map(|count| Val::Bool(count == 1))
             }
             Fold::List => self.try_list(results.map(|result| Ok(result?.1))),
-            Fold::Map => self.try_map(results.map(|result| result.map(|(round, value)| (round.key, value))), true),
+            Fold::Map => self.try_map(
+                results.map(|result| result.map(|(round, value)| (round.key, value))),
+                true,
+            ),
             Fold::MapEntries => self.merge_maps(results.map(|result| Ok(result?.1))),
-            Fold::SortBy => self.sorted(results.map(|result| result.map(|(round, key)| (key, round.lone)))),
+            Fold::SortBy => {
+                self.sorted(results.map(|result| result.map(|(round, key)| (key, round.lone))))
+            }
         };
         // The cost limit may have cut the rounds short.
         self.charge(0).and(folded)
@@ -47,11 +76,25 @@ impl<'a> Scope<'_, 'a> {
 
     /// The value of the body, unless the filter passes this round over.
     #[inline]
-    fn round(&self, each: &'a Loop, round: Round<'a>, outer: Locals<'_, 'a>) -> Evaluated<'a, Option<Val<'a>>> {
-        let key = Local { value: Ok(round.key), outer };
+    fn round(
+        &self,
+        each: &'a Loop,
+        round: Round<'a>,
+        outer: Locals<'_, 'a>,
+    ) -> Evaluated<'a, Option<Val<'a>>> {
+        let key = Local {
+            value: Ok(round.key),
+            outer,
+        };
         let local = match each.two_variables {
-            true => Local { value: Ok(round.value), outer: Some(&key) },
-            false => Local { value: Ok(round.lone), outer },
+            true => Local {
+                value: Ok(round.value),
+                outer: Some(&key),
+            },
+            false => Local {
+                value: Ok(round.lone),
+                outer,
+            },
         };
         match &each.filter {
             Some(filter) if !self.test(filter, Some(&local))? => Ok(None),
@@ -64,7 +107,13 @@ impl<'a> Scope<'_, 'a> {
         if maps.iter().any(|map| map.entries().is_none()) {
             return Err(NO_OVERLOAD);
         }
-        self.try_map(maps.iter().filter_map(|map| map.entries()).flatten().map(Ok), true)
+        self.try_map(
+            maps.iter()
+                .filter_map(|map| map.entries())
+                .flatten()
+                .map(Ok),
+            true,
+        )
     }
 
     /// The values in the order of their keys, which come first in each pair.

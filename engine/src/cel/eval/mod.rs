@@ -53,7 +53,14 @@ type Locals<'l, 'a> = Option<&'l Local<'l, 'a>>;
 impl<'h, 'a> Scope<'h, 'a> {
     pub(crate) fn new(env: &'a Env, arena: &'a Arena, host: &'h dyn Host<'a>) -> Self {
         let variables = arena.bump().alloc_slice_fill_default(env.variables.len());
-        Scope { arena, host, env, globals: Default::default(), variables, spent: Cell::new(0) }
+        Scope {
+            arena,
+            host,
+            env,
+            globals: Default::default(),
+            variables,
+            spent: Cell::new(0),
+        }
     }
 
     pub(crate) fn evaluate(&self, expression: &'a Expression) -> Result<Val<'a>, Error<'a>> {
@@ -87,18 +94,26 @@ impl<'h, 'a> Scope<'h, 'a> {
             Node::Has(path, field) => self.has(path, field, locals),
             Node::Not(operand) => self.test(operand, locals).map(|flag| Val::Bool(!flag)),
             Node::Negate(operand) => self.eval(operand, locals).and_then(operators::negate),
-            Node::Logic { settled_by, operands } => {
-                settle(*settled_by, operands.iter().map(|operand| self.test(operand, locals)))
-            }
-            Node::Conditional(parts) => {
-                self.test(&parts[0], locals).and_then(|flag| self.eval(&parts[if flag { 1 } else { 2 }], locals))
-            }
+            Node::Logic {
+                settled_by,
+                operands,
+            } => settle(
+                *settled_by,
+                operands.iter().map(|operand| self.test(operand, locals)),
+            ),
+            Node::Conditional(parts) => self
+                .test(&parts[0], locals)
+                .and_then(|flag| self.eval(&parts[if flag { 1 } else { 2 }], locals)),
             Node::Binary(operator, operands) => self.binary(*operator, operands, locals),
             Node::Fallback { unwrap, operands } => self.fallback(*unwrap, operands, locals),
             Node::MapOptional { wrap, operands } => self.map_optional(*wrap, operands, locals),
-            Node::Bind(parts) => {
-                self.eval(&parts[1], Some(&Local { value: self.eval(&parts[0], locals), outer: locals }))
-            }
+            Node::Bind(parts) => self.eval(
+                &parts[1],
+                Some(&Local {
+                    value: self.eval(&parts[0], locals),
+                    outer: locals,
+                }),
+            ),
             Node::List(items) => self.list_literal(items, locals),
             Node::Map(entries) => self.map_literal(entries, locals),
             Node::Call(invocation) => self.invoke(invocation, locals),
@@ -115,31 +130,54 @@ impl<'h, 'a> Scope<'h, 'a> {
     }
 
     fn global(&self, global: Global) -> Evaluated<'a> {
-        remember(&self.globals[global as usize], || match (global, self.host.global(global)?) {
-            (Global::Authorizer, request) => self.opaque(Type::Authorizer, request),
-            (_, value) => Ok(value.into()),
+        remember(&self.globals[global as usize], || {
+            match (global, self.host.global(global)?) {
+                (Global::Authorizer, request) => self.opaque(Type::Authorizer, request),
+                (_, value) => Ok(value.into()),
+            }
         })
     }
 
     fn variable(&self, index: usize) -> Evaluated<'a> {
-        let (memo, (name, expression)) =
-            self.variables.get(index).zip(self.env.variables.get(index)).ok_or(FOREIGN_EXPRESSION)?;
+        let (memo, (name, expression)) = self
+            .variables
+            .get(index)
+            .zip(self.env.variables.get(index))
+            .ok_or(FOREIGN_EXPRESSION)?;
         remember(memo, || match self.eval(&expression.root, None) {
-            Err(Error::Failed(cause)) if self.env.dialect == Dialect::Kubernetes => {
-                Err(self.fail(format_args!("composited variable {name:?} fails to evaluate: {cause}")))
-            }
+            Err(Error::Failed(cause)) if self.env.dialect == Dialect::Kubernetes => Err(self.fail(
+                format_args!("composited variable {name:?} fails to evaluate: {cause}"),
+            )),
             value => value,
         })
     }
 
-    fn map_optional(&self, wrap: bool, [target, body]: &'a [Node; 2], locals: Locals<'_, 'a>) -> Evaluated<'a> {
+    fn map_optional(
+        &self,
+        wrap: bool,
+        [target, body]: &'a [Node; 2],
+        locals: Locals<'_, 'a>,
+    ) -> Evaluated<'a> {
         match self.eval(target, locals)? {
             Val::Optional(Some(inner)) => {
-                let value = self.eval(body, Some(&Local { value: Ok(*inner), outer: locals }))?;
-                if wrap { self.optional(Some(value)) } else { Ok(value) }
+                let value = self.eval(
+                    body,
+                    Some(&Local {
+                        value: Ok(*inner),
+                        outer: locals,
+                    }),
+                )?;
+                if wrap {
+                    self.optional(Some(value))
+                } else {
+                    Ok(value)
+                }
             }
             Val::Optional(None) => Ok(Val::Optional(None)),
-            other => Err(self.fail(format_args!("no such overload: hasValue({})", other.type_name()))),
+            other => Err(self.fail(format_args!(
+                "no such overload: hasValue({})",
+                other.type_name()
+            ))),
         }
     }
 
@@ -148,17 +186,32 @@ impl<'h, 'a> Scope<'h, 'a> {
         match self.eval(&item.value, locals)? {
             value if !item.optional => Ok(Some(value)),
             Val::Optional(inner) => Ok(inner.copied()),
-            other => Err(self.fail(format_args!("cannot initialize optional entry from non-optional value {other}"))),
+            other => Err(self.fail(format_args!(
+                "cannot initialize optional entry from non-optional value {other}"
+            ))),
         }
     }
 
     fn list_literal(&self, items: &'a [Item<Node>], locals: Locals<'_, 'a>) -> Evaluated<'a> {
-        self.try_list(items.iter().filter_map(|item| self.item(item, locals).transpose()))
+        self.try_list(
+            items
+                .iter()
+                .filter_map(|item| self.item(item, locals).transpose()),
+        )
     }
 
-    fn map_literal(&self, entries: &'a [(Node, Item<Node>)], locals: Locals<'_, 'a>) -> Evaluated<'a> {
-        let entry = |(key, item): &'a (Node, _)| Ok(Some(self.eval(key, locals)?).zip(self.item(item, locals)?));
-        self.try_map(entries.iter().filter_map(|pair| entry(pair).transpose()), false)
+    fn map_literal(
+        &self,
+        entries: &'a [(Node, Item<Node>)],
+        locals: Locals<'_, 'a>,
+    ) -> Evaluated<'a> {
+        let entry = |(key, item): &'a (Node, _)| {
+            Ok(Some(self.eval(key, locals)?).zip(self.item(item, locals)?))
+        };
+        self.try_map(
+            entries.iter().filter_map(|pair| entry(pair).transpose()),
+            false,
+        )
     }
 
     fn invoke(&self, invocation: &'a Invocation, locals: Locals<'_, 'a>) -> Evaluated<'a> {
@@ -166,11 +219,16 @@ impl<'h, 'a> Scope<'h, 'a> {
         for (value, argument) in values.iter_mut().zip(&invocation.arguments) {
             *value = self.eval(argument, locals)?;
         }
-        library::dispatch(self, invocation, &values[..invocation.arguments.len().min(MAX_ARITY)])
+        library::dispatch(
+            self,
+            invocation,
+            &values[..invocation.arguments.len().min(MAX_ARITY)],
+        )
     }
 }
 
-const FOREIGN_EXPRESSION: Error<'static> = Error::Failed("the expression was compiled for other variables");
+const FOREIGN_EXPRESSION: Error<'static> =
+    Error::Failed("the expression was compiled for other variables");
 
 #[inline]
 fn remember<'a>(memo: &Memo<'a>, compute: impl FnOnce() -> Evaluated<'a>) -> Evaluated<'a> {
@@ -183,7 +241,10 @@ fn remember<'a>(memo: &Memo<'a>, compute: impl FnOnce() -> Evaluated<'a>) -> Eva
 
 /// `||` or `&&` of the operands. One that settles the answer does so whatever errors the others have.
 #[inline]
-fn settle<'a>(settled_by: bool, operands: impl Iterator<Item = Evaluated<'a, bool>>) -> Evaluated<'a> {
+fn settle<'a>(
+    settled_by: bool,
+    operands: impl Iterator<Item = Evaluated<'a, bool>>,
+) -> Evaluated<'a> {
     let mut failure = None;
     for operand in operands {
         match operand {

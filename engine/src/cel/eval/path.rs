@@ -29,9 +29,16 @@ impl<'a> Scope<'_, 'a> {
         }
     }
 
-    pub(super) fn has(&self, path: &'a Path, field: &'a str, locals: Locals<'_, 'a>) -> Evaluated<'a> {
+    pub(super) fn has(
+        &self,
+        path: &'a Path,
+        field: &'a str,
+        locals: Locals<'_, 'a>,
+    ) -> Evaluated<'a> {
         Ok(Val::Bool(match self.follow(path, locals)? {
-            Reached::Plain(owner) | Reached::Optional(Some(owner)) => self.member(owner, Val::Str(field))?.is_some(),
+            Reached::Plain(owner) | Reached::Optional(Some(owner)) => {
+                self.member(owner, Val::Str(field))?.is_some()
+            }
             Reached::Optional(None) => false,
         }))
     }
@@ -58,7 +65,9 @@ impl<'a> Scope<'_, 'a> {
         let (mut current, mut optional) = (self.eval(&path.root, locals)?, false);
         for step in &path.steps {
             if let Val::Optional(inner) = current {
-                let Some(inner) = inner else { return Ok(Reached::Optional(None)) };
+                let Some(inner) = inner else {
+                    return Ok(Reached::Optional(None));
+                };
                 (current, optional) = (*inner, true);
             }
             optional |= step.optional;
@@ -67,23 +76,38 @@ impl<'a> Scope<'_, 'a> {
             current = match self.member(current, key)? {
                 Some(member) => member,
                 None if optional => return Ok(Reached::Optional(None)),
-                None if current.items().is_some() => return Err(self.fail(format_args!("index out of bounds: {key}"))),
+                None if current.items().is_some() => {
+                    return Err(self.fail(format_args!("index out of bounds: {key}")));
+                }
                 None => return Err(self.fail(format_args!("no such key: {key}"))),
             };
         }
-        Ok(if optional { Reached::Optional(Some(current)) } else { current.into() })
+        Ok(if optional {
+            Reached::Optional(Some(current))
+        } else {
+            current.into()
+        })
     }
 
     /// A scalar has no members, so `has(null.x)` is false and no error.
     #[inline]
     fn member(&self, owner: Val<'a>, key: Val<'a>) -> Evaluated<'a, Option<Val<'a>>> {
-        let Some(mut items) = owner.items() else { return Ok(owner.get(key)) };
+        let Some(mut items) = owner.items() else {
+            return Ok(owner.get(key));
+        };
         let index = match key {
             Val::Int(index) => usize::try_from(index).ok(),
             Val::Uint(index) => usize::try_from(index).ok(),
             Val::Double(index) if index.fract() == 0.0 => usize::try_from(index as i64).ok(),
-            Val::Double(_) => return Err(self.fail(format_args!("unsupported index value {key} in list"))),
-            _ => return Err(self.fail(format_args!("unsupported index type '{}' in list", key.type_name()))),
+            Val::Double(_) => {
+                return Err(self.fail(format_args!("unsupported index value {key} in list")));
+            }
+            _ => {
+                return Err(self.fail(format_args!(
+                    "unsupported index type '{}' in list",
+                    key.type_name()
+                )));
+            }
         };
         Ok(index.and_then(|index| items.nth(index)))
     }

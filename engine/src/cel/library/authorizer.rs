@@ -3,7 +3,9 @@
 
 use super::lookups::{ACCESS_REVIEWS, fetch};
 use super::{Call, Table, method};
-use crate::cel::Type::{self, Authorizer, Bool, Decision, GroupCheck, PathCheck, ResourceCheck, String as Str};
+use crate::cel::Type::{
+    self, Authorizer, Bool, Decision, GroupCheck, PathCheck, ResourceCheck, String as Str,
+};
 use crate::cel::error::Evaluated;
 use crate::cel::{Error, Val};
 use crate::{Query, Value, go};
@@ -12,35 +14,74 @@ const RESOURCE: &str = "resourceAttributes";
 const NON_RESOURCE: &str = "nonResourceAttributes";
 
 pub(super) const FUNCTIONS: Table = &[
-    method("serviceAccount", &[Authorizer, Str, Str], Authorizer, service_account),
+    method(
+        "serviceAccount",
+        &[Authorizer, Str, Str],
+        Authorizer,
+        service_account,
+    ),
     method("path", &[Authorizer, Str], PathCheck, |call| {
         require(call, "path must not be empty")?;
         set(call, PathCheck, subject(call), &[NON_RESOURCE, "path"])
     }),
-    method("group", &[Authorizer, Str], GroupCheck, |call| set(call, GroupCheck, subject(call), &[RESOURCE, "group"])),
+    method("group", &[Authorizer, Str], GroupCheck, |call| {
+        set(call, GroupCheck, subject(call), &[RESOURCE, "group"])
+    }),
     method("resource", &[GroupCheck, Str], ResourceCheck, |call| {
         require(call, "resource must not be empty")?;
         narrow(call, &[RESOURCE, "resource"])
     }),
-    method("subresource", &[ResourceCheck, Str], ResourceCheck, |call| narrow(call, &[RESOURCE, "subresource"])),
-    method("namespace", &[ResourceCheck, Str], ResourceCheck, |call| narrow(call, &[RESOURCE, "namespace"])),
-    method("name", &[ResourceCheck, Str], ResourceCheck, |call| narrow(call, &[RESOURCE, "name"])),
-    method("fieldSelector", &[ResourceCheck, Str], ResourceCheck, |call| {
-        narrow(call, &[RESOURCE, "fieldSelector", "rawSelector"])
+    method(
+        "subresource",
+        &[ResourceCheck, Str],
+        ResourceCheck,
+        |call| narrow(call, &[RESOURCE, "subresource"]),
+    ),
+    method("namespace", &[ResourceCheck, Str], ResourceCheck, |call| {
+        narrow(call, &[RESOURCE, "namespace"])
     }),
-    method("labelSelector", &[ResourceCheck, Str], ResourceCheck, |call| {
-        narrow(call, &[RESOURCE, "labelSelector", "rawSelector"])
+    method("name", &[ResourceCheck, Str], ResourceCheck, |call| {
+        narrow(call, &[RESOURCE, "name"])
     }),
-    method("@requestResource", &[Authorizer], ResourceCheck, request_resource),
-    method("check", &[ResourceCheck, Str], Decision, |call| check(call, RESOURCE)),
+    method(
+        "fieldSelector",
+        &[ResourceCheck, Str],
+        ResourceCheck,
+        |call| narrow(call, &[RESOURCE, "fieldSelector", "rawSelector"]),
+    ),
+    method(
+        "labelSelector",
+        &[ResourceCheck, Str],
+        ResourceCheck,
+        |call| narrow(call, &[RESOURCE, "labelSelector", "rawSelector"]),
+    ),
+    method(
+        "@requestResource",
+        &[Authorizer],
+        ResourceCheck,
+        request_resource,
+    ),
+    method("check", &[ResourceCheck, Str], Decision, |call| {
+        check(call, RESOURCE)
+    }),
     method("check", &[PathCheck, Str], Decision, |call| {
         require(call, "HTTP request verb must not be empty")?;
         check(call, NON_RESOURCE)
     }),
-    method("allowed", &[Decision], Bool, |call| Ok(Val::Bool(call.contents(0).at(&["allowed"]) == Value::Bool(true)))),
-    method("reason", &[Decision], Str, |call| Ok(Val::Str(call.contents(0).str_at(&["reason"])))),
-    method("errored", &[Decision], Bool, |call| Ok(Val::Bool(!evaluation_error(call).is_empty()))),
-    method("error", &[Decision], Str, |call| Ok(Val::Str(evaluation_error(call)))),
+    method("allowed", &[Decision], Bool, |call| {
+        Ok(Val::Bool(
+            call.contents(0).at(&["allowed"]) == Value::Bool(true),
+        ))
+    }),
+    method("reason", &[Decision], Str, |call| {
+        Ok(Val::Str(call.contents(0).str_at(&["reason"])))
+    }),
+    method("errored", &[Decision], Bool, |call| {
+        Ok(Val::Bool(!evaluation_error(call).is_empty()))
+    }),
+    method("error", &[Decision], Str, |call| {
+        Ok(Val::Str(evaluation_error(call)))
+    }),
 ];
 
 fn evaluation_error<'a>(call: &Call<'_, 'a>) -> &'a str {
@@ -48,14 +89,26 @@ fn evaluation_error<'a>(call: &Call<'_, 'a>) -> &'a str {
 }
 
 fn require<'a>(call: &Call<'_, 'a>, otherwise: &'static str) -> Evaluated<'a, ()> {
-    if call.str(1).trim().is_empty() { Err(Error::Failed(otherwise)) } else { Ok(()) }
+    if call.str(1).trim().is_empty() {
+        Err(Error::Failed(otherwise))
+    } else {
+        Ok(())
+    }
 }
 
 /// The start of a review: who asks.
 fn subject<'a>(call: &Call<'_, 'a>) -> Value<'a> {
     let user = call.contents(0).at(&["userInfo"]);
-    let fields = [("user", "username"), ("groups", "groups"), ("uid", "uid"), ("extra", "extra")];
-    let given: Vec<_> = fields.into_iter().filter_map(|(name, key)| Some((name, user.get(key)?))).collect();
+    let fields = [
+        ("user", "username"),
+        ("groups", "groups"),
+        ("uid", "uid"),
+        ("extra", "extra"),
+    ];
+    let given: Vec<_> = fields
+        .into_iter()
+        .filter_map(|(name, key)| Some((name, user.get(key)?)))
+        .collect();
     call.arena.map(&given)
 }
 
@@ -71,9 +124,14 @@ fn narrow<'a>(call: &Call<'_, 'a>, keys: &[&'a str]) -> Evaluated<'a> {
 fn service_account<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let (namespace, name) = (call.str(1), call.str(2));
     let username = call.copy_str(&format!("system:serviceaccount:{namespace}:{name}"))?;
-    let groups = ["system:serviceaccounts", call.copy_str(&format!("system:serviceaccounts:{namespace}"))?];
-    let user =
-        call.arena.map(&[("username", Value::Str(username)), ("groups", call.arena.list(&groups.map(Value::Str)))]);
+    let groups = [
+        "system:serviceaccounts",
+        call.copy_str(&format!("system:serviceaccounts:{namespace}"))?,
+    ];
+    let user = call.arena.map(&[
+        ("username", Value::Str(username)),
+        ("groups", call.arena.list(&groups.map(Value::Str))),
+    ]);
     call.opaque(Authorizer, call.arena.map(&[("userInfo", user)]))
 }
 
@@ -86,20 +144,35 @@ fn request_resource<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
         ("namespace", part(&["namespace"])),
         ("name", part(&["name"])),
     ]);
-    call.opaque(ResourceCheck, call.arena.with(subject(call), &[RESOURCE], attributes))
+    call.opaque(
+        ResourceCheck,
+        call.arena.with(subject(call), &[RESOURCE], attributes),
+    )
 }
 
 fn check<'a>(call: &Call<'_, 'a>, attributes: &'a str) -> Evaluated<'a> {
-    let mut spec = call.arena.with(call.contents(0), &[attributes, "verb"], Value::Str(call.str(1)));
+    let mut spec = call.arena.with(
+        call.contents(0),
+        &[attributes, "verb"],
+        Value::Str(call.str(1)),
+    );
     // The server refuses a review that is about nobody.
     if spec.str_at(&["user"]).is_empty() && spec.at(&["groups"]).items().is_empty() {
-        spec = call.arena.with(spec, &["user"], Value::Str("system:anonymous"));
+        spec = call
+            .arena
+            .with(spec, &["user"], Value::Str("system:anonymous"));
     }
     let review = call.arena.map(&[
         ("apiVersion", Value::Str("authorization.k8s.io/v1")),
         ("kind", Value::Str("SubjectAccessReview")),
         ("spec", spec),
     ]);
-    let query = Query::Api { path: ACCESS_REVIEWS, body: Some(&go::json::to_string(review)) };
-    call.opaque(Decision, fetch(call, "failed to check access", &query)?.at(&["status"]))
+    let query = Query::Api {
+        path: ACCESS_REVIEWS,
+        body: Some(&go::json::to_string(review)),
+    };
+    call.opaque(
+        Decision,
+        fetch(call, "failed to check access", &query)?.at(&["status"]),
+    )
 }

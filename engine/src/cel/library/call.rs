@@ -35,12 +35,20 @@ impl<'a> Call<'_, 'a> {
 
     #[inline]
     pub(super) fn str(&self, at: usize) -> &'a str {
-        if let Val::Str(text) = self.arg(at) { text } else { "" }
+        if let Val::Str(text) = self.arg(at) {
+            text
+        } else {
+            ""
+        }
     }
 
     /// An int, or the nanoseconds of a duration.
     pub(super) fn int_or(&self, at: usize, absent: i64) -> i64 {
-        if let Val::Int(number) | Val::Duration(number) = self.arg(at) { number } else { absent }
+        if let Val::Int(number) | Val::Duration(number) = self.arg(at) {
+            number
+        } else {
+            absent
+        }
     }
 
     pub(super) fn int(&self, at: usize) -> i64 {
@@ -59,7 +67,11 @@ impl<'a> Call<'_, 'a> {
 
     /// The contents of a value of a library's own type.
     pub(super) fn contents(&self, at: usize) -> Value<'a> {
-        if let Val::Opaque(_, contents) = self.arg(at) { *contents } else { Value::Null }
+        if let Val::Opaque(_, contents) = self.arg(at) {
+            *contents
+        } else {
+            Value::Null
+        }
     }
 
     /// One entry of the receiver's contents.

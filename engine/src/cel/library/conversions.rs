@@ -9,7 +9,9 @@ use crate::cel::{Error, Val};
 use crate::go;
 
 pub(super) const FUNCTIONS: Table = &[
-    function("type", &[Dyn], Meta, |call| Ok(Val::Type(call.arg(0).type_of()))),
+    function("type", &[Dyn], Meta, |call| {
+        Ok(Val::Type(call.arg(0).type_of()))
+    }),
     function("size", &[List], Int, size),
     function("size", &[Type::String], Int, size),
     function("size", &[Map], Int, size),
@@ -21,7 +23,9 @@ pub(super) const FUNCTIONS: Table = &[
     function("bool", &[Bool], Bool, same),
     function("bool", &[Type::String], Bool, parse_bool),
     function("bytes", &[Bytes], Bytes, same),
-    function("bytes", &[Type::String], Bytes, |call| Ok(Val::Bytes(call.str(0).as_bytes()))),
+    function("bytes", &[Type::String], Bytes, |call| {
+        Ok(Val::Bytes(call.str(0).as_bytes()))
+    }),
     function("int", &[Int], Int, same),
     function("int", &[Uint], Int, to_int),
     function("int", &[Double], Int, to_int),
@@ -33,10 +37,18 @@ pub(super) const FUNCTIONS: Table = &[
     function("uint", &[Double], Uint, to_uint),
     function("uint", &[Type::String], Uint, to_uint),
     function("double", &[Double], Double, same),
-    function("double", &[Int], Double, |call| Ok(Val::Double(call.double(0)))),
-    function("double", &[Uint], Double, |call| Ok(Val::Double(call.double(0)))),
+    function("double", &[Int], Double, |call| {
+        Ok(Val::Double(call.double(0)))
+    }),
+    function("double", &[Uint], Double, |call| {
+        Ok(Val::Double(call.double(0)))
+    }),
     function("double", &[Type::String], Double, |call| {
-        parsed(call, go::fmt::parse_float(call.str(0)).map(Val::Double), Double)
+        parsed(
+            call,
+            go::fmt::parse_float(call.str(0)).map(Val::Double),
+            Double,
+        )
     }),
     function("string", &[Type::String], Type::String, same),
     function("string", &[Bool], Type::String, to_string),
@@ -50,15 +62,25 @@ pub(super) const FUNCTIONS: Table = &[
     function("string", &[Type::Cidr], Type::String, to_string),
     function("duration", &[Duration], Duration, same),
     function("duration", &[Type::String], Duration, |call| {
-        parsed(call, go::duration::parse(call.str(0)).map(Val::Duration), Duration)
+        parsed(
+            call,
+            go::duration::parse(call.str(0)).map(Val::Duration),
+            Duration,
+        )
     }),
     function("timestamp", &[Type::Timestamp], Type::Timestamp, same),
     function("timestamp", &[Type::String], Type::Timestamp, |call| {
-        parsed(call, Timestamp::parse(call.str(0)).map(Val::Timestamp), Type::Timestamp)
+        parsed(
+            call,
+            Timestamp::parse(call.str(0)).map(Val::Timestamp),
+            Type::Timestamp,
+        )
     }),
     function("timestamp", &[Int], Type::Timestamp, |call| {
         let timestamp = Timestamp::from_nanos(i128::from(call.int(0)) * NANOS_PER_SECOND);
-        timestamp.map(Val::Timestamp).ok_or(Error::Failed("timestamp overflow"))
+        timestamp
+            .map(Val::Timestamp)
+            .ok_or(Error::Failed("timestamp overflow"))
     }),
 ];
 
@@ -68,7 +90,10 @@ fn same<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 
 fn size<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let value = call.arg(0);
-    let members = value.items().map(|items| items.len()).or_else(|| value.entries().map(|entries| entries.len()));
+    let members = value
+        .items()
+        .map(|items| items.len())
+        .or_else(|| value.entries().map(|entries| entries.len()));
     Ok(count(match value {
         Val::Str(text) => text.chars().count(),
         _ => members.unwrap_or(value.byte_len()),
@@ -76,7 +101,11 @@ fn size<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn parsed<'a>(call: &Call<'_, 'a>, value: Option<Val<'a>>, wanted: Type) -> Evaluated<'a> {
-    value.ok_or_else(|| call.fail(format_args!("type conversion error from 'string' to '{wanted}'")))
+    value.ok_or_else(|| {
+        call.fail(format_args!(
+            "type conversion error from 'string' to '{wanted}'"
+        ))
+    })
 }
 
 fn parse_bool<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
@@ -97,26 +126,39 @@ fn to_int<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
         Val::Duration(nanos) => Some(nanos),
         _ => return Err(NO_OVERLOAD),
     };
-    number.map(Val::Int).ok_or(Error::Failed("integer overflow"))
+    number
+        .map(Val::Int)
+        .ok_or(Error::Failed("integer overflow"))
 }
 
 fn to_uint<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let number = match call.arg(0) {
         Val::Str(text) => {
-            return parsed(call, text.parse().ok().filter(|_| !text.starts_with('+')).map(Val::Uint), Uint);
+            return parsed(
+                call,
+                text.parse()
+                    .ok()
+                    .filter(|_| !text.starts_with('+'))
+                    .map(Val::Uint),
+                Uint,
+            );
         }
         Val::Int(number) => u64::try_from(number).ok(),
-        Val::Double(number) => (0.0..u64::MAX as f64).contains(&number).then_some(number as u64),
+        Val::Double(number) => (0.0..u64::MAX as f64)
+            .contains(&number)
+            .then_some(number as u64),
         _ => return Err(NO_OVERLOAD),
     };
-    number.map(Val::Uint).ok_or(Error::Failed("unsigned integer overflow"))
+    number
+        .map(Val::Uint)
+        .ok_or(Error::Failed("unsigned integer overflow"))
 }
 
 fn to_string<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     match call.arg(0) {
-        Val::Bytes(bytes) => str::from_utf8(bytes)
-            .map(Val::Str)
-            .or(Err(Error::Failed("invalid UTF-8 in bytes, cannot convert to string"))),
+        Val::Bytes(bytes) => str::from_utf8(bytes).map(Val::Str).or(Err(Error::Failed(
+            "invalid UTF-8 in bytes, cannot convert to string",
+        ))),
         other => call.format(format_args!("{other}")).map(Val::Str),
     }
 }

@@ -21,9 +21,13 @@ pub(super) const FUNCTIONS: Table = &[
         _ => Err(NO_OVERLOAD),
     }),
     function("base64.decode", &[Str], Bytes, base64_decode),
-    function("json.unmarshal", &[Str], Dyn, |call| parse(call, Value::from_json)),
+    function("json.unmarshal", &[Str], Dyn, |call| {
+        parse(call, Value::from_json)
+    }),
     function("yaml.parse", &[Str], Dyn, |call| parse(call, yaml::read)),
-    function("x509.decode", &[Str], Dyn, |call| parse(call, go::x509::decode)),
+    function("x509.decode", &[Str], Dyn, |call| {
+        parse(call, go::x509::decode)
+    }),
     function("random", &[], Str, |call| random(call, "[0-9a-z]{8}")),
     function("random", &[Str], Str, |call| random(call, call.str(0))),
     function("md5", &[Str], Str, hash::<md5::Md5>),
@@ -38,15 +42,24 @@ fn base64_decode<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let text = call.str(0);
     let decoded = go::base64::decode(text).or_else(|problem| {
         let padding = "=".repeat(text.len().next_multiple_of(4) - text.len());
-        go::base64::decode(&format!("{text}{padding}")).ok().filter(|_| !text.contains('=')).ok_or(problem)
+        go::base64::decode(&format!("{text}{padding}"))
+            .ok()
+            .filter(|_| !text.contains('='))
+            .ok_or(problem)
     });
     call.bytes(&decoded.map_err(|problem| call.failure(problem))?)
 }
 
 /// Runs a reader of documents on the argument.
-fn parse<'a, E: Display>(call: &Call<'_, 'a>, read: fn(&'a Arena, &'a str) -> Result<Value<'a>, E>) -> Evaluated<'a> {
+fn parse<'a, E: Display>(
+    call: &Call<'_, 'a>,
+    read: fn(&'a Arena, &'a str) -> Result<Value<'a>, E>,
+) -> Evaluated<'a> {
     call.charge(call.str(0).len() * COST_PER_PARSED_BYTE)?;
-    decoded(call, read(call.arena, call.str(0)).map_err(|error| call.failure(error))?)
+    decoded(
+        call,
+        read(call.arena, call.str(0)).map_err(|error| call.failure(error))?,
+    )
 }
 
 fn random<'a>(call: &Call<'_, 'a>, pattern: &str) -> Evaluated<'a> {
@@ -61,9 +74,16 @@ fn hash<'a, D: Digest>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 /// Both parts are empty for a user who is no service account.
 fn service_account<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let account = call.str(0).strip_prefix("system:serviceaccount:");
-    let (namespace, name) = account.and_then(|account| account.split_once(':')).unwrap_or_default();
+    let (namespace, name) = account
+        .and_then(|account| account.split_once(':'))
+        .unwrap_or_default();
     let parts = [("Name", name), ("Namespace", namespace)];
-    call.try_map(parts.into_iter().map(|(key, part)| Ok((Val::Str(key), Val::Str(part)))), true)
+    call.try_map(
+        parts
+            .into_iter()
+            .map(|(key, part)| Ok((Val::Str(key), Val::Str(part)))),
+        true,
+    )
 }
 
 /// A field of each object in the first list, mapped to a field of its partner in the second.
@@ -71,11 +91,17 @@ fn zip_to_map<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let (keys, values) = (call.items(0)?, call.items(1)?);
     if keys.len() != values.len() {
         let lengths = format!("list1: {}, list2: {}", keys.len(), values.len());
-        return Err(call.fail(format_args!("listObjToMap must take lists of equal length. {lengths}")));
+        return Err(call.fail(format_args!(
+            "listObjToMap must take lists of equal length. {lengths}"
+        )));
     }
-    let entries = keys.zip(values).map(|(key, value)| match key.get(call.arg(2)) {
-        Some(key @ Val::Str(_)) => Ok((key, value.get(call.arg(3)).unwrap_or(Val::Null))),
-        _ => Err(Error::Failed("the passed key name cannot be handled as a string in the key object list")),
-    });
+    let entries = keys
+        .zip(values)
+        .map(|(key, value)| match key.get(call.arg(2)) {
+            Some(key @ Val::Str(_)) => Ok((key, value.get(call.arg(3)).unwrap_or(Val::Null))),
+            _ => Err(Error::Failed(
+                "the passed key name cannot be handled as a string in the key object list",
+            )),
+        });
     call.try_map(entries, false)
 }

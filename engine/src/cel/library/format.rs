@@ -20,7 +20,9 @@ fn format<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
             continue;
         }
         let (precision, verb, after) = parse_clause(call, clause)?;
-        let value = values.next().ok_or_else(|| call.fail(format_args!("index {used} out of range")))?;
+        let value = values
+            .next()
+            .ok_or_else(|| call.fail(format_args!("index {used} out of range")))?;
         let text = render(call, verb, precision.into(), value)?;
         call.charge_bytes(text.len())?;
         out.push_str(&text);
@@ -34,7 +36,8 @@ fn parse_clause<'a>(call: &Call<'_, 'a>, clause: &'a str) -> Evaluated<'a, (u16,
     let (precision, rest) = match clause.strip_prefix('.') {
         Some(rest) => {
             let (digits, rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
-            let invalid = Error::Failed("could not parse formatting clause: error while parsing precision");
+            let invalid =
+                Error::Failed("could not parse formatting clause: error while parsing precision");
             (digits.parse().or(Err(invalid))?, rest)
         }
         None => (DEFAULT_PRECISION, clause),
@@ -42,14 +45,19 @@ fn parse_clause<'a>(call: &Call<'_, 'a>, clause: &'a str) -> Evaluated<'a, (u16,
     let mut characters = rest.chars();
     match characters.next() {
         Some(verb) if "sdfebxXo".contains(verb) => Ok((precision, verb, characters.as_str())),
-        Some(verb) => {
-            Err(call.fail(format_args!("could not parse formatting clause: unrecognized formatting clause \"{verb}\"")))
-        }
+        Some(verb) => Err(call.fail(format_args!(
+            "could not parse formatting clause: unrecognized formatting clause \"{verb}\""
+        ))),
         None => Err(Error::Failed("unexpected end of string")),
     }
 }
 
-fn render<'a>(call: &Call<'_, 'a>, verb: char, precision: usize, value: Val<'a>) -> Evaluated<'a, String> {
+fn render<'a>(
+    call: &Call<'_, 'a>,
+    verb: char,
+    precision: usize,
+    value: Val<'a>,
+) -> Evaluated<'a, String> {
     let whole = |negative: bool, size: u64| {
         let sign = if negative { "-" } else { "" };
         match verb {
@@ -60,9 +68,17 @@ fn render<'a>(call: &Call<'_, 'a>, verb: char, precision: usize, value: Val<'a>)
             _ => format!("{sign}{size}"),
         }
     };
-    let hex = |bytes: &[u8]| if verb == 'x' { hex::encode(bytes) } else { hex::encode_upper(bytes) };
+    let hex = |bytes: &[u8]| {
+        if verb == 'x' {
+            hex::encode(bytes)
+        } else {
+            hex::encode_upper(bytes)
+        }
+    };
     Ok(match (verb, value) {
-        ('s', Val::Optional(_) | Val::Quantity(_) | Val::Opaque(..)) => return Err(wrong_type(call, verb, value)),
+        ('s', Val::Optional(_) | Val::Quantity(_) | Val::Opaque(..)) => {
+            return Err(wrong_type(call, verb, value));
+        }
         ('s', _) if value.items().is_some() || value.entries().is_some() => literal(call, value)?,
         ('s', _) => value.to_string(),
         ('f', Val::Double(number)) => fixed(number, precision),
@@ -91,18 +107,34 @@ fn wrong_type<'a>(call: &Call<'_, 'a>, verb: char, value: Val<'_>) -> Error<'a> 
              and timestamps"
         }
     };
-    call.fail(format_args!("error during formatting: {rule}, was given {}", value.type_name()))
+    call.fail(format_args!(
+        "error during formatting: {rule}, was given {}",
+        value.type_name()
+    ))
 }
 
 /// A list, a map or one of their members, written as an expression.
 fn literal<'a>(call: &Call<'_, 'a>, value: Val<'a>) -> Evaluated<'a, String> {
     let text = if let Some(items) = value.items() {
-        format!("[{}]", items.map(|item| literal(call, item)).collect::<Result<Vec<_>, _>>()?.join(", "))
+        format!(
+            "[{}]",
+            items
+                .map(|item| literal(call, item))
+                .collect::<Result<Vec<_>, _>>()?
+                .join(", ")
+        )
     } else if let Some(entries) = value.entries() {
         let entries = entries.map(|(key, value)| Ok((literal(call, key)?, literal(call, value)?)));
         let mut entries = entries.collect::<Evaluated<Vec<_>>>()?;
         entries.sort();
-        format!("{{{}}}", entries.iter().map(|(key, value)| format!("{key}:{value}")).collect::<Vec<_>>().join(", "))
+        format!(
+            "{{{}}}",
+            entries
+                .iter()
+                .map(|(key, value)| format!("{key}:{value}"))
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     } else {
         match value {
             Val::Str(text) => go::fmt::quote(text),
@@ -114,7 +146,8 @@ fn literal<'a>(call: &Call<'_, 'a>, value: Val<'a>) -> Evaluated<'a, String> {
             _ => render(call, 's', 0, value)?,
         }
     };
-    call.charge_bytes(size_of::<String>() + text.len()).map(|()| text)
+    call.charge_bytes(size_of::<String>() + text.len())
+        .map(|()| text)
 }
 
 fn not_finite(number: f64) -> String {
@@ -127,7 +160,10 @@ fn fixed(number: f64, precision: usize) -> String {
         return not_finite(number);
     }
     let mut text = format!("{number:.precision$}");
-    let (first_digit, mut end) = (usize::from(text.starts_with('-')), text.find('.').unwrap_or(text.len()));
+    let (first_digit, mut end) = (
+        usize::from(text.starts_with('-')),
+        text.find('.').unwrap_or(text.len()),
+    );
     while end > first_digit + 3 {
         end -= 3;
         text.insert(end, ',');
@@ -138,10 +174,14 @@ fn fixed(number: f64, precision: usize) -> String {
 /// Such as `1.234500×10⁰³`.
 fn scientific(number: f64) -> String {
     let text = format!("{number:.6e}");
-    let Some((mantissa, exponent)) = text.split_once('e') else { return not_finite(number) };
+    let Some((mantissa, exponent)) = text.split_once('e') else {
+        return not_finite(number);
+    };
     let sign = if exponent.starts_with('-') { "⁻" } else { "" };
     let digits = format!("{:0>2}", exponent.trim_start_matches('-'));
-    let raised: String =
-        digits.chars().filter_map(|digit| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(digit.to_digit(10)? as usize)).collect();
+    let raised: String = digits
+        .chars()
+        .filter_map(|digit| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(digit.to_digit(10)? as usize))
+        .collect();
     format!("{mantissa}×10{sign}{raised}")
 }

@@ -15,37 +15,65 @@ use crate::cel::{Error, Type, Val};
 pub(super) const FUNCTIONS: Table = &[
     method("isSorted", &[List], Bool, is_sorted),
     method("sum", &[List], Dyn, sum),
-    method("min", &[List], Dyn, |call| extreme(call, "min", Ordering::Less)),
-    method("max", &[List], Dyn, |call| extreme(call, "max", Ordering::Greater)),
-    method("indexOf", &[List, Dyn], Int, |call| position(call, call.items(0)?.enumerate())),
-    method("lastIndexOf", &[List, Dyn], Int, |call| position(call, call.items(0)?.enumerate().rev())),
+    method("min", &[List], Dyn, |call| {
+        extreme(call, "min", Ordering::Less)
+    }),
+    method("max", &[List], Dyn, |call| {
+        extreme(call, "max", Ordering::Greater)
+    }),
+    method("indexOf", &[List, Dyn], Int, |call| {
+        position(call, call.items(0)?.enumerate())
+    }),
+    method("lastIndexOf", &[List, Dyn], Int, |call| {
+        position(call, call.items(0)?.enumerate().rev())
+    }),
     method("slice", &[List, Int, Int], List, slice),
     method("flatten", &[List], List, flatten),
     method("flatten", &[List, Int], List, flatten),
     method("distinct", &[List], List, distinct),
-    method("reverse", &[List], List, |call| call.list(call.items(0)?.rev())),
-    method("sort", &[List], List, |call| call.sorted(call.items(0)?.map(|item| Ok((item, item))))),
-    function("lists.range", &[Int], List, |call| call.list((0..call.int(0)).map(Val::Int))),
-    function("sets.contains", &[List, List], Bool, |call| lacks_any(call, 0, 1).map(|lacks| Val::Bool(!lacks))),
-    function("sets.equivalent", &[List, List], Bool, |call| {
-        Ok(Val::Bool(!lacks_any(call, 0, 1)? && !lacks_any(call, 1, 0)?))
+    method("reverse", &[List], List, |call| {
+        call.list(call.items(0)?.rev())
     }),
-    function("sets.intersects", &[List, List], Bool, |call| any_item(call, 0, 1, true).map(Val::Bool)),
+    method("sort", &[List], List, |call| {
+        call.sorted(call.items(0)?.map(|item| Ok((item, item))))
+    }),
+    function("lists.range", &[Int], List, |call| {
+        call.list((0..call.int(0)).map(Val::Int))
+    }),
+    function("sets.contains", &[List, List], Bool, |call| {
+        lacks_any(call, 0, 1).map(|lacks| Val::Bool(!lacks))
+    }),
+    function("sets.equivalent", &[List, List], Bool, |call| {
+        Ok(Val::Bool(
+            !lacks_any(call, 0, 1)? && !lacks_any(call, 1, 0)?,
+        ))
+    }),
+    function("sets.intersects", &[List, List], Bool, |call| {
+        any_item(call, 0, 1, true).map(Val::Bool)
+    }),
 ];
 
 /// The receiver's items. Like cel-go, it chooses the overload by the first of them alone.
-fn items_of<'a>(call: &Call<'_, 'a>, name: &str, fits: fn(Type) -> bool) -> Evaluated<'a, Items<'a>> {
+fn items_of<'a>(
+    call: &Call<'_, 'a>,
+    name: &str,
+    fits: fn(Type) -> bool,
+) -> Evaluated<'a, Items<'a>> {
     let items = call.items(0)?;
     call.charge_bytes(items.clone().map(Val::byte_len).sum())?;
     match items.clone().next() {
-        Some(first) if !fits(first.type_of()) => Err(call.fail(format_args!("no such overload: {name}(list)"))),
+        Some(first) if !fits(first.type_of()) => {
+            Err(call.fail(format_args!("no such overload: {name}(list)")))
+        }
         _ => Ok(items),
     }
 }
 
 fn is_sorted<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let items = items_of(call, "isSorted", Type::is_ordered)?;
-    Ok(Val::Bool(items.is_sorted_by(|a, b| a.order(*b) != Some(Ordering::Greater))))
+    Ok(Val::Bool(items.is_sorted_by(|a, b| {
+        a.order(*b) != Some(Ordering::Greater)
+    })))
 }
 
 fn sum<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
@@ -56,11 +84,20 @@ fn sum<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 
 fn extreme<'a>(call: &Call<'_, 'a>, name: &str, wanted: Ordering) -> Evaluated<'a> {
     let items = items_of(call, name, Type::is_ordered)?;
-    let best = items.reduce(|best, item| if item.order(best) == Some(wanted) { item } else { best });
+    let best = items.reduce(|best, item| {
+        if item.order(best) == Some(wanted) {
+            item
+        } else {
+            best
+        }
+    });
     best.ok_or_else(|| call.fail(format_args!("{name} called on empty list")))
 }
 
-fn position<'a>(call: &Call<'_, 'a>, items: impl Iterator<Item = (usize, Val<'a>)>) -> Evaluated<'a> {
+fn position<'a>(
+    call: &Call<'_, 'a>,
+    items: impl Iterator<Item = (usize, Val<'a>)>,
+) -> Evaluated<'a> {
     for (at, item) in items {
         if call.equal(item, call.arg(1))? {
             return Ok(count(at));
@@ -72,7 +109,9 @@ fn position<'a>(call: &Call<'_, 'a>, items: impl Iterator<Item = (usize, Val<'a>
 fn slice<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let (items, start, end) = (call.items(0)?, call.int(1), call.int(2));
     let problem = match (usize::try_from(start), usize::try_from(end)) {
-        (Ok(start), Ok(end)) if start > end => "start index must be less than or equal to end index".into(),
+        (Ok(start), Ok(end)) if start > end => {
+            "start index must be less than or equal to end index".into()
+        }
         (Ok(_), Ok(end)) if end > items.len() => format!("list is length {}", items.len()),
         (Ok(start), Ok(end)) => return call.list(items.take(end).skip(start)),
         _ => "negative indexes not supported".into(),
@@ -81,7 +120,12 @@ fn slice<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn flatten<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    fn add<'a>(call: &Call<'_, 'a>, items: Items<'a>, levels: u64, flat: &mut Vec<Val<'a>>) -> Evaluated<'a, ()> {
+    fn add<'a>(
+        call: &Call<'_, 'a>,
+        items: Items<'a>,
+        levels: u64,
+        flat: &mut Vec<Val<'a>>,
+    ) -> Evaluated<'a, ()> {
         call.charge_bytes(items.len() * size_of::<Val>())?;
         for item in items {
             match item.items() {
@@ -91,7 +135,8 @@ fn flatten<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
         }
         Ok(())
     }
-    let levels = u64::try_from(call.int_or(1, 1)).or(Err(Error::Failed("level must be non-negative")))?;
+    let levels =
+        u64::try_from(call.int_or(1, 1)).or(Err(Error::Failed("level must be non-negative")))?;
     let mut flat = Vec::new();
     add(call, call.items(0)?, levels, &mut flat)?;
     call.list(flat.into_iter())
@@ -116,7 +161,9 @@ impl<'a> Set<'a> {
 
     fn contains(&self, call: &Call<'_, 'a>, value: Val<'a>) -> Evaluated<'a, bool> {
         match value {
-            Val::Str(text) => call.charge_bytes(text.len()).map(|()| self.strings.contains(text)),
+            Val::Str(text) => call
+                .charge_bytes(text.len())
+                .map(|()| self.strings.contains(text)),
             _ => call.any_equal(self.others.iter().copied(), value),
         }
     }
@@ -134,9 +181,15 @@ fn distinct<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 /// Whether some item of the argument `probes` is `present` in the argument `set`, or else absent.
-fn any_item<'a>(call: &Call<'_, 'a>, set: usize, probes: usize, present: bool) -> Evaluated<'a, bool> {
+fn any_item<'a>(
+    call: &Call<'_, 'a>,
+    set: usize,
+    probes: usize,
+    present: bool,
+) -> Evaluated<'a, bool> {
     let mut members = Set::default();
-    call.items(set)?.try_for_each(|item| members.insert(call, item))?;
+    call.items(set)?
+        .try_for_each(|item| members.insert(call, item))?;
     for probe in call.items(probes)? {
         if members.contains(call, probe)? == present {
             return Ok(true);

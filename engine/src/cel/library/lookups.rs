@@ -17,17 +17,32 @@ pub(super) const FUNCTIONS: Table = &[
     function("globalContext.Get", &[Str], Dyn, global_context),
     function("globalContext.Get", &[Str, Str], Dyn, global_context),
     function("image.GetMetadata", &[Str], Dyn, |call| {
-        fetch(call, "failed to get image data", &Query::Image { reference: call.str(0) }).map(Val::from)
+        fetch(
+            call,
+            "failed to get image data",
+            &Query::Image {
+                reference: call.str(0),
+            },
+        )
+        .map(Val::from)
     }),
     function("http.Get", &[Str], Dyn, |call| http(call, false)),
     function("http.Get", &[Str, Map], Dyn, |call| http(call, false)),
     function("http.Post", &[Str, Dyn], Dyn, |call| http(call, true)),
     function("http.Post", &[Str, Dyn, Map], Dyn, |call| http(call, true)),
-    function("http.Client", &[Str], HttpClient, |call| call.opaque(HttpClient, Value::Str(call.str(0)))),
+    function("http.Client", &[Str], HttpClient, |call| {
+        call.opaque(HttpClient, Value::Str(call.str(0)))
+    }),
     method("Get", &[HttpClient, Str], Dyn, |call| http(call, false)),
-    method("Get", &[HttpClient, Str, Map], Dyn, |call| http(call, false)),
-    method("Post", &[HttpClient, Str, Dyn], Dyn, |call| http(call, true)),
-    method("Post", &[HttpClient, Str, Dyn, Map], Dyn, |call| http(call, true)),
+    method("Get", &[HttpClient, Str, Map], Dyn, |call| {
+        http(call, false)
+    }),
+    method("Post", &[HttpClient, Str, Dyn], Dyn, |call| {
+        http(call, true)
+    }),
+    method("Post", &[HttpClient, Str, Dyn, Map], Dyn, |call| {
+        http(call, true)
+    }),
 ];
 
 pub(super) const RESOURCE: Table = &[
@@ -53,12 +68,22 @@ pub(super) const NAMESPACED_RESOURCE: Table = &[
 
 pub(super) const GENERATOR: Table = &[function("generator.Apply", &[Str, List], Bool, generate)];
 
-pub(super) const NAMESPACED_GENERATOR: Table =
-    &[function("generator.Apply", &[Str, List], Bool, generate), function("generator.Apply", &[List], Bool, generate)];
+pub(super) const NAMESPACED_GENERATOR: Table = &[
+    function("generator.Apply", &[Str, List], Bool, generate),
+    function("generator.Apply", &[List], Bool, generate),
+];
 
 /// What a call may look up. An argument that is no literal is `*`.
-pub(in crate::cel) fn need(name: &str, arguments: &[Node], types: &[Type], namespaced: bool) -> Option<Need> {
-    let mut parts: Vec<_> = arguments.iter().map(|argument| argument.as_text().unwrap_or("*")).collect();
+pub(in crate::cel) fn need(
+    name: &str,
+    arguments: &[Node],
+    types: &[Type],
+    namespaced: bool,
+) -> Option<Need> {
+    let mut parts: Vec<_> = arguments
+        .iter()
+        .map(|argument| argument.as_text().unwrap_or("*"))
+        .collect();
     if types.first() == Some(&Gvr) {
         parts.insert(0, "*");
     }
@@ -77,16 +102,26 @@ pub(in crate::cel) fn need(name: &str, arguments: &[Node], types: &[Type], names
         "resource.List" => Some(objects("")),
         "resource.Post" => {
             let namespace = if parts.len() > 3 { part(2) } else { "" };
-            Some(Need::Api { path: collection_path(part(0), part(1), namespace), post: true })
+            Some(Need::Api {
+                path: collection_path(part(0), part(1), namespace),
+                post: true,
+            })
         }
-        "check" => Some(Need::Api { path: ACCESS_REVIEWS.into(), post: true }),
+        "check" => Some(Need::Api {
+            path: ACCESS_REVIEWS.into(),
+            post: true,
+        }),
         "globalContext.Get" => Some(Need::GlobalContext(part(0).into())),
         "http.Get" | "http.Post" | "http.Client" => Some(Need::Http),
         _ => None,
     }
 }
 
-pub(super) fn fetch<'a>(call: &Call<'_, 'a>, context: &str, query: &Query<'_>) -> Evaluated<'a, Value<'a>> {
+pub(super) fn fetch<'a>(
+    call: &Call<'_, 'a>,
+    context: &str,
+    query: &Query<'_>,
+) -> Evaluated<'a, Value<'a>> {
     call.charge(LOOKUP_COST)?;
     call.host.fetch(query).map_err(|error| match error {
         LookupError::Unavailable(cause) => Error::Unchecked(call.arena.str(&cause)),
@@ -110,39 +145,88 @@ impl<'a> Collection<'a> {
             _ => (call.str(0), call.str(1), 2),
         };
         match call.host.namespace() {
-            Some(namespace) => Collection { api_version, resource, namespace, next },
-            None => Collection { api_version, resource, namespace: call.str(next), next: next + 1 },
+            Some(namespace) => Collection {
+                api_version,
+                resource,
+                namespace,
+                next,
+            },
+            None => Collection {
+                api_version,
+                resource,
+                namespace: call.str(next),
+                next: next + 1,
+            },
         }
     }
 }
 
 fn to_gvr<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let plural = call.copy_str(&ResourceType::guess(call.str(0), call.str(1)).plural)?;
-    call.opaque(Gvr, call.arena.list(&[Value::Str(call.str(0)), Value::Str(plural)]))
+    call.opaque(
+        Gvr,
+        call.arena
+            .list(&[Value::Str(call.str(0)), Value::Str(plural)]),
+    )
 }
 
 fn get<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let Collection { api_version, resource, namespace, next } = Collection::of(call);
-    let query = Query::Get { api_version, resource, namespace, name: call.str(next) };
+    let Collection {
+        api_version,
+        resource,
+        namespace,
+        next,
+    } = Collection::of(call);
+    let query = Query::Get {
+        api_version,
+        resource,
+        namespace,
+        name: call.str(next),
+    };
     fetch(call, "failed to get resource", &query).map(Val::from)
 }
 
 fn list<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let Collection { api_version, resource, namespace, next } = Collection::of(call);
-    let labels: Vec<_> = string_pairs(call, next)?.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    let query = Query::List { api_version, resource, namespace, selector: &labels.join(",") };
+    let Collection {
+        api_version,
+        resource,
+        namespace,
+        next,
+    } = Collection::of(call);
+    let labels: Vec<_> = string_pairs(call, next)?
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
+    let query = Query::List {
+        api_version,
+        resource,
+        namespace,
+        selector: &labels.join(","),
+    };
     fetch(call, "failed to list resource", &query).map(Val::from)
 }
 
 fn post<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let Collection { api_version, resource, namespace, .. } = Collection::of(call);
+    let Collection {
+        api_version,
+        resource,
+        namespace,
+        ..
+    } = Collection::of(call);
     let body = go::json::to_string(call.json(call.arg(call.arguments.len() - 1))?);
-    let query = Query::Api { path: &collection_path(api_version, resource, namespace), body: Some(&body) };
+    let query = Query::Api {
+        path: &collection_path(api_version, resource, namespace),
+        body: Some(&body),
+    };
     fetch(call, "failed to create resource", &query).map(Val::from)
 }
 
 fn collection_path(api_version: &str, resource: &str, namespace: &str) -> String {
-    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let root = if api_version.contains('/') {
+        "apis"
+    } else {
+        "api"
+    };
     match namespace {
         "" => format!("/{root}/{api_version}/{resource}"),
         _ => format!("/{root}/{api_version}/namespaces/{namespace}/{resource}"),
@@ -152,21 +236,32 @@ fn collection_path(api_version: &str, resource: &str, namespace: &str) -> String
 /// The entries of an argument that is a map of strings, or absent.
 fn string_pairs<'a>(call: &Call<'_, 'a>, at: usize) -> Evaluated<'a, Vec<(&'a str, &'a str)>> {
     let entries = call.json(call.arg(at))?.entries().iter();
-    entries.map(|(key, value)| Ok((*key, value.as_str().ok_or(NO_OVERLOAD)?))).collect()
+    entries
+        .map(|(key, value)| Ok((*key, value.as_str().ok_or(NO_OVERLOAD)?)))
+        .collect()
 }
 
 fn global_context<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let query = Query::GlobalContext { name: call.str(0), projection: call.str(1) };
+    let query = Query::GlobalContext {
+        name: call.str(0),
+        projection: call.str(1),
+    };
     fetch(call, "failed to get global reference", &query).map(Val::from)
 }
 
 fn http<'a>(call: &Call<'_, 'a>, post: bool) -> Evaluated<'a> {
     let ca_bundle = call.contents(0).as_str();
     let url_at = usize::from(ca_bundle.is_some());
-    let body = post.then(|| call.json(call.arg(url_at + 1)).map(go::json::to_string)).transpose()?;
+    let body = post
+        .then(|| call.json(call.arg(url_at + 1)).map(go::json::to_string))
+        .transpose()?;
     let headers = &string_pairs(call, url_at + 1 + usize::from(post))?;
-    let query =
-        Query::Http { url: call.str(url_at), headers, body: body.as_deref(), ca_bundle: ca_bundle.unwrap_or_default() };
+    let query = Query::Http {
+        url: call.str(url_at),
+        headers,
+        body: body.as_deref(),
+        ca_bundle: ca_bundle.unwrap_or_default(),
+    };
     decoded(call, fetch(call, "request failed", &query)?)
 }
 
@@ -175,9 +270,12 @@ pub(super) fn decoded<'a>(call: &Call<'_, 'a>, value: Value<'a>) -> Evaluated<'a
     match value {
         Value::Int(number) => Ok(Val::Double(number as f64)),
         Value::List(items) => call.try_list(items.iter().map(|item| decoded(call, *item))),
-        Value::Map(map) => {
-            call.try_map(map.entries().iter().map(|(key, value)| Ok((Val::Str(key), decoded(call, *value)?))), false)
-        }
+        Value::Map(map) => call.try_map(
+            map.entries()
+                .iter()
+                .map(|(key, value)| Ok((Val::Str(key), decoded(call, *value)?))),
+            false,
+        ),
         other => Ok(other.into()),
     }
 }
@@ -185,11 +283,15 @@ pub(super) fn decoded<'a>(call: &Call<'_, 'a>, value: Value<'a>) -> Evaluated<'a
 fn generate<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let objects = call.json(call.arg(call.arguments.len() - 1))?.items();
     if objects.iter().any(|object| object.as_map().is_none()) {
-        return Err(Error::Failed("failed to generate resources: each resource must be a map"));
+        return Err(Error::Failed(
+            "failed to generate resources: each resource must be a map",
+        ));
     }
     let namespace = match (call.host.namespace(), call.arg(0)) {
         (Some(own), Val::Str(other)) if other != own => {
-            return Err(call.fail(format_args!("a policy in namespace {own} cannot generate resources in {other}")));
+            return Err(call.fail(format_args!(
+                "a policy in namespace {own} cannot generate resources in {other}"
+            )));
         }
         (own, _) => own.unwrap_or(call.str(0)),
     };

@@ -71,20 +71,42 @@ pub(super) struct Function {
     run: Native,
 }
 
-const fn function(name: &'static str, parameters: &'static [Type], result: Type, run: Native) -> Function {
+const fn function(
+    name: &'static str,
+    parameters: &'static [Type],
+    result: Type,
+    run: Native,
+) -> Function {
     assert!(parameters.len() <= MAX_ARITY);
-    Function { name, method: false, parameters, result, pattern: None, run }
+    Function {
+        name,
+        method: false,
+        parameters,
+        result,
+        pattern: None,
+        run,
+    }
 }
 
-const fn method(name: &'static str, parameters: &'static [Type], result: Type, run: Native) -> Function {
-    Function { method: true, ..function(name, parameters, result, run) }
+const fn method(
+    name: &'static str,
+    parameters: &'static [Type],
+    result: Type,
+    run: Native,
+) -> Function {
+    Function {
+        method: true,
+        ..function(name, parameters, result, run)
+    }
 }
 
 impl Function {
     #[inline]
     pub(super) fn accepts(&self, types: impl ExactSizeIterator<Item = Type>) -> bool {
         types.len() == self.parameters.len()
-            && types.zip(self.parameters).all(|(given, wanted)| given.overlaps(*wanted))
+            && types
+                .zip(self.parameters)
+                .all(|(given, wanted)| given.overlaps(*wanted))
     }
 }
 
@@ -98,22 +120,55 @@ pub(super) fn functions(env: &Env) -> impl Iterator<Item = &'static Function> {
         true => (lookups::NAMESPACED_RESOURCE, lookups::NAMESPACED_GENERATOR),
         false => (lookups::RESOURCE, lookups::GENERATOR),
     };
-    let kyverno = KYVERNO.iter().copied().chain([resource]).filter(|_| env.dialect == Dialect::Kyverno);
-    let generator = env.globals.contains(&Global::Generator).then_some(generator);
-    KUBERNETES.iter().copied().chain(kyverno).chain(generator).flatten()
+    let kyverno = KYVERNO
+        .iter()
+        .copied()
+        .chain([resource])
+        .filter(|_| env.dialect == Dialect::Kyverno);
+    let generator = env
+        .globals
+        .contains(&Global::Generator)
+        .then_some(generator);
+    KUBERNETES
+        .iter()
+        .copied()
+        .chain(kyverno)
+        .chain(generator)
+        .flatten()
 }
 
 /// Runs the first overload that the arguments fit.
-pub(super) fn dispatch<'a>(scope: &Scope<'_, 'a>, invocation: &'a Invocation, arguments: &[Val<'a>]) -> Evaluated<'a> {
+pub(super) fn dispatch<'a>(
+    scope: &Scope<'_, 'a>,
+    invocation: &'a Invocation,
+    arguments: &[Val<'a>],
+) -> Evaluated<'a> {
     let types = || arguments.iter().map(|argument| argument.type_of());
-    if let Some(function) = invocation.candidates.iter().find(|function| function.accepts(types())) {
+    if let Some(function) = invocation
+        .candidates
+        .iter()
+        .find(|function| function.accepts(types()))
+    {
         scope.charge_bytes(arguments.iter().map(|argument| argument.byte_len()).sum())?;
-        return (function.run)(&Call { scope, arguments, regex: invocation.regex.as_ref() });
+        return (function.run)(&Call {
+            scope,
+            arguments,
+            regex: invocation.regex.as_ref(),
+        });
     }
     // cel-go words this in three ways, by how the function is bound.
-    Err(match invocation.candidates.first().map_or("", |function| function.name) {
-        "contains" | "startsWith" | "endsWith" | "matches" => NO_OVERLOAD,
-        "size" => scope.fail(format_args!("no such overload: size")),
-        name => scope.fail(format_args!("no such overload: {name}({})", types::signature(types()))),
-    })
+    Err(
+        match invocation
+            .candidates
+            .first()
+            .map_or("", |function| function.name)
+        {
+            "contains" | "startsWith" | "endsWith" | "matches" => NO_OVERLOAD,
+            "size" => scope.fail(format_args!("no such overload: size")),
+            name => scope.fail(format_args!(
+                "no such overload: {name}({})",
+                types::signature(types())
+            )),
+        },
+    )
 }

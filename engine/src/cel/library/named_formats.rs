@@ -15,21 +15,40 @@ pub(super) const FUNCTIONS: Table = &[
         let known = problems(call.str(0), "").is_some();
         call.optional(known.then(|| named(call, call.str(0))).transpose()?)
     }),
-    function("format.dns1123Label", &[], Format, |call| named(call, "dns1123Label")),
-    function("format.dns1123Subdomain", &[], Format, |call| named(call, "dns1123Subdomain")),
-    function("format.dns1035Label", &[], Format, |call| named(call, "dns1035Label")),
-    function("format.dns1123LabelPrefix", &[], Format, |call| named(call, "dns1123LabelPrefix")),
-    function("format.dns1123SubdomainPrefix", &[], Format, |call| named(call, "dns1123SubdomainPrefix")),
-    function("format.dns1035LabelPrefix", &[], Format, |call| named(call, "dns1035LabelPrefix")),
-    function("format.qualifiedName", &[], Format, |call| named(call, "qualifiedName")),
-    function("format.labelValue", &[], Format, |call| named(call, "labelValue")),
+    function("format.dns1123Label", &[], Format, |call| {
+        named(call, "dns1123Label")
+    }),
+    function("format.dns1123Subdomain", &[], Format, |call| {
+        named(call, "dns1123Subdomain")
+    }),
+    function("format.dns1035Label", &[], Format, |call| {
+        named(call, "dns1035Label")
+    }),
+    function("format.dns1123LabelPrefix", &[], Format, |call| {
+        named(call, "dns1123LabelPrefix")
+    }),
+    function("format.dns1123SubdomainPrefix", &[], Format, |call| {
+        named(call, "dns1123SubdomainPrefix")
+    }),
+    function("format.dns1035LabelPrefix", &[], Format, |call| {
+        named(call, "dns1035LabelPrefix")
+    }),
+    function("format.qualifiedName", &[], Format, |call| {
+        named(call, "qualifiedName")
+    }),
+    function("format.labelValue", &[], Format, |call| {
+        named(call, "labelValue")
+    }),
     function("format.uri", &[], Format, |call| named(call, "uri")),
     function("format.uuid", &[], Format, |call| named(call, "uuid")),
     function("format.byte", &[], Format, |call| named(call, "byte")),
     function("format.date", &[], Format, |call| named(call, "date")),
-    function("format.datetime", &[], Format, |call| named(call, "datetime")),
+    function("format.datetime", &[], Format, |call| {
+        named(call, "datetime")
+    }),
     method("validate", &[Format, Str], Optional, |call| {
-        let found = problems(call.contents(0).as_str().unwrap_or_default(), call.str(1)).unwrap_or_default();
+        let found = problems(call.contents(0).as_str().unwrap_or_default(), call.str(1))
+            .unwrap_or_default();
         let list = call.try_list(found.iter().map(|problem| call.text(problem)))?;
         call.optional(Some(list).filter(|_| !found.is_empty()))
     }),
@@ -47,22 +66,43 @@ struct Rule {
 
 impl Rule {
     fn new(max_len: usize, unit: &'static str, pattern: &'static str) -> Rule {
-        Rule { max_len, unit, pattern, regex: Regex::new(&format!("^(?:{pattern})$")).ok(), demand: "", examples: &[] }
+        Rule {
+            max_len,
+            unit,
+            pattern,
+            regex: Regex::new(&format!("^(?:{pattern})$")).ok(),
+            demand: "",
+            examples: &[],
+        }
     }
 
     fn matches(&self, text: &str) -> bool {
-        self.regex.as_ref().is_some_and(|regex| regex.is_match(text))
+        self.regex
+            .as_ref()
+            .is_some_and(|regex| regex.is_match(text))
     }
 
     fn explanation(&self) -> String {
-        let examples: Vec<_> = self.examples.iter().map(|example| format!("'{example}', ")).collect();
-        format!("{} (e.g. {}regex used for validation is '{}')", self.demand, examples.join(" or "), self.pattern)
+        let examples: Vec<_> = self
+            .examples
+            .iter()
+            .map(|example| format!("'{example}', "))
+            .collect();
+        format!(
+            "{} (e.g. {}regex used for validation is '{}')",
+            self.demand,
+            examples.join(" or "),
+            self.pattern
+        )
     }
 
     fn problems(&self, text: &str) -> Vec<String> {
-        let too_long =
-            (text.len() > self.max_len).then(|| format!("must be no more than {} {}", self.max_len, self.unit));
-        too_long.into_iter().chain((!self.matches(text)).then(|| self.explanation())).collect()
+        let too_long = (text.len() > self.max_len)
+            .then(|| format!("must be no more than {} {}", self.max_len, self.unit));
+        too_long
+            .into_iter()
+            .chain((!self.matches(text)).then(|| self.explanation()))
+            .collect()
     }
 }
 
@@ -77,7 +117,11 @@ static SUBDOMAIN: LazyLock<Rule> = LazyLock::new(|| Rule {
     demand: "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.', and \
              must start and end with an alphanumeric character",
     examples: &["example.com"],
-    ..Rule::new(253, "characters", r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+    ..Rule::new(
+        253,
+        "characters",
+        r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*",
+    )
 });
 
 static DNS_1035_LABEL: LazyLock<Rule> = LazyLock::new(|| Rule {
@@ -101,8 +145,13 @@ static LABEL_VALUE: LazyLock<Rule> = LazyLock::new(|| Rule {
     ..Rule::new(63, "bytes", "(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?")
 });
 
-static UUID: LazyLock<Rule> =
-    LazyLock::new(|| Rule::new(36, "characters", "[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){3}-?[[:xdigit:]]{12}"));
+static UUID: LazyLock<Rule> = LazyLock::new(|| {
+    Rule::new(
+        36,
+        "characters",
+        "[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){3}-?[[:xdigit:]]{12}",
+    )
+});
 
 fn named<'a>(call: &Call<'_, 'a>, name: &'a str) -> Evaluated<'a> {
     call.opaque(Format, Value::Str(name))
@@ -112,7 +161,9 @@ fn named<'a>(call: &Call<'_, 'a>, name: &'a str) -> Evaluated<'a> {
 fn problems(format: &str, text: &str) -> Option<Vec<String>> {
     let unless = |valid: bool, problem: &str| Vec::from_iter((!valid).then(|| problem.to_owned()));
     Some(match format {
-        "dns1123Label" if text.len() <= LABEL.max_len && text.contains('.') && SUBDOMAIN.matches(text) => {
+        "dns1123Label"
+            if text.len() <= LABEL.max_len && text.contains('.') && SUBDOMAIN.matches(text) =>
+        {
             vec!["must not contain dots".into()]
         }
         "dns1123Label" => LABEL.problems(text),
@@ -125,9 +176,18 @@ fn problems(format: &str, text: &str) -> Option<Vec<String>> {
         "labelValue" => LABEL_VALUE.problems(text),
         "uri" => Vec::from_iter(super::url::check_request_uri(text).err()),
         "uuid" => unless(UUID.matches(text), "does not match the UUID format"),
-        "byte" => unless(!text.is_empty() && go::base64::decode(text).is_ok(), "invalid base64"),
-        "date" => unless(has_shape(text, "0000-00-00") && text.parse::<jiff::civil::Date>().is_ok(), "invalid date"),
-        "datetime" => unless(Timestamp::parse(&text.to_ascii_uppercase()).is_some(), "invalid datetime"),
+        "byte" => unless(
+            !text.is_empty() && go::base64::decode(text).is_ok(),
+            "invalid base64",
+        ),
+        "date" => unless(
+            has_shape(text, "0000-00-00") && text.parse::<jiff::civil::Date>().is_ok(),
+            "invalid date",
+        ),
+        "datetime" => unless(
+            Timestamp::parse(&text.to_ascii_uppercase()).is_some(),
+            "invalid datetime",
+        ),
         _ => return None,
     })
 }
@@ -135,22 +195,38 @@ fn problems(format: &str, text: &str) -> Option<Vec<String>> {
 /// A prefix may end in a dash. The API server puts a letter in place of it and of the character before it.
 fn completed(prefix: &str) -> String {
     let mut stem = prefix.strip_suffix('-').unwrap_or_default().chars();
-    if stem.next_back().is_some() { format!("{}a", stem.as_str()) } else { prefix.to_owned() }
+    if stem.next_back().is_some() {
+        format!("{}a", stem.as_str())
+    } else {
+        prefix.to_owned()
+    }
 }
 
 fn qualified_name_problems(text: &str) -> Vec<String> {
     let part = |name: &str, text: &str, found: Vec<String>| -> Vec<String> {
         let empty = text.is_empty().then(|| "must be non-empty".to_owned());
-        empty.into_iter().chain(found).map(|problem| format!("{name} part {problem}")).collect()
+        empty
+            .into_iter()
+            .chain(found)
+            .map(|problem| format!("{name} part {problem}"))
+            .collect()
     };
     let (prefix_problems, name) = match text.split_once('/') {
         None => (Vec::new(), text),
         Some((_, name)) if name.contains('/') => {
-            let prefix = "with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')";
-            return vec![format!("a valid label key {} {prefix}", NAME_PART.explanation())];
+            let prefix =
+                "with an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')";
+            return vec![format!(
+                "a valid label key {} {prefix}",
+                NAME_PART.explanation()
+            )];
         }
         Some(("", name)) => (part("prefix", "", Vec::new()), name),
         Some((prefix, name)) => (part("prefix", prefix, SUBDOMAIN.problems(prefix)), name),
     };
-    [prefix_problems, part("name", name, NAME_PART.problems(name))].concat()
+    [
+        prefix_problems,
+        part("name", name, NAME_PART.problems(name)),
+    ]
+    .concat()
 }

@@ -13,23 +13,49 @@ use crate::cel::error::{Evaluated, NO_OVERLOAD};
 
 pub(super) const FUNCTIONS: Table = &[
     function("ip", &[Str], Ip, |call| wrap(call, Ip, address(call, 0)?)),
-    function("isIP", &[Str], Bool, |call| Ok(Val::Bool(parse_address(call.str(0)).is_ok()))),
-    function("ip.isCanonical", &[Str], Bool, |call| Ok(Val::Bool(address(call, 0)?.to_string() == call.str(0)))),
-    method("family", &[Ip], Int, |call| Ok(Val::Int(if address(call, 0)?.is_ipv4() { 4 } else { 6 }))),
-    method("isUnspecified", &[Ip], Bool, |call| classify(call, |ip| ip.is_unspecified())),
-    method("isLoopback", &[Ip], Bool, |call| classify(call, |ip| ip.is_loopback())),
-    method("isLinkLocalMulticast", &[Ip], Bool, |call| classify(call, is_link_local_multicast)),
-    method("isLinkLocalUnicast", &[Ip], Bool, |call| classify(call, is_link_local_unicast)),
-    method("isGlobalUnicast", &[Ip], Bool, |call| classify(call, is_global_unicast)),
-    function("cidr", &[Str], Cidr, |call| wrap(call, Cidr, network(call, 0)?)),
-    function("isCIDR", &[Str], Bool, |call| Ok(Val::Bool(parse_network(call.str(0)).is_ok()))),
+    function("isIP", &[Str], Bool, |call| {
+        Ok(Val::Bool(parse_address(call.str(0)).is_ok()))
+    }),
+    function("ip.isCanonical", &[Str], Bool, |call| {
+        Ok(Val::Bool(address(call, 0)?.to_string() == call.str(0)))
+    }),
+    method("family", &[Ip], Int, |call| {
+        Ok(Val::Int(if address(call, 0)?.is_ipv4() { 4 } else { 6 }))
+    }),
+    method("isUnspecified", &[Ip], Bool, |call| {
+        classify(call, |ip| ip.is_unspecified())
+    }),
+    method("isLoopback", &[Ip], Bool, |call| {
+        classify(call, |ip| ip.is_loopback())
+    }),
+    method("isLinkLocalMulticast", &[Ip], Bool, |call| {
+        classify(call, is_link_local_multicast)
+    }),
+    method("isLinkLocalUnicast", &[Ip], Bool, |call| {
+        classify(call, is_link_local_unicast)
+    }),
+    method("isGlobalUnicast", &[Ip], Bool, |call| {
+        classify(call, is_global_unicast)
+    }),
+    function("cidr", &[Str], Cidr, |call| {
+        wrap(call, Cidr, network(call, 0)?)
+    }),
+    function("isCIDR", &[Str], Bool, |call| {
+        Ok(Val::Bool(parse_network(call.str(0)).is_ok()))
+    }),
     method("containsIP", &[Cidr, Ip], Bool, contains_address),
     method("containsIP", &[Cidr, Str], Bool, contains_address),
     method("containsCIDR", &[Cidr, Cidr], Bool, contains_network),
     method("containsCIDR", &[Cidr, Str], Bool, contains_network),
-    method("ip", &[Cidr], Ip, |call| wrap(call, Ip, network(call, 0)?.addr())),
-    method("masked", &[Cidr], Cidr, |call| wrap(call, Cidr, network(call, 0)?.trunc())),
-    method("prefixLength", &[Cidr], Int, |call| Ok(Val::Int(network(call, 0)?.prefix_len().into()))),
+    method("ip", &[Cidr], Ip, |call| {
+        wrap(call, Ip, network(call, 0)?.addr())
+    }),
+    method("masked", &[Cidr], Cidr, |call| {
+        wrap(call, Cidr, network(call, 0)?.trunc())
+    }),
+    method("prefixLength", &[Cidr], Int, |call| {
+        Ok(Val::Int(network(call, 0)?.prefix_len().into()))
+    }),
 ];
 
 fn parse_address(text: &str) -> Result<IpAddr, String> {
@@ -47,7 +73,11 @@ fn parse_address(text: &str) -> Result<IpAddr, String> {
 fn parse_network(text: &str) -> Result<IpNet, &'static str> {
     let (address, bits) = text.rsplit_once('/').ok_or("no '/'")?;
     let address = parse_address(address).or(Err("unable to parse IP"))?;
-    let length = bits.parse::<u8>().ok().filter(|length| length.to_string() == bits).ok_or("bad bits after slash")?;
+    let length = bits
+        .parse::<u8>()
+        .ok()
+        .filter(|length| length.to_string() == bits)
+        .ok_or("bad bits after slash")?;
     IpNet::new(address, length).or(Err("prefix length out of range"))
 }
 
@@ -63,8 +93,11 @@ fn address<'a>(call: &Call<'_, 'a>, at: usize) -> Evaluated<'a, IpAddr> {
 fn network<'a>(call: &Call<'_, 'a>, at: usize) -> Evaluated<'a, IpNet> {
     const CONTEXT: &str = "network address parse error during conversion from string";
     let text = text_of(call, at);
-    parse_network(text)
-        .map_err(|why| call.fail(format_args!("{CONTEXT}: {CONTEXT}: netip.ParsePrefix({text:?}): {why}")))
+    parse_network(text).map_err(|why| {
+        call.fail(format_args!(
+            "{CONTEXT}: {CONTEXT}: netip.ParsePrefix({text:?}): {why}"
+        ))
+    })
 }
 
 fn wrap<'a>(call: &Call<'_, 'a>, own: Type, value: impl Display) -> Evaluated<'a> {

@@ -7,19 +7,25 @@ use crate::cel::timestamp::FIRST_SECOND;
 use crate::cel::{Error, Val};
 
 pub(super) const FUNCTIONS: Table = &[
-    function("optional.of", &[Dyn], Optional, |call| call.optional(Some(call.arg(0)))),
+    function("optional.of", &[Dyn], Optional, |call| {
+        call.optional(Some(call.arg(0)))
+    }),
     function("optional.ofNonZeroValue", &[Dyn], Optional, |call| {
         call.optional(Some(call.arg(0)).filter(|value| !is_zero(*value)))
     }),
     function("optional.none", &[], Optional, |_| Ok(Val::Optional(None))),
     function("optional.unwrap", &[List], List, unwrap),
     method("unwrapOpt", &[List], List, unwrap),
-    method("hasValue", &[Optional], Bool, |call| Ok(Val::Bool(matches!(call.arg(0), Val::Optional(Some(_)))))),
+    method("hasValue", &[Optional], Bool, |call| {
+        Ok(Val::Bool(matches!(call.arg(0), Val::Optional(Some(_)))))
+    }),
     method("value", &[Optional], Dyn, |call| match call.arg(0) {
         Val::Optional(Some(value)) => Ok(*value),
         _ => Err(Error::Failed("optional.none() dereference")),
     }),
-    method("first", &[List], Optional, |call| call.optional(call.arg(0).items().and_then(|mut items| items.next()))),
+    method("first", &[List], Optional, |call| {
+        call.optional(call.arg(0).items().and_then(|mut items| items.next()))
+    }),
     method("last", &[List], Optional, |call| {
         call.optional(call.arg(0).items().and_then(|mut items| items.next_back()))
     }),
@@ -38,6 +44,8 @@ fn is_zero(value: Val<'_>) -> bool {
 fn unwrap<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     call.try_list(call.items(0)?.filter_map(|item| match item {
         Val::Optional(inner) => inner.copied().map(Ok),
-        other => Some(Err(call.fail(format_args!("value {other} is not optional")))),
+        other => Some(Err(
+            call.fail(format_args!("value {other} is not optional")),
+        )),
     }))
 }

@@ -24,15 +24,26 @@ pub(super) const EXTENSION: Table = &[
     searching(function("regex.extract", &[Str, Str], Optional, extract)),
     searching(function("regex.extractAll", &[Str, Str], List, extract_all)),
     searching(function("regex.replace", &[Str, Str, Str], Str, replace)),
-    searching(function("regex.replace", &[Str, Str, Str, Int], Str, replace)),
+    searching(function(
+        "regex.replace",
+        &[Str, Str, Str, Int],
+        Str,
+        replace,
+    )),
 ];
 
 /// Every function here takes the text and then the pattern.
 const fn searching(function: Function) -> Function {
-    Function { pattern: Some(1), ..function }
+    Function {
+        pattern: Some(1),
+        ..function
+    }
 }
 
-fn with_regex<'a>(call: &Call<'_, 'a>, search: impl FnOnce(&Regex, &'a str) -> Evaluated<'a>) -> Evaluated<'a> {
+fn with_regex<'a>(
+    call: &Call<'_, 'a>,
+    search: impl FnOnce(&Regex, &'a str) -> Evaluated<'a>,
+) -> Evaluated<'a> {
     if let Some(regex) = call.regex {
         return search(regex, call.str(0));
     }
@@ -46,32 +57,55 @@ fn matches<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn find<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    with_regex(call, |regex, text| Ok(Val::Str(regex.find(text).map_or("", |found| found.as_str()))))
+    with_regex(call, |regex, text| {
+        Ok(Val::Str(
+            regex.find(text).map_or("", |found| found.as_str()),
+        ))
+    })
 }
 
 fn find_all<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     with_regex(call, |regex, text| {
-        call.list(regex.find_iter(text).take(limit(call, 2)).map(|found| Val::Str(found.as_str())))
+        call.list(
+            regex
+                .find_iter(text)
+                .take(limit(call, 2))
+                .map(|found| Val::Str(found.as_str())),
+        )
     })
 }
 
 /// What each match gives to `extract`: its only group unless that is empty, or else all of it.
-fn extracted<'a>(call: &Call<'_, 'a>, regex: &Regex) -> Evaluated<'a, impl Iterator<Item = Option<Val<'a>>>> {
+fn extracted<'a>(
+    call: &Call<'_, 'a>,
+    regex: &Regex,
+) -> Evaluated<'a, impl Iterator<Item = Option<Val<'a>>>> {
     let group = regex.captures_len() - 1;
     if group > 1 {
         let pattern = go::fmt::quote(call.str(1));
-        return Err(call.fail(format_args!("regular expression has more than one capturing group: {pattern}")));
+        return Err(call.fail(format_args!(
+            "regular expression has more than one capturing group: {pattern}"
+        )));
     }
-    let texts = regex.captures_iter(call.str(0)).map(move |captures| captures.get(group).map(|found| found.as_str()));
-    Ok(texts.map(move |text| text.filter(|text| group == 0 || !text.is_empty()).map(Val::Str)))
+    let texts = regex
+        .captures_iter(call.str(0))
+        .map(move |captures| captures.get(group).map(|found| found.as_str()));
+    Ok(texts.map(move |text| {
+        text.filter(|text| group == 0 || !text.is_empty())
+            .map(Val::Str)
+    }))
 }
 
 fn extract<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    with_regex(call, |regex, _| call.optional(extracted(call, regex)?.next().flatten()))
+    with_regex(call, |regex, _| {
+        call.optional(extracted(call, regex)?.next().flatten())
+    })
 }
 
 fn extract_all<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    with_regex(call, |regex, _| call.list(extracted(call, regex)?.flatten()))
+    with_regex(call, |regex, _| {
+        call.list(extracted(call, regex)?.flatten())
+    })
 }
 
 fn replace<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
@@ -90,7 +124,11 @@ fn replace<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 /// Writes the replacement, in which `\1` is a group and `\\` a backslash.
 fn expand<'a>(call: &Call<'_, 'a>, captures: &Captures<'_>, out: &mut String) -> Evaluated<'a, ()> {
     let template = call.str(2);
-    let invalid = |why| call.fail(format_args!("invalid replacement string: '{template}' \\ {why}"));
+    let invalid = |why| {
+        call.fail(format_args!(
+            "invalid replacement string: '{template}' \\ {why}"
+        ))
+    };
     call.charge(template.len())?;
     let mut characters = template.chars();
     while let Some(character) = characters.next() {
@@ -98,13 +136,20 @@ fn expand<'a>(call: &Call<'_, 'a>, captures: &Captures<'_>, out: &mut String) ->
             out.push(character);
             continue;
         }
-        match characters.next().ok_or_else(|| invalid("not allowed at end"))? {
+        match characters
+            .next()
+            .ok_or_else(|| invalid("not allowed at end"))?
+        {
             '\\' => out.push('\\'),
             other => {
-                let group = other.to_digit(10).ok_or_else(|| invalid("must be followed by a digit or \\"))? as usize;
+                let group = other
+                    .to_digit(10)
+                    .ok_or_else(|| invalid("must be followed by a digit or \\"))?
+                    as usize;
                 if group >= captures.len() {
                     let groups = captures.len() - 1;
-                    let problem = format!("references group {group} but regex has only {groups} group(s)");
+                    let problem =
+                        format!("references group {group} but regex has only {groups} group(s)");
                     return Err(call.fail(format_args!("replacement string {problem}")));
                 }
                 let text = captures.get(group).map_or("", |found| found.as_str());

@@ -13,29 +13,56 @@ use crate::{Value, go};
 pub(super) const FUNCTIONS: Table = &[
     function("semver", &[Str], Semver, construct),
     function("semver", &[Str, Bool], Semver, construct),
-    function("isSemver", &[Str], Bool, |call| Ok(Val::Bool(parse(call).is_ok()))),
-    function("isSemver", &[Str, Bool], Bool, |call| Ok(Val::Bool(parse(call).is_ok()))),
-    method("major", &[Semver], Int, |call| Ok(Val::Int(version(call, 0).major.cast_signed()))),
-    method("minor", &[Semver], Int, |call| Ok(Val::Int(version(call, 0).minor.cast_signed()))),
-    method("patch", &[Semver], Int, |call| Ok(Val::Int(version(call, 0).patch.cast_signed()))),
-    method("isLessThan", &[Semver, Semver], Bool, |call| Ok(Val::Bool(order(call).is_lt()))),
-    method("isGreaterThan", &[Semver, Semver], Bool, |call| Ok(Val::Bool(order(call).is_gt()))),
-    method("compareTo", &[Semver, Semver], Int, |call| Ok(Val::Int(order(call) as i64))),
+    function("isSemver", &[Str], Bool, |call| {
+        Ok(Val::Bool(parse(call).is_ok()))
+    }),
+    function("isSemver", &[Str, Bool], Bool, |call| {
+        Ok(Val::Bool(parse(call).is_ok()))
+    }),
+    method("major", &[Semver], Int, |call| {
+        Ok(Val::Int(version(call, 0).major.cast_signed()))
+    }),
+    method("minor", &[Semver], Int, |call| {
+        Ok(Val::Int(version(call, 0).minor.cast_signed()))
+    }),
+    method("patch", &[Semver], Int, |call| {
+        Ok(Val::Int(version(call, 0).patch.cast_signed()))
+    }),
+    method("isLessThan", &[Semver, Semver], Bool, |call| {
+        Ok(Val::Bool(order(call).is_lt()))
+    }),
+    method("isGreaterThan", &[Semver, Semver], Bool, |call| {
+        Ok(Val::Bool(order(call).is_gt()))
+    }),
+    method("compareTo", &[Semver, Semver], Int, |call| {
+        Ok(Val::Int(order(call) as i64))
+    }),
 ];
 
 fn parse(call: &Call<'_, '_>) -> Result<Version, String> {
-    let text = if matches!(call.arg(1), Val::Bool(true)) { &normalize(call.str(0)) } else { call.str(0) };
+    let text = if matches!(call.arg(1), Val::Bool(true)) {
+        &normalize(call.str(0))
+    } else {
+        call.str(0)
+    };
     go::semver::parse(text)
 }
 
 /// Drops a `v` and leading zeros, and fills in a missing minor or patch number.
 fn normalize(text: &str) -> String {
     let without_zeros = |part: &str| match part.trim_start_matches('0') {
-        rest if part.len() > 1 && !rest.starts_with(|first: char| first.is_ascii_digit()) => format!("0{rest}"),
+        rest if part.len() > 1 && !rest.starts_with(|first: char| first.is_ascii_digit()) => {
+            format!("0{rest}")
+        }
         rest if part.len() > 1 => rest.to_owned(),
         _ => part.to_owned(),
     };
-    let mut parts: Vec<_> = text.strip_prefix('v').unwrap_or(text).splitn(3, '.').map(without_zeros).collect();
+    let mut parts: Vec<_> = text
+        .strip_prefix('v')
+        .unwrap_or(text)
+        .splitn(3, '.')
+        .map(without_zeros)
+        .collect();
     if !text.contains(['-', '+']) {
         parts.resize(3, "0".into());
     }
@@ -43,12 +70,18 @@ fn normalize(text: &str) -> String {
 }
 
 fn construct<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let version = Version { build: BuildMetadata::EMPTY, ..parse(call).map_err(|problem| call.failure(problem))? };
+    let version = Version {
+        build: BuildMetadata::EMPTY,
+        ..parse(call).map_err(|problem| call.failure(problem))?
+    };
     call.opaque(Semver, Value::Str(call.copy_str(&version.to_string())?))
 }
 
 fn version(call: &Call<'_, '_>, at: usize) -> Version {
-    call.contents(at).as_str().and_then(|text| text.parse().ok()).unwrap_or(Version::new(0, 0, 0))
+    call.contents(at)
+        .as_str()
+        .and_then(|text| text.parse().ok())
+        .unwrap_or(Version::new(0, 0, 0))
 }
 
 fn order(call: &Call<'_, '_>) -> Ordering {

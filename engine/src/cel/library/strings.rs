@@ -9,16 +9,26 @@ use crate::cel::Val;
 use crate::cel::error::Evaluated;
 
 pub(super) const FUNCTIONS: Table = &[
-    method("contains", &[Str, Str], Bool, |call| Ok(Val::Bool(call.str(0).contains(call.str(1))))),
-    method("startsWith", &[Str, Str], Bool, |call| Ok(Val::Bool(call.str(0).starts_with(call.str(1))))),
-    method("endsWith", &[Str, Str], Bool, |call| Ok(Val::Bool(call.str(0).ends_with(call.str(1))))),
+    method("contains", &[Str, Str], Bool, |call| {
+        Ok(Val::Bool(call.str(0).contains(call.str(1))))
+    }),
+    method("startsWith", &[Str, Str], Bool, |call| {
+        Ok(Val::Bool(call.str(0).starts_with(call.str(1))))
+    }),
+    method("endsWith", &[Str, Str], Bool, |call| {
+        Ok(Val::Bool(call.str(0).ends_with(call.str(1))))
+    }),
     method("charAt", &[Str, Int], Str, char_at),
     method("indexOf", &[Str, Str], Int, index_of),
     method("indexOf", &[Str, Str, Int], Int, index_of),
     method("lastIndexOf", &[Str, Str], Int, last_index_of),
     method("lastIndexOf", &[Str, Str, Int], Int, last_index_of),
-    method("lowerAscii", &[Str], Str, |call| recase(call, str::make_ascii_lowercase)),
-    method("upperAscii", &[Str], Str, |call| recase(call, str::make_ascii_uppercase)),
+    method("lowerAscii", &[Str], Str, |call| {
+        recase(call, str::make_ascii_lowercase)
+    }),
+    method("upperAscii", &[Str], Str, |call| {
+        recase(call, str::make_ascii_uppercase)
+    }),
     method("replace", &[Str, Str, Str], Str, replace),
     method("replace", &[Str, Str, Str, Int], Str, replace),
     method("split", &[Str, Str], List, split),
@@ -29,19 +39,26 @@ pub(super) const FUNCTIONS: Table = &[
     method("join", &[List], Str, join),
     method("join", &[List, Str], Str, join),
     function("strings.quote", &[Str], Str, quote),
-    function("jsonpatch.escapeKey", &[Str], Str, |call| call.text(&call.str(0).replace('~', "~0").replace('/', "~1"))),
+    function("jsonpatch.escapeKey", &[Str], Str, |call| {
+        call.text(&call.str(0).replace('~', "~0").replace('/', "~1"))
+    }),
 ];
 
-pub(super) const KYVERNO_FUNCTIONS: Table =
-    &[method("reverse", &[Str], Str, |call| call.text(&call.str(0).chars().rev().collect::<String>()))];
+pub(super) const KYVERNO_FUNCTIONS: Table = &[method("reverse", &[Str], Str, |call| {
+    call.text(&call.str(0).chars().rev().collect::<String>())
+})];
 
 /// The byte at which a character starts. The end of the text counts as one.
 fn byte_offset(text: &str, index: i64) -> Option<usize> {
-    text.char_indices().map(|(at, _)| at).chain(once(text.len())).nth(usize::try_from(index).ok()?)
+    text.char_indices()
+        .map(|(at, _)| at)
+        .chain(once(text.len()))
+        .nth(usize::try_from(index).ok()?)
 }
 
 fn checked_offset<'a>(call: &Call<'_, 'a>, index: i64) -> Evaluated<'a, usize> {
-    byte_offset(call.str(0), index).ok_or_else(|| call.fail(format_args!("index out of range: {index}")))
+    byte_offset(call.str(0), index)
+        .ok_or_else(|| call.fail(format_args!("index out of range: {index}")))
 }
 
 /// The character index of a byte that a search found, or -1.
@@ -56,7 +73,9 @@ pub(super) fn limit(call: &Call<'_, '_>, at: usize) -> usize {
 
 fn char_at<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let rest = &call.str(0)[checked_offset(call, call.int(1))?..];
-    Ok(Val::Str(&rest[..rest.chars().next().map_or(0, char::len_utf8)]))
+    Ok(Val::Str(
+        &rest[..rest.chars().next().map_or(0, char::len_utf8)],
+    ))
 }
 
 /// Where a search starts, unless that is past the text.
@@ -72,7 +91,10 @@ fn index_of<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     if wanted.is_empty() && call.arguments.len() == 3 {
         return Ok(Val::Int(call.int(2)));
     }
-    Ok(found(text, search_start(call)?.and_then(|start| Some(start + text[start..].find(wanted)?))))
+    Ok(found(
+        text,
+        search_start(call)?.and_then(|start| Some(start + text[start..].find(wanted)?)),
+    ))
 }
 
 fn last_index_of<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
@@ -84,7 +106,11 @@ fn last_index_of<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
         return Ok(Val::Int(call.int(2)));
     }
     let start = search_start(call)?.filter(|start| *start < text.len());
-    Ok(found(text, start.and_then(|start| text[..text.floor_char_boundary(start + wanted.len())].rfind(wanted))))
+    Ok(found(
+        text,
+        start
+            .and_then(|start| text[..text.floor_char_boundary(start + wanted.len())].rfind(wanted)),
+    ))
 }
 
 fn recase<'a>(call: &Call<'_, 'a>, change: fn(&mut str)) -> Evaluated<'a> {
@@ -95,7 +121,9 @@ fn recase<'a>(call: &Call<'_, 'a>, change: fn(&mut str)) -> Evaluated<'a> {
 }
 
 fn replace<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let pieces = call.str(0).splitn(limit(call, 3).saturating_add(1), call.str(1));
+    let pieces = call
+        .str(0)
+        .splitn(limit(call, 3).saturating_add(1), call.str(1));
     call.concat(pieces.flat_map(|piece| [call.str(2), piece]).skip(1))
 }
 
@@ -103,7 +131,10 @@ fn split<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let (text, separator, limit) = (call.str(0), call.str(1), limit(call, 2));
     if separator.is_empty() {
         // Rust finds the empty separator before the first character and after the last. Go does not.
-        let pieces = text.splitn(limit.saturating_add(1), "").skip(1).filter(|piece| !piece.is_empty());
+        let pieces = text
+            .splitn(limit.saturating_add(1), "")
+            .skip(1)
+            .filter(|piece| !piece.is_empty());
         return call.list(pieces.map(Val::Str));
     }
     call.list(text.splitn(limit, separator).map(Val::Str))
@@ -113,7 +144,9 @@ fn substring<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let (text, start) = (call.str(0), call.int(1));
     let end = match call.arg(2) {
         Val::Int(end) if start > end => {
-            return Err(call.fail(format_args!("invalid substring range. start: {start}, end: {end}")));
+            return Err(call.fail(format_args!(
+                "invalid substring range. start: {start}, end: {end}"
+            )));
         }
         Val::Int(end) => checked_offset(call, start).and_then(|_| checked_offset(call, end))?,
         _ => text.len(),
@@ -123,9 +156,15 @@ fn substring<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 
 fn join<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let items = call.items(0)?;
-    match items.clone().enumerate().find(|(_, item)| item.type_of() != Str) {
+    match items
+        .clone()
+        .enumerate()
+        .find(|(_, item)| item.type_of() != Str)
+    {
         // cel-go checks the type of a list by its first item.
-        Some((0, _)) if call.arguments.len() == 1 => Err(call.failure("no such overload: join(list)")),
+        Some((0, _)) if call.arguments.len() == 1 => {
+            Err(call.failure("no such overload: join(list)"))
+        }
         Some((0, _)) => Err(call.failure("no such overload: join(list, string)")),
         Some((_, other)) => Err(call.fail(format_args!("join: invalid input: {other}"))),
         None => {

@@ -32,24 +32,42 @@ pub(super) const FUNCTIONS: Table = &[
     method("getSeconds", &[Time, Str], Int, seconds),
     method("getMilliseconds", &[Time], Int, milliseconds),
     method("getMilliseconds", &[Time, Str], Int, milliseconds),
-    method("getHours", &[Duration], Int, |call| whole_units(call, 3_600_000)),
-    method("getMinutes", &[Duration], Int, |call| whole_units(call, 60_000)),
-    method("getSeconds", &[Duration], Int, |call| whole_units(call, 1000)),
-    method("getMilliseconds", &[Duration], Int, |call| whole_units(call, 1)),
+    method("getHours", &[Duration], Int, |call| {
+        whole_units(call, 3_600_000)
+    }),
+    method("getMinutes", &[Duration], Int, |call| {
+        whole_units(call, 60_000)
+    }),
+    method("getSeconds", &[Duration], Int, |call| {
+        whole_units(call, 1000)
+    }),
+    method("getMilliseconds", &[Duration], Int, |call| {
+        whole_units(call, 1)
+    }),
 ];
 
 pub(super) const KYVERNO_FUNCTIONS: Table = &[
-    function("time.now", &[], Time, |_| in_range(Timestamp::from_nanos(jiff::Timestamp::now().as_nanosecond()))),
+    function("time.now", &[], Time, |_| {
+        in_range(Timestamp::from_nanos(
+            jiff::Timestamp::now().as_nanosecond(),
+        ))
+    }),
     function("time.truncate", &[Time, Duration], Time, truncate),
     function("time.toCron", &[Time], Str, to_cron),
 ];
 
 fn receiver<'a>(call: &Call<'_, 'a>) -> Evaluated<'a, Timestamp> {
-    if let Val::Timestamp(timestamp) = call.arg(0) { Ok(timestamp) } else { Err(NO_OVERLOAD) }
+    if let Val::Timestamp(timestamp) = call.arg(0) {
+        Ok(timestamp)
+    } else {
+        Err(NO_OVERLOAD)
+    }
 }
 
 fn in_range<'a>(timestamp: Option<Timestamp>) -> Evaluated<'a> {
-    timestamp.map(Val::Timestamp).ok_or(Error::Failed("timestamp overflow"))
+    timestamp
+        .map(Val::Timestamp)
+        .ok_or(Error::Failed("timestamp overflow"))
 }
 
 /// A part of what a clock shows in the zone of the second argument, which is a name or an offset.
@@ -59,7 +77,10 @@ fn part<'a, T: Into<i64>>(call: &Call<'_, 'a>, read: fn(DateTime) -> T) -> Evalu
         "" | "UTC" => Some(0),
         _ if zone.contains(':') => parse_offset(zone),
         _ => TimeZone::get(zone).ok().map(|zone| {
-            zone.to_offset(jiff::Timestamp::from_second(timestamp.seconds()).unwrap_or(jiff::Timestamp::MAX)).seconds()
+            zone.to_offset(
+                jiff::Timestamp::from_second(timestamp.seconds()).unwrap_or(jiff::Timestamp::MAX),
+            )
+            .seconds()
         }),
     };
     let offset = offset.ok_or_else(|| call.fail(format_args!("unknown time zone {zone}")))?;
@@ -107,7 +128,9 @@ fn milliseconds<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn whole_units<'a>(call: &Call<'_, 'a>, unit_milliseconds: i64) -> Evaluated<'a> {
-    Ok(Val::Int(call.int(0) / (unit_milliseconds * NANOS_PER_MILLISECOND)))
+    Ok(Val::Int(
+        call.int(0) / (unit_milliseconds * NANOS_PER_MILLISECOND),
+    ))
 }
 
 /// Rounds down to a multiple of the duration since year 1, as Go does: a week starts on Monday.
@@ -120,5 +143,11 @@ fn truncate<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 fn to_cron<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let clock = receiver(call)?.own_clock();
     let weekday = clock.weekday().to_sunday_zero_offset();
-    call.text(&format!("{} {} {} {} {weekday}", clock.minute(), clock.hour(), clock.day(), clock.month()))
+    call.text(&format!(
+        "{} {} {} {} {weekday}",
+        clock.minute(),
+        clock.hour(),
+        clock.day(),
+        clock.month()
+    ))
 }

@@ -24,14 +24,22 @@ const ESCAPED_IN_PATH: &AsciiSet = &{
 
 pub(super) const FUNCTIONS: Table = &[
     function("url", &[Str], Url, construct),
-    function("isURL", &[Str], Bool, |call| Ok(Val::Bool(check_request_uri(call.str(0)).is_ok()))),
+    function("isURL", &[Str], Bool, |call| {
+        Ok(Val::Bool(check_request_uri(call.str(0)).is_ok()))
+    }),
     method("getScheme", &[Url], Str, |call| call.part("scheme")),
     method("getHost", &[Url], Str, |call| call.part("host")),
     method("getHostname", &[Url], Str, |call| {
         let (name, _) = split_port(call.contents(0).str_at(&["host"]));
-        Ok(Val::Str(name.strip_prefix('[').and_then(|name| name.strip_suffix(']')).unwrap_or(name)))
+        Ok(Val::Str(
+            name.strip_prefix('[')
+                .and_then(|name| name.strip_suffix(']'))
+                .unwrap_or(name),
+        ))
     }),
-    method("getPort", &[Url], Str, |call| Ok(Val::Str(split_port(call.contents(0).str_at(&["host"])).1))),
+    method("getPort", &[Url], Str, |call| {
+        Ok(Val::Str(split_port(call.contents(0).str_at(&["host"])).1))
+    }),
     method("getEscapedPath", &[Url], Str, escaped_path),
     method("getQuery", &[Url], Map, query),
 ];
@@ -50,30 +58,57 @@ struct Parts<'a> {
 impl<'a> Parts<'a> {
     /// Splits text without a fragment. In a `request`, `//a` with no scheme is a path.
     fn split(text: &'a str, request: bool) -> Self {
-        let (scheme, rest) = text.split_once(':').filter(|(scheme, _)| is_scheme(scheme)).unwrap_or(("", text));
+        let (scheme, rest) = text
+            .split_once(':')
+            .filter(|(scheme, _)| is_scheme(scheme))
+            .unwrap_or(("", text));
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let parts = Parts { scheme, query, ..Parts::default() };
+        let parts = Parts {
+            scheme,
+            query,
+            ..Parts::default()
+        };
         match rest.strip_prefix("//") {
             Some(rest) if !scheme.is_empty() || !(request || rest.starts_with('/')) => {
                 let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
                 let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-                Parts { user, host, path, ..parts }
+                Parts {
+                    user,
+                    host,
+                    path,
+                    ..parts
+                }
             }
-            _ if scheme.is_empty() || rest.starts_with('/') => Parts { path: rest, ..parts },
-            _ => Parts { opaque: rest, ..parts },
+            _ if scheme.is_empty() || rest.starts_with('/') => Parts {
+                path: rest,
+                ..parts
+            },
+            _ => Parts {
+                opaque: rest,
+                ..parts
+            },
         }
     }
 
     fn check(&self) -> Result<(), &'static str> {
-        let is_plain = |byte: u8, punctuation: &[u8]| byte.is_ascii_alphanumeric() || punctuation.contains(&byte);
+        let is_plain = |byte: u8, punctuation: &[u8]| {
+            byte.is_ascii_alphanumeric() || punctuation.contains(&byte)
+        };
         let (name, port) = split_port(self.host);
         if name.starts_with('[') && !name.ends_with(']') {
             Err("missing ']' in host")
         } else if !port.bytes().all(|byte| byte.is_ascii_digit()) {
             Err("invalid port after host")
-        } else if !name.bytes().all(|byte| !byte.is_ascii() || is_plain(byte, b"-_.~!$&'()*+,;=:[]<>\"%")) {
+        } else if !name
+            .bytes()
+            .all(|byte| !byte.is_ascii() || is_plain(byte, b"-_.~!$&'()*+,;=:[]<>\"%"))
+        {
             Err("invalid character in host name")
-        } else if !self.user.bytes().all(|byte| is_plain(byte, b"-._:~!$&'()*+,;=%@")) {
+        } else if !self
+            .user
+            .bytes()
+            .all(|byte| is_plain(byte, b"-._:~!$&'()*+,;=%@"))
+        {
             Err("net/url: invalid userinfo")
         } else if ![self.user, self.path].into_iter().all(has_valid_escapes)
             || !escapes(name).all(|byte| byte.is_some_and(|byte| byte == b'%' || !byte.is_ascii()))
@@ -87,16 +122,22 @@ impl<'a> Parts<'a> {
 
 fn is_scheme(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphabetic())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
 }
 
 fn split_port(host: &str) -> (&str, &str) {
-    host.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((host, ""))
+    host.rsplit_once(':')
+        .filter(|(_, port)| !port.contains(']'))
+        .unwrap_or((host, ""))
 }
 
 /// The byte that each `%` stands for, if it is followed by two hexadecimal digits.
 fn escapes(text: &str) -> impl Iterator<Item = Option<u8>> {
-    text.split('%').skip(1).map(|after| hex::decode(after.get(..2)?).ok()?.pop())
+    text.split('%')
+        .skip(1)
+        .map(|after| hex::decode(after.get(..2)?).ok()?.pop())
 }
 
 fn has_valid_escapes(text: &str) -> bool {
@@ -111,7 +152,9 @@ pub(super) fn check_request_uri(text: &str) -> Result<(), String> {
         _ if text.contains(|character: char| character.is_ascii_control()) => {
             Err("net/url: invalid control character in URL")
         }
-        _ if parts.scheme.is_empty() && !text.starts_with('/') && text != "*" => Err("invalid URI for request"),
+        _ if parts.scheme.is_empty() && !text.starts_with('/') && text != "*" => {
+            Err("invalid URI for request")
+        }
         _ => parts.check(),
     };
     checked.map_err(|problem| format!("parse {text:?}: {problem}"))
@@ -122,42 +165,75 @@ fn construct<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let (located, fragment) = text.split_once('#').unwrap_or((text, ""));
     let parts = Parts::split(located, false);
     check_request_uri(text)
-        .and_then(|()| parts.check().map_err(|problem| format!("parse {text:?}: {problem}")))
-        .map_err(|problem| call.fail(format_args!("URL parse error during conversion from string: {problem}")))?;
+        .and_then(|()| {
+            parts
+                .check()
+                .map_err(|problem| format!("parse {text:?}: {problem}"))
+        })
+        .map_err(|problem| {
+            call.fail(format_args!(
+                "URL parse error during conversion from string: {problem}"
+            ))
+        })?;
     let contents = [
         ("scheme", call.copy_str(&parts.scheme.to_ascii_lowercase())?),
         ("user", parts.user),
-        ("host", call.copy_str(&percent_decode_str(parts.host).decode_utf8_lossy())?),
+        (
+            "host",
+            call.copy_str(&percent_decode_str(parts.host).decode_utf8_lossy())?,
+        ),
         ("path", parts.path),
         ("opaque", parts.opaque),
         ("query", parts.query),
         ("fragment", fragment),
     ];
-    call.opaque(Url, call.arena.map(&contents.map(|(name, part)| (name, Value::Str(part)))))
+    call.opaque(
+        Url,
+        call.arena
+            .map(&contents.map(|(name, part)| (name, Value::Str(part)))),
+    )
 }
 
 /// The path as it was written if that is a valid encoding, and otherwise encoded afresh.
 fn escaped_path<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let path = call.contents(0).str_at(&["path"]);
     call.charge_bytes(path.len())?;
-    if path
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || PLAIN_IN_PATH.contains(&byte) || b"!'()*[]%".contains(&byte))
-    {
+    if path.bytes().all(|byte| {
+        byte.is_ascii_alphanumeric() || PLAIN_IN_PATH.contains(&byte) || b"!'()*[]%".contains(&byte)
+    }) {
         return Ok(Val::Str(path));
     }
-    call.text(&percent_encode(&percent_decode_str(path).collect::<Vec<_>>(), ESCAPED_IN_PATH).to_string())
+    call.text(
+        &percent_encode(
+            &percent_decode_str(path).collect::<Vec<_>>(),
+            ESCAPED_IN_PATH,
+        )
+        .to_string(),
+    )
 }
 
 /// Each key with all its values. A malformed pair is left out.
 fn query<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let query = call.contents(0).str_at(&["query"]);
     call.charge(query.len())?;
-    let decode = |text: &str| call.copy_str(&percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy());
+    let decode = |text: &str| {
+        call.copy_str(&percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy())
+    };
     let mut values = BTreeMap::<_, Vec<_>>::new();
-    for pair in query.split('&').filter(|pair| !pair.is_empty() && !pair.contains(';') && has_valid_escapes(pair)) {
+    for pair in query
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !pair.contains(';') && has_valid_escapes(pair))
+    {
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        values.entry(decode(key)?).or_default().push(Val::Str(decode(value)?));
+        values
+            .entry(decode(key)?)
+            .or_default()
+            .push(Val::Str(decode(value)?));
     }
-    call.try_map(values.into_iter().map(|(key, values)| Ok((Val::Str(key), call.list(values.into_iter())?))), true)
+    call.try_map(
+        values
+            .into_iter()
+            .map(|(key, values)| Ok((Val::Str(key), call.list(values.into_iter())?))),
+        true,
+    )
 }

@@ -18,9 +18,13 @@ impl<'s> Lowering<'s> {
         arguments: &'s [Syntax],
     ) -> Lowered {
         // `math.abs(x)` is a function with a dot in its name, even where `math` is a variable.
-        let qualified = target.and_then(Syntax::qualified_name).map(|prefix| format!("{prefix}.{name}"));
+        let qualified = target
+            .and_then(Syntax::qualified_name)
+            .map(|prefix| format!("{prefix}.{name}"));
         let (target, name) = match &qualified {
-            Some(qualified) if library::overloads(self.env, qualified).next().is_some() => (None, qualified.as_str()),
+            Some(qualified) if library::overloads(self.env, qualified).next().is_some() => {
+                (None, qualified.as_str())
+            }
             _ => (target, name),
         };
         let mut lowered = Vec::from_iter(target.map(|target| self.lower(target)).transpose()?);
@@ -31,34 +35,67 @@ impl<'s> Lowering<'s> {
         }
         self.mixed = outer_mixed;
         if matches!(name, "math.greatest" | "math.least") && lowered.len() > 1 {
-            if let Some((_, other)) = lowered.iter().find(|(_, known)| *known != Type::Dyn && !known.is_number()) {
+            if let Some((_, other)) = lowered
+                .iter()
+                .find(|(_, known)| *known != Type::Dyn && !known.is_number())
+            {
                 return Err(syntax.no_overload(name, &[*other]));
             }
-            lowered = vec![list_of(lowered.into_iter().map(|(value, _)| Item { value, optional: false }).collect())];
+            lowered = vec![list_of(
+                lowered
+                    .into_iter()
+                    .map(|(value, _)| Item {
+                        value,
+                        optional: false,
+                    })
+                    .collect(),
+            )];
         }
         self.invoke(syntax, name, target.is_some(), lowered)
     }
 
-    pub(super) fn invoke(&mut self, syntax: &Syntax, name: &str, method: bool, arguments: Vec<Typed>) -> Lowered {
+    pub(super) fn invoke(
+        &mut self,
+        syntax: &Syntax,
+        name: &str,
+        method: bool,
+        arguments: Vec<Typed>,
+    ) -> Lowered {
         let (arguments, types): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
         let mut candidates: Vec<&Function> = library::overloads(self.env, name).collect();
         if candidates.is_empty() {
             return Err(syntax.undeclared(name));
         }
-        candidates.retain(|function| function.method == method && function.accepts(types.iter().copied()));
-        let result = candidates.iter().map(|function| function.result).reduce(Type::or);
+        candidates.retain(|function| {
+            function.method == method && function.accepts(types.iter().copied())
+        });
+        let result = candidates
+            .iter()
+            .map(|function| function.result)
+            .reduce(Type::or);
         let result = result.ok_or_else(|| syntax.no_overload(name, &types))?;
         if let Some(constant) = time_literal(name, &arguments) {
-            let constant = constant.ok_or_else(|| syntax.mistake(format!("invalid {name} argument")))?;
+            let constant =
+                constant.ok_or_else(|| syntax.mistake(format!("invalid {name} argument")))?;
             return Ok((Node::Constant(Constant::Scalar(constant)), result));
         }
-        let pattern = candidates.iter().find_map(|function| arguments.get(function.pattern?)?.as_text());
+        let pattern = candidates
+            .iter()
+            .find_map(|function| arguments.get(function.pattern?)?.as_text());
         let regex = pattern.map(go::regex::compile).transpose();
-        let regex = regex.map_err(|error| syntax.mistake(format!("invalid {name} argument: {error}")))?;
+        let regex =
+            regex.map_err(|error| syntax.mistake(format!("invalid {name} argument: {error}")))?;
         if let Some(need) = library::need(name, &arguments, &types, self.env.namespaced) {
             self.need(need);
         }
-        Ok((Node::Call(Box::new(Invocation { candidates, arguments, regex })), result))
+        Ok((
+            Node::Call(Box::new(Invocation {
+                candidates,
+                arguments,
+                regex,
+            })),
+            result,
+        ))
     }
 }
 

@@ -9,7 +9,12 @@ use crate::{Arena, Document, Value};
 impl<'s> Lowering<'s> {
     pub(super) fn list(&mut self, items: &'s [Item<Syntax>]) -> Lowered {
         let mut common = None;
-        Ok(list_of(items.iter().map(|item| self.item(item, &mut common)).collect::<Lowered<_>>()?))
+        Ok(list_of(
+            items
+                .iter()
+                .map(|item| self.item(item, &mut common))
+                .collect::<Lowered<_>>()?,
+        ))
     }
 
     pub(super) fn map(&mut self, entries: &'s [(Syntax, Item<Syntax>)]) -> Lowered {
@@ -21,7 +26,12 @@ impl<'s> Lowering<'s> {
     }
 
     /// `Object{…}`, `Object.spec{…}` and `JSONPatch{…}` are maps whose values may differ in type.
-    pub(super) fn object(&mut self, syntax: &Syntax, name: &str, fields: &'s [(Syntax, Item<Syntax>)]) -> Lowered {
+    pub(super) fn object(
+        &mut self,
+        syntax: &Syntax,
+        name: &str,
+        fields: &'s [(Syntax, Item<Syntax>)],
+    ) -> Lowered {
         let is_patch = name == "JSONPatch";
         if !is_patch && name != "Object" && !name.starts_with("Object.") {
             return Err(syntax.undeclared(name));
@@ -31,12 +41,20 @@ impl<'s> Lowering<'s> {
             let (field, _) = self.lower(key)?;
             let wanted = match field.as_text().unwrap_or_default() {
                 "op" | "path" | "from" if is_patch => Type::String,
-                other if is_patch && other != "value" => return Err(key.mistake(format!("undefined field '{other}'"))),
+                other if is_patch && other != "value" => {
+                    return Err(key.mistake(format!("undefined field '{other}'")));
+                }
                 _ => Type::Dyn,
             };
             let Item { value, optional } = value;
             let value = self.lower_as(value, if *optional { Type::Optional } else { wanted })?;
-            lowered.push((field, Item { value, optional: *optional }));
+            lowered.push((
+                field,
+                Item {
+                    value,
+                    optional: *optional,
+                },
+            ));
         }
         Ok((map_of(lowered), Type::Dyn))
     }
@@ -46,13 +64,20 @@ impl<'s> Lowering<'s> {
             true => self.lower_as(&item.value, Type::Optional)?,
             false => self.alike(&item.value, common)?,
         };
-        Ok(Item { value, optional: item.optional })
+        Ok(Item {
+            value,
+            optional: item.optional,
+        })
     }
 
     /// Lowers one of several things that Kubernetes wants of one type, which `common` remembers.
     fn alike(&mut self, syntax: &'s Syntax, common: &mut Option<Type>) -> Lowered<Node> {
         let (node, found) = self.lower(syntax)?;
-        let certain = if found == Type::Dyn { self.is_surely_dyn(syntax) } else { found != Type::Null };
+        let certain = if found == Type::Dyn {
+            self.is_surely_dyn(syntax)
+        } else {
+            found != Type::Null
+        };
         if certain && !self.mixed && *common.get_or_insert(found) != found {
             return Err(syntax.unexpected(common.unwrap_or(found), found));
         }
@@ -63,7 +88,9 @@ impl<'s> Lowering<'s> {
     /// it may know more than we do, such as the type of a list's items.
     fn is_surely_dyn(&self, syntax: &Syntax) -> bool {
         match &syntax.kind {
-            Kind::Call { target: None, name, .. } => name == "dyn",
+            Kind::Call {
+                target: None, name, ..
+            } => name == "dyn",
             Kind::Select(operand, _) => self.is_surely_dyn(operand),
             _ => self.is_top_level(syntax, "object") || self.is_top_level(syntax, "oldObject"),
         }
@@ -72,23 +99,48 @@ impl<'s> Lowering<'s> {
 
 pub(super) fn list_of(items: Vec<Item<Node>>) -> Typed {
     let constant = Document::build(|arena| {
-        let values: Option<Vec<_>> = items.iter().map(|item| json_constant(arena, item)).collect();
+        let values: Option<Vec<_>> = items
+            .iter()
+            .map(|item| json_constant(arena, item))
+            .collect();
         values.map(|values| arena.list(&values)).ok_or(())
     });
-    (constant.map_or_else(|()| Node::List(items.into()), |list| Node::Constant(Constant::Json(list))), Type::List)
+    (
+        constant.map_or_else(
+            |()| Node::List(items.into()),
+            |list| Node::Constant(Constant::Json(list)),
+        ),
+        Type::List,
+    )
 }
 
 fn map_of(entries: Vec<(Node, Item<Node>)>) -> Node {
     let constant = Document::build(|arena| {
-        let entry = |(key, item): &(Node, _)| Some((arena.str(key.as_text()?), json_constant(arena, item)?));
-        entries.iter().map(entry).collect::<Option<Vec<_>>>().map(|entries| arena.map(&entries)).ok_or(())
+        let entry = |(key, item): &(Node, _)| {
+            Some((arena.str(key.as_text()?), json_constant(arena, item)?))
+        };
+        entries
+            .iter()
+            .map(entry)
+            .collect::<Option<Vec<_>>>()
+            .map(|entries| arena.map(&entries))
+            .ok_or(())
     });
-    constant.map_or_else(|()| Node::Map(entries.into()), |map| Node::Constant(Constant::Json(map)))
+    constant.map_or_else(
+        |()| Node::Map(entries.into()),
+        |map| Node::Constant(Constant::Json(map)),
+    )
 }
 
 /// The item's value, if it is a constant that JSON holds without changing its type.
 fn json_constant<'a>(arena: &'a Arena, item: &Item<Node>) -> Option<Value<'a>> {
-    let Item { value: Node::Constant(constant), optional: false } = item else { return None };
+    let Item {
+        value: Node::Constant(constant),
+        optional: false,
+    } = item
+    else {
+        return None;
+    };
     match constant {
         Constant::Json(document) => Some(arena.copy(document.value())),
         Constant::Str(text) => Some(Value::Str(arena.str(text))),

@@ -25,7 +25,9 @@ impl<'s> Lowering<'s> {
             }
             ("all", [_, _] | [_, _, _]) => (Fold::All, arguments.len() - 1),
             ("exists", [_, _] | [_, _, _]) => (Fold::Exists, arguments.len() - 1),
-            ("exists_one" | "existsOne", [_, _] | [_, _, _]) => (Fold::ExistsOne, arguments.len() - 1),
+            ("exists_one" | "existsOne", [_, _] | [_, _, _]) => {
+                (Fold::ExistsOne, arguments.len() - 1)
+            }
             ("map", [_, _] | [_, _, _]) => (Fold::List, 1),
             ("sortBy", [_, _]) => (Fold::SortBy, 1),
             ("transformList", [_, _, _] | [_, _, _, _]) => (Fold::List, 2),
@@ -39,16 +41,31 @@ impl<'s> Lowering<'s> {
 
     fn fallback(&mut self, unwrap: bool, target: &'s Syntax, other: &'s Syntax) -> Lowered {
         let result = if unwrap { Type::Dyn } else { Type::Optional };
-        let operands = Box::new([self.lower_as(target, Type::Optional)?, self.lower_as(other, result)?]);
+        let operands = Box::new([
+            self.lower_as(target, Type::Optional)?,
+            self.lower_as(other, result)?,
+        ]);
         Ok((Node::Fallback { unwrap, operands }, result))
     }
 
-    fn map_optional(&mut self, wrap: bool, target: &'s Syntax, local: &'s Syntax, body: &'s Syntax) -> Lowered {
+    fn map_optional(
+        &mut self,
+        wrap: bool,
+        target: &'s Syntax,
+        local: &'s Syntax,
+        body: &'s Syntax,
+    ) -> Lowered {
         let target = self.lower_as(target, Type::Optional)?;
         self.declare(local, Type::Dyn)?;
         let body = self.lower_as(body, if wrap { Type::Dyn } else { Type::Optional })?;
         self.locals.pop();
-        Ok((Node::MapOptional { wrap, operands: Box::new([target, body]) }, Type::Optional))
+        Ok((
+            Node::MapOptional {
+                wrap,
+                operands: Box::new([target, body]),
+            },
+            Type::Optional,
+        ))
     }
 
     fn bind(&mut self, local: &'s Syntax, value: &'s Syntax, body: &'s Syntax) -> Lowered {
@@ -69,7 +86,9 @@ impl<'s> Lowering<'s> {
     ) -> Lowered {
         let (range, known) = self.lower(target)?;
         if !matches!(known, Type::Dyn | Type::List | Type::Map) {
-            return Err(target.mistake(format!("expression of type '{known}' cannot be range of a comprehension")));
+            return Err(target.mistake(format!(
+                "expression of type '{known}' cannot be range of a comprehension"
+            )));
         }
         if let [first, second] = variables
             && first.qualified_name() == second.qualified_name()
@@ -83,18 +102,35 @@ impl<'s> Lowering<'s> {
             Fold::MapEntries => (Type::Map, Type::Map),
         };
         let (outer_locals, outer_size) = (self.locals.len(), self.size);
-        variables.iter().try_for_each(|variable| self.declare(variable, Type::Dyn))?;
+        variables
+            .iter()
+            .try_for_each(|variable| self.declare(variable, Type::Dyn))?;
         let (filter, body) = match parts {
-            [filter, body] => (Some(self.lower_as(filter, Type::Bool)?), self.lower_as(body, body_type)?),
+            [filter, body] => (
+                Some(self.lower_as(filter, Type::Bool)?),
+                self.lower_as(body, body_type)?,
+            ),
             _ => (None, self.lower_as(&parts[0], body_type)?),
         };
         self.locals.truncate(outer_locals);
         let (two_variables, cost) = (variables.len() == 2, self.size - outer_size);
-        Ok((Node::Loop(Box::new(Loop { fold, range, two_variables, filter, body, cost })), result))
+        Ok((
+            Node::Loop(Box::new(Loop {
+                fold,
+                range,
+                two_variables,
+                filter,
+                body,
+                cost,
+            })),
+            result,
+        ))
     }
 
     fn declare(&mut self, local: &'s Syntax, known: Type) -> Lowered<()> {
-        let Kind::Name(name) = &local.kind else { return Err(local.mistake("argument must be a simple name")) };
+        let Kind::Name(name) = &local.kind else {
+            return Err(local.mistake("argument must be a simple name"));
+        };
         self.locals.push((name, known));
         Ok(())
     }

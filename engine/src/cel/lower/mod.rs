@@ -16,10 +16,24 @@ const MAX_EVALUATION_DEPTH: usize = 500;
 
 pub(super) fn compile(env: &Env, source: &str) -> Result<Expression, CompileError> {
     let tree = syntax::parse(source)?;
-    let mut lowering = Lowering { env, locals: Vec::new(), uses: Uses::default(), depth: 0, size: 0, mixed: false };
+    let mut lowering = Lowering {
+        env,
+        locals: Vec::new(),
+        uses: Uses::default(),
+        depth: 0,
+        size: 0,
+        mixed: false,
+    };
     match lowering.lower(&tree) {
-        Ok((root, result)) => Ok(Expression { root, result, uses: lowering.uses }),
-        Err(Mistake { id, message }) => Err(CompileError { message, offset: syntax::offset_of(source, id) }),
+        Ok((root, result)) => Ok(Expression {
+            root,
+            result,
+            uses: lowering.uses,
+        }),
+        Err(Mistake { id, message }) => Err(CompileError {
+            message,
+            offset: syntax::offset_of(source, id),
+        }),
     }
 }
 
@@ -34,7 +48,10 @@ type Lowered<T = Typed> = Result<T, Mistake>;
 
 impl Syntax {
     fn mistake(&self, message: impl Into<String>) -> Mistake {
-        Mistake { id: self.id, message: message.into() }
+        Mistake {
+            id: self.id,
+            message: message.into(),
+        }
     }
 
     fn undeclared(&self, name: &str) -> Mistake {
@@ -47,7 +64,9 @@ impl Syntax {
 
     fn no_overload(&self, name: &str, types: &[Type]) -> Mistake {
         let types = super::types::signature(types.iter().copied());
-        self.mistake(format!("found no matching overload for '{name}' applied to '({types})'"))
+        self.mistake(format!(
+            "found no matching overload for '{name}' applied to '({types})'"
+        ))
     }
 }
 
@@ -69,12 +88,22 @@ impl<'s> Lowering<'s> {
         self.depth += 1;
         self.uses.depth = self.uses.depth.max(self.depth);
         let lowered = match &syntax.kind {
-            Kind::Literal(constant) => Ok((Node::Constant(constant.clone()), constant.val().type_of())),
+            Kind::Literal(constant) => {
+                Ok((Node::Constant(constant.clone()), constant.val().type_of()))
+            }
             Kind::Name(name) => self.name(syntax, name),
             Kind::Select(operand, field) => self.select(syntax, operand, field),
             Kind::Has(operand, field) => self.has(syntax, operand, field),
-            Kind::Call { target: None, name, arguments } => self.operator_or_call(syntax, name, arguments),
-            Kind::Call { target: Some(target), name, arguments } => self.macro_or_call(syntax, target, name, arguments),
+            Kind::Call {
+                target: None,
+                name,
+                arguments,
+            } => self.operator_or_call(syntax, name, arguments),
+            Kind::Call {
+                target: Some(target),
+                name,
+                arguments,
+            } => self.macro_or_call(syntax, target, name, arguments),
             Kind::List(items) => self.list(items),
             Kind::Map(entries) => self.map(entries),
             Kind::Struct(name, fields) => self.object(syntax, name, fields),
@@ -85,11 +114,20 @@ impl<'s> Lowering<'s> {
 
     fn lower_as(&mut self, syntax: &'s Syntax, wanted: Type) -> Lowered<Node> {
         let (node, found) = self.lower(syntax)?;
-        if found.overlaps(wanted) { Ok(node) } else { Err(syntax.unexpected(wanted, found)) }
+        if found.overlaps(wanted) {
+            Ok(node)
+        } else {
+            Err(syntax.unexpected(wanted, found))
+        }
     }
 
     fn local(&self, name: &str) -> Option<Typed> {
-        let (distance, (_, known)) = self.locals.iter().rev().enumerate().find(|(_, (local, _))| *local == name)?;
+        let (distance, (_, known)) = self
+            .locals
+            .iter()
+            .rev()
+            .enumerate()
+            .find(|(_, (local, _))| *local == name)?;
         Some((Node::Local(distance), *known))
     }
 
@@ -114,7 +152,14 @@ impl<'s> Lowering<'s> {
         if global == Global::NamespaceObject {
             self.need(Need::own_namespace());
         }
-        (Node::Global(global), if global == Global::Authorizer { Type::Authorizer } else { Type::Dyn })
+        (
+            Node::Global(global),
+            if global == Global::Authorizer {
+                Type::Authorizer
+            } else {
+                Type::Dyn
+            },
+        )
     }
 
     fn need(&mut self, need: Need) {
@@ -124,24 +169,49 @@ impl<'s> Lowering<'s> {
     }
 
     fn variable(&mut self, syntax: &Syntax, name: &str) -> Lowered {
-        let defined = self.env.variables.iter().enumerate().rfind(|(_, (defined, _))| defined == name);
-        let (index, (_, expression)) = defined.ok_or_else(|| syntax.mistake(format!("undefined field '{name}'")))?;
-        expression.needs().iter().for_each(|need| self.need(need.clone()));
+        let defined = self
+            .env
+            .variables
+            .iter()
+            .enumerate()
+            .rfind(|(_, (defined, _))| defined == name);
+        let (index, (_, expression)) =
+            defined.ok_or_else(|| syntax.mistake(format!("undefined field '{name}'")))?;
+        expression
+            .needs()
+            .iter()
+            .for_each(|need| self.need(need.clone()));
         self.uses.depth = self.uses.depth.max(self.depth + expression.uses.depth);
         if self.uses.depth > MAX_EVALUATION_DEPTH {
             let limit = format!("the limit of {MAX_EVALUATION_DEPTH} nested operations");
-            return Err(syntax.mistake(format!("the expression, with the variables that it reads, is over {limit}")));
+            return Err(syntax.mistake(format!(
+                "the expression, with the variables that it reads, is over {limit}"
+            )));
         }
         // Kubernetes forgets the type of a variable unless a schema could declare it.
-        let declarable = expression.result.is_ordered() || matches!(expression.result, Type::List | Type::Map);
-        Ok((Node::Variable(index), if declarable { expression.result } else { Type::Dyn }))
+        let declarable =
+            expression.result.is_ordered() || matches!(expression.result, Type::List | Type::Map);
+        Ok((
+            Node::Variable(index),
+            if declarable {
+                expression.result
+            } else {
+                Type::Dyn
+            },
+        ))
     }
 
     /// A map of the `wanted` variables, for the rare uses of `variables` that are no plain selection.
     fn variables(&mut self, syntax: &Syntax, wanted: impl Fn(&str) -> bool) -> Lowered {
         let mut entries = Vec::new();
         for (name, _) in self.env.variables.iter().filter(|(name, _)| wanted(name)) {
-            entries.push((Node::text(name), Item { value: self.variable(syntax, name)?.0, optional: false }));
+            entries.push((
+                Node::text(name),
+                Item {
+                    value: self.variable(syntax, name)?.0,
+                    optional: false,
+                },
+            ));
         }
         Ok((Node::Map(entries.into()), Type::Dyn))
     }
@@ -155,12 +225,20 @@ impl<'s> Lowering<'s> {
             return self.invoke(syntax, "@requestResource", true, vec![authorizer]);
         }
         if matches!(field, "Timestamp" | "Duration" | "IP" | "CIDR")
-            && let Some(constant) = syntax.qualified_name().and_then(|name| type_constant(&name))
+            && let Some(constant) = syntax
+                .qualified_name()
+                .and_then(|name| type_constant(&name))
         {
             return Ok(constant);
         }
         let owner = self.owner_of(syntax, operand, field)?;
-        Ok(step(owner, Item { value: Node::text(field), optional: false }))
+        Ok(step(
+            owner,
+            Item {
+                value: Node::text(field),
+                optional: false,
+            },
+        ))
     }
 
     fn has(&mut self, syntax: &Syntax, operand: &'s Syntax, field: &str) -> Lowered {
@@ -176,31 +254,48 @@ impl<'s> Lowering<'s> {
         }
         let owner = self.lower(operand)?;
         if let Node::Global(global) = owner.0
-            && let Some(fields) = global.fields().filter(|fields| !fields.split(' ').any(|known| known == field))
+            && let Some(fields) = global
+                .fields()
+                .filter(|fields| !fields.split(' ').any(|known| known == field))
         {
-            return Err(syntax.mistake(format!("undefined field '{field}'; there are {}", fields.replace(' ', ", "))));
+            return Err(syntax.mistake(format!(
+                "undefined field '{field}'; there are {}",
+                fields.replace(' ', ", ")
+            )));
         }
         match owner {
             owner @ (_, Type::Dyn | Type::Map | Type::Optional) => Ok(owner),
-            (_, other) => Err(syntax.mistake(format!("type '{other}' does not support field selection"))),
+            (_, other) => {
+                Err(syntax.mistake(format!("type '{other}' does not support field selection")))
+            }
         }
     }
 }
 
 fn type_constant(name: &str) -> Option<Typed> {
-    Some((Node::Constant(Constant::Scalar(Val::Type(Type::named(name)?))), Type::Meta))
+    Some((
+        Node::Constant(Constant::Scalar(Val::Type(Type::named(name)?))),
+        Type::Meta,
+    ))
 }
 
 fn into_path(node: Node) -> Box<Path> {
     match node {
         Node::Path(path) => path,
-        root => Box::new(Path { root, steps: Vec::new() }),
+        root => Box::new(Path {
+            root,
+            steps: Vec::new(),
+        }),
     }
 }
 
 /// `owner` with one more field or index. After an optional step, every later one is optional.
 fn step((owner, known): Typed, step: Item<Node>) -> Typed {
-    let result = if step.optional || known == Type::Optional { Type::Optional } else { Type::Dyn };
+    let result = if step.optional || known == Type::Optional {
+        Type::Optional
+    } else {
+        Type::Dyn
+    };
     let mut path = into_path(owner);
     path.steps.push(step);
     (Node::Path(path), result)

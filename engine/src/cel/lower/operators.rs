@@ -6,16 +6,37 @@ use crate::cel::node::{Constant, Item, Node, Operator};
 use crate::cel::syntax::{Kind, Syntax};
 
 impl<'s> Lowering<'s> {
-    pub(super) fn operator_or_call(&mut self, syntax: &Syntax, name: &str, arguments: &'s [Syntax]) -> Lowered {
+    pub(super) fn operator_or_call(
+        &mut self,
+        syntax: &Syntax,
+        name: &str,
+        arguments: &'s [Syntax],
+    ) -> Lowered {
         match (name, arguments) {
             ("_&&_" | "_||_", _) => self.logic(name == "_||_", arguments),
-            ("!_", [operand]) => Ok((Node::Not(Box::new(self.lower_as(operand, Type::Bool)?)), Type::Bool)),
+            ("!_", [operand]) => Ok((
+                Node::Not(Box::new(self.lower_as(operand, Type::Bool)?)),
+                Type::Bool,
+            )),
             ("-_", [operand]) => self.negate(syntax, operand),
             ("_?_:_", [test, yes, no]) => self.conditional(syntax, test, yes, no),
             ("_[_]" | "_[?_]", [owner, key]) => self.index(syntax, name, owner, key),
-            ("_?._", [owner, Syntax { kind: Kind::Literal(Constant::Str(field)), .. }]) => {
-                Ok(step(self.owner_of(syntax, owner, field)?, Item { value: Node::text(field), optional: true }))
-            }
+            (
+                "_?._",
+                [
+                    owner,
+                    Syntax {
+                        kind: Kind::Literal(Constant::Str(field)),
+                        ..
+                    },
+                ],
+            ) => Ok(step(
+                self.owner_of(syntax, owner, field)?,
+                Item {
+                    value: Node::text(field),
+                    optional: true,
+                },
+            )),
             ("dyn", [operand]) => Ok((self.lower(operand)?.0, Type::Dyn)),
             (_, [left, right]) if let Some(operator) = Operator::named(name) => {
                 self.binary(syntax, operator, left, right)
@@ -25,39 +46,78 @@ impl<'s> Lowering<'s> {
     }
 
     fn logic(&mut self, settled_by: bool, operands: &'s [Syntax]) -> Lowered {
-        let operands = operands.iter().map(|operand| self.lower_as(operand, Type::Bool)).collect::<Lowered<_>>()?;
-        Ok((Node::Logic { settled_by, operands }, Type::Bool))
+        let operands = operands
+            .iter()
+            .map(|operand| self.lower_as(operand, Type::Bool))
+            .collect::<Lowered<_>>()?;
+        Ok((
+            Node::Logic {
+                settled_by,
+                operands,
+            },
+            Type::Bool,
+        ))
     }
 
     fn negate(&mut self, syntax: &Syntax, operand: &'s Syntax) -> Lowered {
         match self.lower(operand)? {
-            (node, known @ (Type::Dyn | Type::Int | Type::Double)) => Ok((Node::Negate(Box::new(node)), known)),
+            (node, known @ (Type::Dyn | Type::Int | Type::Double)) => {
+                Ok((Node::Negate(Box::new(node)), known))
+            }
             (_, other) => Err(syntax.no_overload("-_", &[other])),
         }
     }
 
-    fn conditional(&mut self, syntax: &Syntax, test: &'s Syntax, yes: &'s Syntax, no: &'s Syntax) -> Lowered {
+    fn conditional(
+        &mut self,
+        syntax: &Syntax,
+        test: &'s Syntax,
+        yes: &'s Syntax,
+        no: &'s Syntax,
+    ) -> Lowered {
         let test = self.lower_as(test, Type::Bool)?;
         let ((yes, yes_type), (no, no_type)) = (self.lower(yes)?, self.lower(no)?);
         if !yes_type.mixes_with(no_type) {
             return Err(syntax.no_overload("_?_:_", &[Type::Bool, yes_type, no_type]));
         }
-        Ok((Node::Conditional(Box::new([test, yes, no])), yes_type.or(no_type)))
+        Ok((
+            Node::Conditional(Box::new([test, yes, no])),
+            yes_type.or(no_type),
+        ))
     }
 
-    fn index(&mut self, syntax: &Syntax, name: &str, owner: &'s Syntax, key: &'s Syntax) -> Lowered {
+    fn index(
+        &mut self,
+        syntax: &Syntax,
+        name: &str,
+        owner: &'s Syntax,
+        key: &'s Syntax,
+    ) -> Lowered {
         let (owner, (key, key_type)) = (self.lower(owner)?, self.lower(key)?);
         match (owner.1, key_type) {
             (Type::Dyn | Type::Map | Type::Optional, _) | (Type::List, Type::Dyn | Type::Int) => {
-                Ok(step(owner, Item { value: key, optional: name == "_[?_]" }))
+                Ok(step(
+                    owner,
+                    Item {
+                        value: key,
+                        optional: name == "_[?_]",
+                    },
+                ))
             }
             _ => Err(syntax.no_overload(name, &[owner.1, key_type])),
         }
     }
 
-    fn binary(&mut self, syntax: &Syntax, operator: Operator, left: &'s Syntax, right: &'s Syntax) -> Lowered {
+    fn binary(
+        &mut self,
+        syntax: &Syntax,
+        operator: Operator,
+        left: &'s Syntax,
+        right: &'s Syntax,
+    ) -> Lowered {
         let ((left, a), (right, b)) = (self.lower(left)?, self.lower(right)?);
-        let result = result_type(operator, a, b).ok_or_else(|| syntax.no_overload(operator.name(), &[a, b]))?;
+        let result = result_type(operator, a, b)
+            .ok_or_else(|| syntax.no_overload(operator.name(), &[a, b]))?;
         Ok((Node::Binary(operator, Box::new([left, right])), result))
     }
 }
@@ -70,19 +130,30 @@ fn result_type(operator: Operator, a: Type, b: Type) -> Option<Type> {
         Operator::Equal | Operator::NotEqual => return a.mixes_with(b).then_some(Bool),
         Operator::In => return matches!(b, Dyn | List | Map).then_some(Bool),
         Operator::Less | Operator::LessOrEqual | Operator::Greater | Operator::GreaterOrEqual => {
-            return (ordered(a) && ordered(b) && (a.overlaps(b) || a.is_number() && b.is_number())).then_some(Bool);
+            return (ordered(a) && ordered(b) && (a.overlaps(b) || a.is_number() && b.is_number()))
+                .then_some(Bool);
         }
         Operator::Add => (
             &[Int, Uint, Double, String, Bytes, List, Duration],
-            &[[Timestamp, Duration, Timestamp], [Duration, Timestamp, Timestamp]],
+            &[
+                [Timestamp, Duration, Timestamp],
+                [Duration, Timestamp, Timestamp],
+            ],
         ),
-        Operator::Subtract => {
-            (&[Int, Uint, Double, Duration], &[[Timestamp, Duration, Timestamp], [Timestamp, Timestamp, Duration]])
-        }
+        Operator::Subtract => (
+            &[Int, Uint, Double, Duration],
+            &[
+                [Timestamp, Duration, Timestamp],
+                [Timestamp, Timestamp, Duration],
+            ],
+        ),
         Operator::Multiply | Operator::Divide => (&[Int, Uint, Double], &[]),
         Operator::Remainder => (&[Int, Uint], &[]),
     };
-    let overloads = alike.iter().map(|same| [*same; 3]).chain(mixed.iter().copied());
+    let overloads = alike
+        .iter()
+        .map(|same| [*same; 3])
+        .chain(mixed.iter().copied());
     overloads
         .filter(|[left, right, _]| left.overlaps(a) && right.overlaps(b))
         .map(|[.., result]| result)

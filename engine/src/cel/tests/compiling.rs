@@ -36,15 +36,26 @@ fn mistakes_are_found_and_placed() {
         resource.List('v1', 'pods', '') => invalid at 0: undeclared reference to 'resource'
         ",
     );
-    assert_eq!(result("true &&\n  1 +\n  * 2"), "invalid at 16: unexpected token");
+    assert_eq!(
+        result("true &&\n  1 +\n  * 2"),
+        "invalid at 16: unexpected token"
+    );
 }
 
 #[test]
 fn the_result_type_is_known_only_where_it_is_certain() {
     let env = env(Dialect::Kyverno);
     let may_be_bool = |source| env.compile(source).unwrap().may_be(Type::Bool);
-    assert!(["object.a", "1 < 2", "object.?a.orValue(1)", "dyn(1)"].into_iter().all(may_be_bool));
-    assert!(!["'a' + object.a", "object.?a", "size(object)", "[]"].into_iter().any(may_be_bool));
+    assert!(
+        ["object.a", "1 < 2", "object.?a.orValue(1)", "dyn(1)"]
+            .into_iter()
+            .all(may_be_bool)
+    );
+    assert!(
+        !["'a' + object.a", "object.?a", "size(object)", "[]"]
+            .into_iter()
+            .any(may_be_bool)
+    );
 }
 
 #[test]
@@ -69,10 +80,16 @@ fn every_kind_of_depth_is_refused_before_the_stack_overflows() {
     ];
     for (before, core, after) in shapes {
         let nested = |depth| format!("{}{core}{}", before.repeat(depth), after.repeat(depth));
-        let refused =
-            |depth: &usize| syntax::parse(&nested(*depth)).is_err_and(|error| error.message.contains("limit"));
-        let first_refused = (0..300).collect::<Vec<_>>().partition_point(|depth| !refused(depth));
-        assert!((16..300).contains(&first_refused), "{before}{core}{after} from {first_refused}");
+        let refused = |depth: &usize| {
+            syntax::parse(&nested(*depth)).is_err_and(|error| error.message.contains("limit"))
+        };
+        let first_refused = (0..300)
+            .collect::<Vec<_>>()
+            .partition_point(|depth| !refused(depth));
+        assert!(
+            (16..300).contains(&first_refused),
+            "{before}{core}{after} from {first_refused}"
+        );
         assert!(!result(&nested(first_refused - 1)).contains("limit"));
         assert!(refused(&2500) && refused(&100_000));
     }
@@ -80,15 +97,27 @@ fn every_kind_of_depth_is_refused_before_the_stack_overflows() {
 
 #[test]
 fn long_flat_expressions_are_not_deep() {
-    assert_eq!(result(&vec!["object.data.one + 'a' == '1a'"; 2000].join(" && ")), "true");
-    assert_eq!(result(&format!("size([{}])", "true ? object.data : null,".repeat(2000))), "2000");
+    assert_eq!(
+        result(&vec!["object.data.one + 'a' == '1a'"; 2000].join(" && ")),
+        "true"
+    );
+    assert_eq!(
+        result(&format!(
+            "size([{}])",
+            "true ? object.data : null,".repeat(2000)
+        )),
+        "2000"
+    );
 }
 
 #[test]
 fn a_chain_of_variables_counts_towards_depth() {
     let mut env = env(Dialect::Kyverno);
     env.define("v0", "[1]").unwrap();
-    let chained = |n: &usize| env.define(&format!("v{n}"), &format!("variables.v{}.map(x, x)", n - 1)).is_ok();
+    let chained = |n: &usize| {
+        env.define(&format!("v{n}"), &format!("variables.v{}.map(x, x)", n - 1))
+            .is_ok()
+    };
     let last = (1..1000).take_while(chained).last().unwrap();
     assert!((200..999).contains(&last));
     assert_eq!(run(&env, &format!("variables.v{}", last - 1)).0, "[1]");
@@ -97,7 +126,11 @@ fn a_chain_of_variables_counts_towards_depth() {
 #[test]
 fn runaway_expressions_stop_at_the_cost_limit() {
     let doubled = |seed: &str, double: &str, end: &str| {
-        format!("cel.bind(x, {seed}, {}{end}{})", format!("cel.bind(x, {double}, ").repeat(50), ")".repeat(50))
+        format!(
+            "cel.bind(x, {seed}, {}{end}{})",
+            format!("cel.bind(x, {double}, ").repeat(50),
+            ")".repeat(50)
+        )
     };
     let wide = vec!["true"; 500].join(" || ");
     for source in [
@@ -112,5 +145,8 @@ fn runaway_expressions_stop_at_the_cost_limit() {
     ] {
         assert_eq!(result(&source), OVER_COST, "{source}");
     }
-    assert_eq!(result(&doubled("[1]", "[x, x]", "x")), "error: the result is over the limit of 1000000 values");
+    assert_eq!(
+        result(&doubled("[1]", "[x, x]", "x")),
+        "error: the result is over the limit of 1000000 values"
+    );
 }

@@ -5,7 +5,11 @@ use crate::Need;
 
 /// Checks lines of `expression => the host's call`.
 fn check_calls(env: &Env, table: &str) {
-    for (source, expected) in table.trim().lines().map(|line| line.trim().split_once(" => ").unwrap()) {
+    for (source, expected) in table
+        .trim()
+        .lines()
+        .map(|line| line.trim().split_once(" => ").unwrap())
+    {
         assert_eq!(run(env, source).1, [expected], "{source}");
     }
 }
@@ -41,14 +45,20 @@ fn a_namespaced_policy_stays_in_its_namespace() {
         generator.Apply([{}]) => Generate own [{}]
         ",
     );
-    assert!(env.compile("resource.Get('v1', 'pods', 'other', 'b')").is_err());
+    assert!(
+        env.compile("resource.Get('v1', 'pods', 'other', 'b')")
+            .is_err()
+    );
     assert!(run(&env, "generator.Apply('other', [{}])").1.is_empty());
 }
 
 #[test]
 fn the_authorizer_posts_a_review() {
     for (check, spec) in [
-        ("path('/livez')", "nonResourceAttributes:{path:/livez,verb:get},user:me"),
+        (
+            "path('/livez')",
+            "nonResourceAttributes:{path:/livez,verb:get},user:me",
+        ),
         (
             "requestResource",
             "resourceAttributes:{group:,name:it,namespace:,resource:pods,subresource:,verb:get},user:me",
@@ -59,9 +69,15 @@ fn the_authorizer_posts_a_review() {
              labelSelector:{rawSelector:k},resource:r,verb:get},user:system:serviceaccount:a:b",
         ),
     ] {
-        let (result, calls) = run(&env(Dialect::Kubernetes), &format!("authorizer.{check}.check('get').allowed()"));
+        let (result, calls) = run(
+            &env(Dialect::Kubernetes),
+            &format!("authorizer.{check}.check('get').allowed()"),
+        );
         assert_eq!(result, "true");
-        assert!(calls[0].contains(&format!("kind:SubjectAccessReview,spec:{{{spec}}}")), "{calls:?}");
+        assert!(
+            calls[0].contains(&format!("kind:SubjectAccessReview,spec:{{{spec}}}")),
+            "{calls:?}"
+        );
     }
 }
 
@@ -87,9 +103,15 @@ fn variables_are_lazy_and_evaluated_once() {
     env.define("broken", "object.none").unwrap();
     env.define("unused", "globalContext.Get('unused')").unwrap();
     env.define("used", "globalContext.Get('used').n").unwrap();
-    let (result, calls) = run(&env, "[variables.used, variables.?used.value(), has(variables.used) ? 1 : 0]");
+    let (result, calls) = run(
+        &env,
+        "[variables.used, variables.?used.value(), has(variables.used) ? 1 : 0]",
+    );
     assert_eq!((result.as_str(), calls.len()), ("[1,1,1]", 1));
-    check_table(&env, "variables.broken || true => true\nvariables.broken => error: no such key: none");
+    check_table(
+        &env,
+        "variables.broken || true => true\nvariables.broken => error: no such key: none",
+    );
 }
 
 #[test]
@@ -103,10 +125,33 @@ fn kubernetes_names_the_variable_that_fails() {
 #[test]
 fn needs_follow_the_variables_that_are_read() {
     let mut env = env(Dialect::Kyverno);
-    env.define("settings", "resource.Get('v1', 'configmaps', namespaceObject.metadata.name, 'settings')").unwrap();
+    env.define(
+        "settings",
+        "resource.Get('v1', 'configmaps', namespaceObject.metadata.name, 'settings')",
+    )
+    .unwrap();
     env.define("unused", "http.Get('u')").unwrap();
-    let expression = env.compile("variables.settings == globalContext.Get('entry')").unwrap();
-    let (api_version, resource, namespace, name) = ("v1".into(), "configmaps".into(), "*".into(), "settings".into());
-    let settings = Need::Objects { api_version, resource, namespace, name };
-    assert_eq!(expression.needs(), [Need::own_namespace(), settings, Need::GlobalContext("entry".into())]);
+    let expression = env
+        .compile("variables.settings == globalContext.Get('entry')")
+        .unwrap();
+    let (api_version, resource, namespace, name) = (
+        "v1".into(),
+        "configmaps".into(),
+        "*".into(),
+        "settings".into(),
+    );
+    let settings = Need::Objects {
+        api_version,
+        resource,
+        namespace,
+        name,
+    };
+    assert_eq!(
+        expression.needs(),
+        [
+            Need::own_namespace(),
+            settings,
+            Need::GlobalContext("entry".into())
+        ]
+    );
 }

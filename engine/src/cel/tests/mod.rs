@@ -7,9 +7,9 @@ use std::cell::RefCell;
 use super::*;
 use crate::{Arena, LookupError, Query, Value};
 
-const OBJECT: &str = r#"{"metadata": {"name": "it"}, "data": {"word": "abc", "one": "1", "empty": ""}}"#;
-const REQUEST: &str =
-    r#"{"userInfo": {"username": "me"}, "resource": {"group": "", "resource": "pods"}, "name": "it"}"#;
+const OBJECT: &str =
+    r#"{"metadata": {"name": "it"}, "data": {"word": "abc", "one": "1", "empty": ""}}"#;
+const REQUEST: &str = r#"{"userInfo": {"username": "me"}, "resource": {"group": "", "resource": "pods"}, "name": "it"}"#;
 
 /// Answers every query with the same JSON, except those that say `missing` or `unknown`.
 struct Recorder<'a> {
@@ -20,7 +20,15 @@ struct Recorder<'a> {
 
 impl<'a> Host<'a> for Recorder<'a> {
     fn global(&self, global: Global) -> Result<Value<'a>, Error<'a>> {
-        Ok(Value::from_json(self.arena, if global == Global::Authorizer { REQUEST } else { OBJECT }).unwrap())
+        Ok(Value::from_json(
+            self.arena,
+            if global == Global::Authorizer {
+                REQUEST
+            } else {
+                OBJECT
+            },
+        )
+        .unwrap())
     }
 
     fn fetch(&self, query: &Query<'_>) -> Result<Value<'a>, LookupError> {
@@ -29,12 +37,16 @@ impl<'a> Host<'a> for Recorder<'a> {
         match () {
             () if call.contains("missing") => Err(LookupError::NotFound("not found".into())),
             () if call.contains("unknown") => Err(LookupError::Unavailable("forbidden".into())),
-            () => Ok(Value::from_json(self.arena, r#"{"n": 1, "status": {"allowed": true}}"#).unwrap()),
+            () => Ok(
+                Value::from_json(self.arena, r#"{"n": 1, "status": {"allowed": true}}"#).unwrap(),
+            ),
         }
     }
 
     fn generate(&self, namespace: &'a str, objects: &'a [Value<'a>]) {
-        self.calls.borrow_mut().push(format!("Generate {namespace} {}", Value::List(objects)));
+        self.calls
+            .borrow_mut()
+            .push(format!("Generate {namespace} {}", Value::List(objects)));
     }
 
     fn namespace(&self) -> Option<&'a str> {
@@ -45,7 +57,13 @@ impl<'a> Host<'a> for Recorder<'a> {
 fn env(dialect: Dialect) -> Env {
     Env::new(
         dialect,
-        &[Global::Object, Global::Request, Global::NamespaceObject, Global::Authorizer, Global::Generator],
+        &[
+            Global::Object,
+            Global::Request,
+            Global::NamespaceObject,
+            Global::Authorizer,
+            Global::Generator,
+        ],
     )
 }
 
@@ -56,8 +74,15 @@ fn run(env: &Env, source: &str) -> (String, Vec<String>) {
         Err(error) => return (format!("invalid at {}: {error}", error.offset), Vec::new()),
     };
     let arena = Arena::new();
-    let host = Recorder { arena: &arena, namespace: env.namespaced.then_some("own"), calls: RefCell::default() };
-    let result = match Scope::new(env, &arena, &host).evaluate(&expression).and_then(|val| val.to_value(&arena)) {
+    let host = Recorder {
+        arena: &arena,
+        namespace: env.namespaced.then_some("own"),
+        calls: RefCell::default(),
+    };
+    let result = match Scope::new(env, &arena, &host)
+        .evaluate(&expression)
+        .and_then(|val| val.to_value(&arena))
+    {
         Ok(value) => value.to_string(),
         Err(Error::Failed(message)) => format!("error: {message}"),
         Err(Error::Unchecked(cause)) => format!("unchecked: {cause}"),
@@ -71,10 +96,15 @@ fn result(source: &str) -> String {
 
 /// Checks lines of `expression => result`, and reports all that differ.
 fn check_table(env: &Env, table: &str) {
-    let lines = table.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let lines = table
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
     let differs = |line: &str| {
         let (source, expected) = line.split_once(" => ").unwrap();
-        Some(run(env, source).0).filter(|found| found != expected).map(|found| format!("{line}\n    found {found}"))
+        Some(run(env, source).0)
+            .filter(|found| found != expected)
+            .map(|found| format!("{line}\n    found {found}"))
     };
     let differences: Vec<_> = lines.filter_map(differs).collect();
     assert!(differences.is_empty(), "{}", differences.join("\n"));

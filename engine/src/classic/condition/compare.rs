@@ -10,14 +10,20 @@ use crate::go::{duration, wildcard};
 pub(super) fn equality(key: Value<'_>, value: Value<'_>) -> Option<bool> {
     match (key, value) {
         (Value::Null, _) => None,
-        (Value::Int(_) | Value::Float(_), Value::Str(text)) => Some(key.as_f64() == parse_float(text)),
+        (Value::Int(_) | Value::Float(_), Value::Str(text)) => {
+            Some(key.as_f64() == parse_float(text))
+        }
         (Value::Str(key_text), _) => {
             if let Some(order) = order_as_durations(key, value) {
                 return Some(order.is_eq());
             }
-            let Value::Str(text) = value else { return Some(false) };
+            let Value::Str(text) = value else {
+                return Some(false);
+            };
             match Quantity::parse(key_text) {
-                Some(quantity) if !text.is_empty() => Some(quantity.cmp(&Quantity::parse(text)?).is_eq()),
+                Some(quantity) if !text.is_empty() => {
+                    Some(quantity.cmp(&Quantity::parse(text)?).is_eq())
+                }
                 _ => Some(wildcard::matches(text, key_text)),
             }
         }
@@ -32,7 +38,10 @@ pub(super) fn order(key: Value<'_>, value: Value<'_>) -> Option<Ordering> {
     let version = |side: Value<'_>| semver::Version::parse(side.as_str()?).ok();
     // A number written as a string counts as seconds too, but only as the key.
     order_as_durations(key, value)
-        .or_else(|| order_as_durations(Value::Float(number(key)?), value).filter(|_| quantity(value).is_none()))
+        .or_else(|| {
+            order_as_durations(Value::Float(number(key)?), value)
+                .filter(|_| quantity(value).is_none())
+        })
         .or_else(|| Some(quantity(key)?.cmp(&quantity(value)?)))
         .or_else(|| number(key)?.partial_cmp(&number(value)?))
         .or_else(|| Some(version(key)?.cmp_precedence(&version(value)?)))
@@ -43,7 +52,11 @@ fn order_as_durations(key: Value<'_>, value: Value<'_>) -> Option<Ordering> {
     let written = |side: Value<'_>| duration::parse(side.as_str().filter(|text| *text != "0")?);
     match (written(key), written(value)) {
         (None, None) => None,
-        (key_time, value_time) => Some(key_time.or_else(|| seconds(key))?.cmp(&value_time.or_else(|| seconds(value))?)),
+        (key_time, value_time) => Some(
+            key_time
+                .or_else(|| seconds(key))?
+                .cmp(&value_time.or_else(|| seconds(value))?),
+        ),
     }
 }
 

@@ -29,7 +29,9 @@ pub(super) fn holds<'a>(
 }
 
 fn text<'a>(arena: &'a Arena, value: Value<'a>) -> &'a str {
-    value.as_str().unwrap_or_else(|| arena.str(&go::fmt::decoded_value(value)))
+    value
+        .as_str()
+        .unwrap_or_else(|| arena.str(&go::fmt::decoded_value(value)))
 }
 
 fn either_matches(a: &str, b: &str) -> bool {
@@ -37,21 +39,49 @@ fn either_matches(a: &str, b: &str) -> bool {
 }
 
 /// The values that a string stands for: a JSON list of strings, or else itself.
-fn listed<'a>(arena: &'a Arena, quantifier: Quantifier, written: &'a str) -> Option<&'a [Value<'a>]> {
-    let may_be_json = written.trim_start().starts_with(|c: char| "[{\"-tfn".contains(c) || c.is_ascii_digit());
-    match may_be_json.then(|| Value::from_json(arena, written).ok()).flatten() {
+fn listed<'a>(
+    arena: &'a Arena,
+    quantifier: Quantifier,
+    written: &'a str,
+) -> Option<&'a [Value<'a>]> {
+    let may_be_json = written
+        .trim_start()
+        .starts_with(|c: char| "[{\"-tfn".contains(c) || c.is_ascii_digit());
+    match may_be_json
+        .then(|| Value::from_json(arena, written).ok())
+        .flatten()
+    {
         Some(Value::Null) => Some(&[]),
-        Some(Value::List(items)) if items.iter().all(|item| matches!(item, Value::Str(_) | Value::Null)) => {
-            Some(arena.collect(items.iter().map(|item| Value::Str(item.as_str().unwrap_or_default()))))
+        Some(Value::List(items))
+            if items
+                .iter()
+                .all(|item| matches!(item, Value::Str(_) | Value::Null)) =>
+        {
+            Some(
+                arena.collect(
+                    items
+                        .iter()
+                        .map(|item| Value::Str(item.as_str().unwrap_or_default())),
+                ),
+            )
         }
         None if quantifier != Quantifier::Unstated => Some(arena.slice(&[Value::Str(written)])),
         _ => None,
     }
 }
 
-fn contains<'a>(arena: &'a Arena, quantifier: Quantifier, key: &str, value: Value<'a>) -> Option<bool> {
+fn contains<'a>(
+    arena: &'a Arena,
+    quantifier: Quantifier,
+    key: &str,
+    value: Value<'a>,
+) -> Option<bool> {
     match value {
-        Value::List(values) => Some(values.iter().any(|value| either_matches(text(arena, *value), key))),
+        Value::List(values) => Some(
+            values
+                .iter()
+                .any(|value| either_matches(text(arena, *value), key)),
+        ),
         Value::Str(written) if wildcard::matches(written, key) => Some(true),
         Value::Str(range) if quantifier != Quantifier::Unstated && Leaf::is_range(range) => {
             Some(Leaf::new(value).matches(Value::Str(key)))
@@ -71,7 +101,11 @@ fn list_holds<'a>(
     let needs_all = quantifier == Quantifier::All || (quantifier == Quantifier::Unstated && wanted);
     let quantify = |test: &dyn Fn(&str) -> bool| {
         let mut keys = keys.iter().map(|key| text(arena, *key));
-        if needs_all { keys.all(test) } else { keys.any(test) }
+        if needs_all {
+            keys.all(test)
+        } else {
+            keys.any(test)
+        }
     };
     let values = match (value, keys) {
         (Value::List(values), _) => values,
@@ -81,12 +115,19 @@ fn list_holds<'a>(
         (Value::Str(range), _) if quantifier != Quantifier::Unstated && Leaf::is_range(range) => {
             // A key that is no amount is not in the range, but neither is it outside.
             let is_outside = quantifier == Quantifier::Any && !wanted;
-            let range =
-                Leaf::new(Value::Str(&if is_outside { range.replacen('-', "!-", 1) } else { range.to_owned() }));
-            return Some(quantify(&|key| range.matches(Value::Str(key)) == (wanted || is_outside)));
+            let range = Leaf::new(Value::Str(&if is_outside {
+                range.replacen('-', "!-", 1)
+            } else {
+                range.to_owned()
+            }));
+            return Some(quantify(&|key| {
+                range.matches(Value::Str(key)) == (wanted || is_outside)
+            }));
         }
         (Value::Str(written), _) => listed(arena, quantifier, written)?,
-        (Value::Int(_) | Value::Float(_) | Value::Bool(_), _) if quantifier == Quantifier::Any => arena.slice(&[value]),
+        (Value::Int(_) | Value::Float(_) | Value::Bool(_), _) if quantifier == Quantifier::Any => {
+            arena.slice(&[value])
+        }
         _ => return None,
     };
     if quantifier == Quantifier::Unstated {
@@ -94,5 +135,7 @@ fn list_holds<'a>(
         return all_text.then(|| quantify(&|key| values.contains(&Value::Str(key)) == wanted));
     }
     let values = arena.collect(values.iter().map(|value| text(arena, *value)));
-    Some(quantify(&|key| values.iter().any(|value| either_matches(key, value)) == wanted))
+    Some(quantify(&|key| {
+        values.iter().any(|value| either_matches(key, value)) == wanted
+    }))
 }

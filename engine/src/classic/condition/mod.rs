@@ -40,20 +40,34 @@ impl Conditions {
     /// Absent conditions hold.
     pub(crate) fn read(node: &Node<'_>) -> Parsed<Self> {
         if let Value::List(_) = node.value() {
-            return Ok(Conditions { any: None, all: node.each(Condition::read)?, is_plain_list: true });
+            return Ok(Conditions {
+                any: None,
+                all: node.each(Condition::read)?,
+                is_plain_list: true,
+            });
         }
         if node.value().get("operator").is_some() {
             node.warn("this always holds: a condition counts only in a list, under `all` or `any`");
         } else {
             node.expect_fields("any all")?;
         }
-        let any = node.optional("any").map(|any| any.each(Condition::read)).transpose()?;
-        Ok(Conditions { any, all: node.field("all").each(Condition::read)?, is_plain_list: false })
+        let any = node
+            .optional("any")
+            .map(|any| any.each(Condition::read))
+            .transpose()?;
+        Ok(Conditions {
+            any,
+            all: node.field("all").each(Condition::read)?,
+            is_plain_list: false,
+        })
     }
 
     /// As an exception's, where an empty `any` is no condition. Elsewhere it never holds.
     pub(crate) fn without_empty_any(self) -> Self {
-        Conditions { any: self.any.filter(|any| !any.is_empty()), ..self }
+        Conditions {
+            any: self.any.filter(|any| !any.is_empty()),
+            ..self
+        }
     }
 
     pub(crate) fn evaluate<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Decision<'a>> {
@@ -71,13 +85,24 @@ impl Conditions {
             }
             Ok(false)
         };
-        let any_holds = self.any.as_ref().map_or(Ok(true), |any| reaches(any, true))?;
+        let any_holds = self
+            .any
+            .as_ref()
+            .map_or(Ok(true), |any| reaches(any, true))?;
         let holds = !reaches(&self.all, false)? && any_holds;
         let message = match &messages[usize::from(holds)][..] {
             [] => "",
-            several => scope.arena().str(&several.join(if self.is_plain_list { ";" } else { "; " })),
+            several => {
+                scope
+                    .arena()
+                    .str(&several.join(if self.is_plain_list { ";" } else { "; " }))
+            }
         };
-        Ok(Decision { holds, message, last_key })
+        Ok(Decision {
+            holds,
+            message,
+            last_key,
+        })
     }
 
     /// As `preconditions`: the message of the skip, if they do not hold.
@@ -86,8 +111,9 @@ impl Conditions {
             return Ok(None);
         }
         let arena = scope.arena();
-        let decision =
-            self.evaluate(scope).map_err(|problem| problem.during(arena, "failed to evaluate preconditions"))?;
+        let decision = self
+            .evaluate(scope)
+            .map_err(|problem| problem.during(arena, "failed to evaluate preconditions"))?;
         Ok((!decision.holds).then(|| match decision.message {
             "" => "preconditions not met",
             message => arena.format(format_args!("preconditions not met; {message}")),
@@ -102,13 +128,22 @@ impl Condition {
         let key = written_numbers::read(&node.field("key"), operator)?;
         let value = written_numbers::read(&node.field("value"), operator)?;
         let mixes_numbers = written_numbers::never_equal(node, operator, [&key, &value]);
-        Ok(Condition { key, operator, value, message: node.field("message").str()?.to_owned(), mixes_numbers })
+        Ok(Condition {
+            key,
+            operator,
+            value,
+            message: node.field("message").str()?.to_owned(),
+            mixes_numbers,
+        })
     }
 
     fn holds<'a>(&'a self, scope: Scope<'a>, key: &mut Value<'a>) -> Attempt<'a, bool> {
         let render = |template: &'a Template, part: &str| {
             template.render(scope).map_err(|problem| {
-                problem.during(scope.arena(), format_args!("failed to substitute variables in condition {part}"))
+                problem.during(
+                    scope.arena(),
+                    format_args!("failed to substitute variables in condition {part}"),
+                )
             })
         };
         *key = render(&self.key, "key")?;

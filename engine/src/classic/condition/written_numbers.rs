@@ -18,17 +18,23 @@ pub(super) fn read(side: &Node<'_>, operator: Operator) -> Parsed<Template> {
     side.warn("as in Kyverno, a number of seven digits or more in a list matches only a string; use to_string()");
     let arena = Arena::new();
     let spelt = |item: &Value<'_>| Value::Str(arena.format(format_args!("{item}")));
-    let items = arena.collect(items.iter().map(|item| if is_large(item) { spelt(item) } else { *item }));
+    let items = arena.collect(
+        items
+            .iter()
+            .map(|item| if is_large(item) { spelt(item) } else { *item }),
+    );
     Template::read(&side.with_value(Value::List(items)))
 }
 
 /// Whether the condition holds a variable against a list or map with an integer in it.
 pub(super) fn never_equal(condition: &Node<'_>, operator: Operator, sides: [&Template; 2]) -> bool {
-    let ([Template::Text(_), Template::Constant(written)] | [Template::Constant(written), Template::Text(_)]) = sides
+    let ([Template::Text(_), Template::Constant(written)]
+    | [Template::Constant(written), Template::Text(_)]) = sides
     else {
         return false;
     };
-    let is_mixed = matches!(operator, Operator::Equals | Operator::NotEquals) && holds_integer(written.value());
+    let is_mixed = matches!(operator, Operator::Equals | Operator::NotEquals)
+        && holds_integer(written.value());
     if is_mixed {
         condition.warn("as in Kyverno, a list or map with a whole number never equals a variable; compare in `{{ }}`");
     }
@@ -36,6 +42,9 @@ pub(super) fn never_equal(condition: &Node<'_>, operator: Operator, sides: [&Tem
 }
 
 fn holds_integer(value: Value<'_>) -> bool {
-    let mut children = value.items().iter().chain(value.entries().iter().map(|(_, child)| child));
+    let mut children = value
+        .items()
+        .iter()
+        .chain(value.entries().iter().map(|(_, child)| child));
     children.any(|child| matches!(child, Value::Int(_)) || holds_integer(*child))
 }

@@ -10,7 +10,13 @@ use crate::policy::{Node, Parsed};
 use crate::{Arena, LookupError, Need, Value};
 
 /// What the API server set on a source, and will set anew on its clone.
-const SERVER_METADATA: [&str; 5] = ["uid", "resourceVersion", "creationTimestamp", "selfLink", "managedFields"];
+const SERVER_METADATA: [&str; 5] = [
+    "uid",
+    "resourceVersion",
+    "creationTimestamp",
+    "selfLink",
+    "managedFields",
+];
 
 pub(in crate::classic) struct Blueprint {
     namespace: Text,
@@ -35,20 +41,32 @@ enum Content {
 impl Blueprint {
     pub(super) fn read(node: &Node<'_>) -> Parsed<Self> {
         let required = |node: Node<'_>| node.required_str().and_then(|_| Text::read(&node));
-        let given = |key| node.optional(key).filter(|field| !field.value().entries().is_empty());
+        let given = |key| {
+            node.optional(key)
+                .filter(|field| !field.value().entries().is_empty())
+        };
         let content = match (node.optional("data"), given("clone"), given("cloneList")) {
             (_, None, None) => Content::Data {
                 api_version: Text::read(&node.field("apiVersion"))?,
                 kind: required(node.field("kind"))?,
                 name: required(node.field("name"))?,
-                data: Template::read_at(&resolve_references(&Arena::new(), &node.field("data"))?, "/generate/data")?,
+                data: Template::read_at(
+                    &resolve_references(&Arena::new(), &node.field("data"))?,
+                    "/generate/data",
+                )?,
             },
             (None, Some(clone), None) => {
                 clone.expect_fields("namespace name")?;
                 clone.field("name").required_str()?;
-                let source =
-                    Related::read(&clone, node.field("apiVersion").str()?, node.field("kind").required_str()?)?;
-                Content::Clone { name: required(node.field("name"))?, source }
+                let source = Related::read(
+                    &clone,
+                    node.field("apiVersion").str()?,
+                    node.field("kind").required_str()?,
+                )?;
+                Content::Clone {
+                    name: required(node.field("name"))?,
+                    source,
+                }
             }
             (None, None, Some(list)) => {
                 list.expect_fields("namespace kinds selector")?;
@@ -60,7 +78,10 @@ impl Blueprint {
             }
             _ => return Err(node.error("give only one of data, clone and cloneList")),
         };
-        Ok(Blueprint { namespace: Text::read(&node.field("namespace"))?, content })
+        Ok(Blueprint {
+            namespace: Text::read(&node.field("namespace"))?,
+            content,
+        })
     }
 
     pub(super) fn needs(&self) -> Vec<Need> {
@@ -75,26 +96,55 @@ impl Blueprint {
         let (arena, namespace) = (scope.arena(), self.namespace.render_str(scope)?);
         let mut objects = Vec::new();
         match &self.content {
-            Content::Data { api_version, kind, name, data } => {
+            Content::Data {
+                api_version,
+                kind,
+                name,
+                data,
+            } => {
                 let mut object = data.render(scope)?;
                 if !matches!(object, Value::Map(_) | Value::Null) {
-                    return Err(Problem::error(arena, format_args!("`data` is {}, not a map", object.type_name())));
+                    return Err(Problem::error(
+                        arena,
+                        format_args!("`data` is {}, not a map", object.type_name()),
+                    ));
                 }
                 if object.str_at(&["kind"]).is_empty() {
                     object = arena.with(object, &["kind"], Value::Str(kind.render_str(scope)?));
                 }
-                object = arena.with(object, &["apiVersion"], Value::Str(api_version.render_str(scope)?));
+                object = arena.with(
+                    object,
+                    &["apiVersion"],
+                    Value::Str(api_version.render_str(scope)?),
+                );
                 objects.push(placed(arena, object, namespace, name.render_str(scope)?));
             }
             Content::Clone { name, source } => {
-                let (name, found) = (name.render_str(scope)?, sources(arena, source.resolve(scope)?.get(scope))?);
-                objects.extend(found.iter().filter_map(|source| clone(arena, *source, namespace, name)));
+                let (name, found) = (
+                    name.render_str(scope)?,
+                    sources(arena, source.resolve(scope)?.get(scope))?,
+                );
+                objects.extend(
+                    found
+                        .iter()
+                        .filter_map(|source| clone(arena, *source, namespace, name)),
+                );
             }
             Content::CloneList(kinds) => {
                 for source in kinds {
-                    let copy =
-                        |source: &Value<'a>| clone(arena, *source, namespace, source.str_at(&["metadata", "name"]));
-                    objects.extend(sources(arena, source.resolve(scope)?.find(scope))?.iter().filter_map(copy));
+                    let copy = |source: &Value<'a>| {
+                        clone(
+                            arena,
+                            *source,
+                            namespace,
+                            source.str_at(&["metadata", "name"]),
+                        )
+                    };
+                    objects.extend(
+                        sources(arena, source.resolve(scope)?.find(scope))?
+                            .iter()
+                            .filter_map(copy),
+                    );
                 }
             }
         }
@@ -113,15 +163,30 @@ fn sources<'a>(arena: &'a Arena, found: Found<'a>) -> Attempt<'a, &'a [Value<'a>
 }
 
 /// The copy of `source` under a new name, unless that name is its own.
-fn clone<'a>(arena: &'a Arena, source: Value<'a>, namespace: &'a str, name: &'a str) -> Option<Value<'a>> {
+fn clone<'a>(
+    arena: &'a Arena,
+    source: Value<'a>,
+    namespace: &'a str,
+    name: &'a str,
+) -> Option<Value<'a>> {
     let stays = source.str_at(&["metadata", "namespace"]) == namespace;
     if stays && source.str_at(&["metadata", "name"]) == name {
         return None;
     }
     // An owner has to be in the namespace of what it owns.
-    let dropped = SERVER_METADATA.into_iter().chain((!stays).then_some("ownerReferences"));
-    let metadata = dropped.fold(labels::cloned(arena, source).at(&["metadata"]), |map, key| without(arena, map, key));
-    Some(placed(arena, arena.with(source, &["metadata"], metadata), namespace, name))
+    let dropped = SERVER_METADATA
+        .into_iter()
+        .chain((!stays).then_some("ownerReferences"));
+    let metadata = dropped.fold(
+        labels::cloned(arena, source).at(&["metadata"]),
+        |map, key| without(arena, map, key),
+    );
+    Some(placed(
+        arena,
+        arena.with(source, &["metadata"], metadata),
+        namespace,
+        name,
+    ))
 }
 
 fn placed<'a>(arena: &'a Arena, object: Value<'a>, namespace: &'a str, name: &'a str) -> Value<'a> {

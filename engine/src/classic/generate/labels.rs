@@ -7,17 +7,39 @@ const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const MAX_VALUE: usize = 63;
 
 /// `object` as one that `rule` made for `trigger`.
-pub(super) fn managed<'a>(arena: &'a Arena, object: Value<'a>, rule: &'a RuleInfo, trigger: Value<'a>) -> Value<'a> {
-    let object = arena.with(object, &["metadata", "labels", MANAGED_BY], Value::Str("kyverno"));
-    let own = [("name", rule.policy.name.as_str()), ("namespace", &rule.policy.namespace)];
-    let object = add(arena, add(arena, object, "policy", &own), "rule", &[("name", &rule.name)]);
+pub(super) fn managed<'a>(
+    arena: &'a Arena,
+    object: Value<'a>,
+    rule: &'a RuleInfo,
+    trigger: Value<'a>,
+) -> Value<'a> {
+    let object = arena.with(
+        object,
+        &["metadata", "labels", MANAGED_BY],
+        Value::Str("kyverno"),
+    );
+    let own = [
+        ("name", rule.policy.name.as_str()),
+        ("namespace", &rule.policy.namespace),
+    ];
+    let object = add(
+        arena,
+        add(arena, object, "policy", &own),
+        "rule",
+        &[("name", &rule.name)],
+    );
     add(arena, object, "trigger", &describe(trigger))
 }
 
 /// `source` with the labels that its clone carries.
 pub(super) fn cloned<'a>(arena: &'a Arena, source: Value<'a>) -> Value<'a> {
     let object = add(arena, source, "source", &describe(source));
-    add(arena, object, "source", &[("name", source.str_at(&["metadata", "name"]))])
+    add(
+        arena,
+        object,
+        "source",
+        &[("name", source.str_at(&["metadata", "name"]))],
+    )
 }
 
 fn describe(object: Value<'_>) -> [(&'static str, &str); 5] {
@@ -32,9 +54,18 @@ fn describe(object: Value<'_>) -> [(&'static str, &str); 5] {
     ]
 }
 
-fn add<'a>(arena: &'a Arena, object: Value<'a>, subject: &str, facts: &[(&str, &'a str)]) -> Value<'a> {
+fn add<'a>(
+    arena: &'a Arena,
+    object: Value<'a>,
+    subject: &str,
+    facts: &[(&str, &'a str)],
+) -> Value<'a> {
     facts.iter().fold(object, |object, (fact, value)| {
         let key = arena.format(format_args!("generate.kyverno.io/{subject}-{fact}"));
-        arena.with(object, &["metadata", "labels", key], Value::Str(&value[..value.floor_char_boundary(MAX_VALUE)]))
+        arena.with(
+            object,
+            &["metadata", "labels", key],
+            Value::Str(&value[..value.floor_char_boundary(MAX_VALUE)]),
+        )
     })
 }

@@ -25,7 +25,11 @@ impl From<strategic::Error> for Stop {
     }
 }
 
-pub(super) fn resolve<'a>(arena: &'a Arena, mut patch: Value<'a>, object: Value<'a>) -> Result<Value<'a>, Stop> {
+pub(super) fn resolve<'a>(
+    arena: &'a Arena,
+    mut patch: Value<'a>,
+    object: Value<'a>,
+) -> Result<Value<'a>, Stop> {
     Shape::Map.expect(patch)?;
     Resolver { arena }.value(&mut patch, Some(object))?;
     prune::patch(arena, patch)
@@ -56,10 +60,9 @@ impl<'a> Resolver<'a> {
                 *patch = self.arena.map(&entries);
                 resolved
             }
-            Value::Map(map) => map
-                .entries()
-                .iter()
-                .try_for_each(|(key, child)| self.value(&mut { *child }, found.and_then(|found| found.get(key)))),
+            Value::Map(map) => map.entries().iter().try_for_each(|(key, child)| {
+                self.value(&mut { *child }, found.and_then(|found| found.get(key)))
+            }),
             _ => Ok(()),
         }
     }
@@ -79,11 +82,14 @@ impl<'a> Resolver<'a> {
     }
 
     fn entries(&self, entries: &mut [(&'a str, Value<'a>)], found: Value<'a>) -> Result<(), Stop> {
-        for (kind, stop) in [(Anchor::Global, Stop::Global), (Anchor::Condition, Stop::Condition)] {
+        for (kind, stop) in [
+            (Anchor::Global, Stop::Global),
+            (Anchor::Condition, Stop::Condition),
+        ] {
             let holds = |(key, pattern): &mut (&'a str, Value<'a>)| match Anchor::split(key) {
-                (Some(anchor), name) if anchor == kind => {
-                    found.get(name).is_some_and(|found| self.holds(pattern, found))
-                }
+                (Some(anchor), name) if anchor == kind => found
+                    .get(name)
+                    .is_some_and(|found| self.holds(pattern, found)),
                 _ => true,
             };
             if !entries.iter_mut().all(holds) {
@@ -96,7 +102,11 @@ impl<'a> Resolver<'a> {
 
     /// A pattern that adds a key asks only that its own key be there.
     fn holds(&self, pattern: &mut Value<'a>, found: Value<'a>) -> bool {
-        if pattern.entries().iter().any(|(key, _)| Anchor::split(key).0 == Some(Anchor::AddIfAbsent)) {
+        if pattern
+            .entries()
+            .iter()
+            .any(|(key, _)| Anchor::split(key).0 == Some(Anchor::AddIfAbsent))
+        {
             *pattern = self.arena.map(&self.add_absent(*pattern, found));
             return true;
         }
@@ -105,11 +115,23 @@ impl<'a> Resolver<'a> {
 
     /// Holds one anchored item against each item of the object's list, and adds to `items` a copy
     /// for each that it selects. An item with a global anchor only asks a question.
-    fn select(&self, mut item: Value<'a>, found: Option<Value<'a>>, items: &mut Vec<Value<'a>>) -> Result<(), Stop> {
+    fn select(
+        &self,
+        mut item: Value<'a>,
+        found: Option<Value<'a>>,
+        items: &mut Vec<Value<'a>>,
+    ) -> Result<(), Stop> {
         let is_global = prune::any_key(item, &|key| Anchor::split(key).0 == Some(Anchor::Global));
         let (mut met, mut unmet) = (false, false);
         let absent = found.is_none().then_some(None);
-        for candidate in found.unwrap_or_default().items().iter().copied().map(Some).chain(absent) {
+        for candidate in found
+            .unwrap_or_default()
+            .items()
+            .iter()
+            .copied()
+            .map(Some)
+            .chain(absent)
+        {
             match self.value(&mut item, candidate) {
                 Ok(()) if is_global => met = true,
                 Ok(()) => items.extend(self.named_after(item, candidate.unwrap_or_default())?),
@@ -121,12 +143,22 @@ impl<'a> Resolver<'a> {
                 return Err(strategic::Error::TooManyItems.into());
             }
         }
-        if unmet && !met { Err(Stop::Global) } else { Ok(()) }
+        if unmet && !met {
+            Err(Stop::Global)
+        } else {
+            Ok(())
+        }
     }
 
     /// What `item` changes, under the name of `candidate`. Nothing can be said of an item without a name.
-    fn named_after(&self, item: Value<'a>, candidate: Value<'a>) -> Result<Option<Value<'a>>, Stop> {
-        let Some(name) = candidate.get("name").filter(|name| !name.is_null()) else { return Ok(None) };
+    fn named_after(
+        &self,
+        item: Value<'a>,
+        candidate: Value<'a>,
+    ) -> Result<Option<Value<'a>>, Stop> {
+        let Some(name) = candidate.get("name").filter(|name| !name.is_null()) else {
+            return Ok(None);
+        };
         Ok(prune::value(self.arena, item)?.map(|change| self.arena.with(change, &["name"], name)))
     }
 }

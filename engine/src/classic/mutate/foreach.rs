@@ -27,13 +27,25 @@ enum Step {
 impl Loops {
     /// The `foreach` of `parent`, if it has one.
     pub(super) fn read(parent: &Node<'_>) -> Parsed<Option<Self>> {
-        let loops = loops_of(parent)?.iter().map(Loop::read).collect::<Parsed<Vec<_>>>()?;
+        let loops = loops_of(parent)?
+            .iter()
+            .map(Loop::read)
+            .collect::<Parsed<Vec<_>>>()?;
         Ok((!loops.is_empty()).then_some(Loops(loops)))
     }
 
     pub(super) fn needs(&self) -> Vec<Need> {
-        let nested = |each: &Loop| if let Step::Nested(loops) = &each.step { loops.needs() } else { Vec::new() };
-        self.0.iter().flat_map(|each| each.elements.needs().chain(nested(each))).collect()
+        let nested = |each: &Loop| {
+            if let Step::Nested(loops) = &each.step {
+                loops.needs()
+            } else {
+                Vec::new()
+            }
+        };
+        self.0
+            .iter()
+            .flat_map(|each| each.elements.needs().chain(nested(each)))
+            .collect()
     }
 
     /// The patched object, if a loop changed it. `variable`, the object's name in expressions, shows
@@ -48,7 +60,10 @@ impl Loops {
         let (arena, mut changed) = (scope.arena(), None);
         for each in &self.0 {
             let elements = catch(each.elements.list(scope))?.map_err(|cause| {
-                Problem::error(arena, format_args!("failed to evaluate list {}: {cause}: {cause}", each.list))
+                Problem::error(
+                    arena,
+                    format_args!("failed to evaluate list {}: {cause}: {cause}", each.list),
+                )
             })?;
             let before = changed.unwrap_or(object);
             let after = each
@@ -64,13 +79,21 @@ impl Loops {
 
 impl Loop {
     fn read(node: &Node<'_>) -> Parsed<Self> {
-        node.expect_fields("list order context preconditions patchStrategicMerge patchesJson6902 foreach")?;
+        node.expect_fields(
+            "list order context preconditions patchStrategicMerge patchesJson6902 foreach",
+        )?;
         let step = match (Patch::read(node, "")?, Loops::read(node)?) {
             (Some(patch), None) => Step::Patch(patch),
             (None, Some(loops)) => Step::Nested(loops),
-            _ => return Err(node.error("a foreach needs one of patchStrategicMerge, patchesJson6902 and foreach")),
+            _ => {
+                return Err(node.error(
+                    "a foreach needs one of patchStrategicMerge, patchesJson6902 and foreach",
+                ));
+            }
         };
-        let order = node.field("order").one_of(&[("Ascending", false), ("Descending", true)])?;
+        let order = node
+            .field("order")
+            .one_of(&[("Ascending", false), ("Descending", true)])?;
         Ok(Loop {
             elements: Elements::read(node)?,
             list: node.field("list").str()?.to_owned(),
@@ -88,17 +111,25 @@ impl Loop {
         variable: &'a str,
         depth: usize,
     ) -> Attempt<'a, Value<'a>> {
-        let in_order =
-            (0..elements.len()).map(|turn| if self.is_descending { elements.len() - 1 - turn } else { turn });
+        let in_order = (0..elements.len()).map(|turn| {
+            if self.is_descending {
+                elements.len() - 1 - turn
+            } else {
+                turn
+            }
+        });
         for index in in_order.filter(|index| !elements[*index].is_null()) {
-            let entered = catch(self.elements.enter(scope, elements[index], index, depth))?.map_err(|cause| {
-                let place = format!("mutate.foreach[{index}].preconditions");
-                Problem::error(scope.arena(), cause.replacen("preconditions", &place, 1))
-            });
+            let entered = catch(self.elements.enter(scope, elements[index], index, depth))?
+                .map_err(|cause| {
+                    let place = format!("mutate.foreach[{index}].preconditions");
+                    Problem::error(scope.arena(), cause.replacen("preconditions", &place, 1))
+                });
             let Some(scope) = entered? else { continue };
             object = match &self.step {
                 Step::Patch(patch) => patch.apply(scope, object)?,
-                Step::Nested(loops) => loops.apply(scope, object, variable, depth + 1)?.unwrap_or(object),
+                Step::Nested(loops) => loops
+                    .apply(scope, object, variable, depth + 1)?
+                    .unwrap_or(object),
             };
         }
         Ok(object)

@@ -40,7 +40,9 @@ pub(super) struct Sequel<'a> {
 impl Mutation {
     pub(super) fn read(rule: &Node<'_>) -> Parsed<Self> {
         let mutate = rule.field("mutate");
-        mutate.expect_fields("patchStrategicMerge patchesJson6902 foreach targets mutateExistingOnPolicyUpdate")?;
+        mutate.expect_fields(
+            "patchStrategicMerge patchesJson6902 foreach targets mutateExistingOnPolicyUpdate",
+        )?;
         let change = match (Patch::read(&mutate, "/mutate")?, Loops::read(&mutate)?) {
             (Some(patch), None) => {
                 let rest = [
@@ -48,17 +50,37 @@ impl Mutation {
                     Template::read_at(&rule.field("preconditions"), "/preconditions")?,
                     Template::read_at(&mutate.field("targets"), "/mutate/targets")?,
                 ];
-                Change::Once { patch, rest: rest.into_iter().filter(|part| part.constant().is_none()).collect() }
+                Change::Once {
+                    patch,
+                    rest: rest
+                        .into_iter()
+                        .filter(|part| part.constant().is_none())
+                        .collect(),
+                }
             }
             (None, Some(loops)) => Change::Each(loops),
-            _ => return Err(mutate.error("give exactly one of patchStrategicMerge, patchesJson6902 and foreach")),
+            _ => {
+                return Err(mutate
+                    .error("give exactly one of patchStrategicMerge, patchesJson6902 and foreach"));
+            }
         };
-        Ok(Mutation { change, targets: mutate.field("targets").each(Target::read)? })
+        Ok(Mutation {
+            change,
+            targets: mutate.field("targets").each(Target::read)?,
+        })
     }
 
     pub(super) fn needs(&self) -> Vec<Need> {
-        let own = if let Change::Each(loops) = &self.change { loops.needs() } else { Vec::new() };
-        self.targets.iter().flat_map(Target::needs).chain(own).collect()
+        let own = if let Change::Each(loops) = &self.change {
+            loops.needs()
+        } else {
+            Vec::new()
+        };
+        self.targets
+            .iter()
+            .flat_map(Target::needs)
+            .chain(own)
+            .collect()
     }
 
     /// The verdict on the judged object. A rule with targets adds one for each to `sequel` instead.
@@ -76,7 +98,8 @@ impl Mutation {
         for (place, target) in self.targets.iter().enumerate() {
             match target.find(place, scope, &rule.policy.namespace) {
                 Ok(objects) => sequel.per_target.extend(objects.iter().map(|object| {
-                    self.apply_to_target(rule, scope, target, *object).unwrap_or_else(|problem| problem.verdict(rule))
+                    self.apply_to_target(rule, scope, target, *object)
+                        .unwrap_or_else(|problem| problem.verdict(rule))
                 })),
                 Err(problem) => sequel.per_target.push(problem.verdict(rule)),
             }
@@ -98,25 +121,52 @@ impl Mutation {
         }
     }
 
-    fn apply<'a>(&'a self, rule: &'a RuleInfo, scope: Scope<'a>, before: Value<'a>) -> Attempt<'a, Verdict<'a>> {
+    fn apply<'a>(
+        &'a self,
+        rule: &'a RuleInfo,
+        scope: Scope<'a>,
+        before: Value<'a>,
+    ) -> Attempt<'a, Verdict<'a>> {
         let (arena, is_target) = (scope.arena(), !self.targets.is_empty());
         let (changed, otherwise) = match &self.change {
             Change::Once { patch, rest } => {
-                rest.iter().try_for_each(|part| patch::substitute(part, scope).map(drop))?;
-                (Some(patch.apply(scope, before)?).filter(|after| *after != before), "no patches applied")
+                rest.iter()
+                    .try_for_each(|part| patch::substitute(part, scope).map(drop))?;
+                (
+                    Some(patch.apply(scope, before)?).filter(|after| *after != before),
+                    "no patches applied",
+                )
             }
             Change::Each(loops) => {
-                let variable = if is_target { "target" } else { "request.object" };
-                (loops.apply(scope, before, variable, 0)?, "0 elements processed")
+                let variable = if is_target {
+                    "target"
+                } else {
+                    "request.object"
+                };
+                (
+                    loops.apply(scope, before, variable, 0)?,
+                    "0 elements processed",
+                )
             }
         };
-        let Some(after) = changed else { return Ok(Verdict::new(rule, Outcome::Skip, otherwise)) };
+        let Some(after) = changed else {
+            return Ok(Verdict::new(rule, Outcome::Skip, otherwise));
+        };
         let (kind, name) = (after.str_at(&["kind"]), after.str_at(&["metadata", "name"]));
         let message = match after.str_at(&["metadata", "namespace"]) {
             "" => arena.format(format_args!("mutated {kind}/{name}")),
-            namespace => arena.format(format_args!("mutated {kind}/{name} in namespace {namespace}")),
+            namespace => arena.format(format_args!(
+                "mutated {kind}/{name} in namespace {namespace}"
+            )),
         };
-        let effect = if is_target { Effect::PatchTarget { before, after } } else { Effect::Patch { before, after } };
-        Ok(Verdict { effects: arena.slice(&[effect]), ..Verdict::new(rule, Outcome::Pass, message) })
+        let effect = if is_target {
+            Effect::PatchTarget { before, after }
+        } else {
+            Effect::Patch { before, after }
+        };
+        Ok(Verdict {
+            effects: arena.slice(&[effect]),
+            ..Verdict::new(rule, Outcome::Pass, message)
+        })
     }
 }

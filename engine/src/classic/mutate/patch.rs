@@ -21,11 +21,17 @@ impl Patch {
     /// `path` is where Kyverno considers `node` to be.
     pub(super) fn read(node: &Node<'_>, path: &str) -> Parsed<Option<Self>> {
         let arena = Arena::new();
-        let template =
-            |key| Template::read_at(&resolve_references(&arena, &node.field(key))?, &format!("{path}/{key}"));
+        let template = |key| {
+            Template::read_at(
+                &resolve_references(&arena, &node.field(key))?,
+                &format!("{path}/{key}"),
+            )
+        };
         let operations = node.field("patchesJson6902");
         if operations.value().as_str().is_none() && !operations.value().is_null() {
-            return Err(operations.error("expected a string; write `patchesJson6902: |-` above the list"));
+            return Err(
+                operations.error("expected a string; write `patchesJson6902: |-` above the list")
+            );
         }
         match (node.optional("patchStrategicMerge"), operations.str()?) {
             (None, "") => Ok(None),
@@ -36,36 +42,55 @@ impl Patch {
     }
 
     fn read_json(node: &Node<'_>, template: Template) -> Parsed<Self> {
-        let Some(text) = template.constant().and_then(Value::as_str) else { return Ok(Patch::JsonText(template)) };
+        let Some(text) = template.constant().and_then(Value::as_str) else {
+            return Ok(Patch::JsonText(template));
+        };
         let operations = Document::from_yaml(text).map_err(|error| node.error(error.message))?;
         node.with_value(operations.value()).each(check_operation)?;
         // Kyverno accepts a policy whose text only looks like JSON, and fails on each object.
         let is_usable = parse_operations(&Arena::new(), text).is_ok();
-        Ok(if is_usable { Patch::Json(operations) } else { Patch::JsonText(template) })
+        Ok(if is_usable {
+            Patch::Json(operations)
+        } else {
+            Patch::JsonText(template)
+        })
     }
 
     /// The object as the patch leaves it.
-    pub(super) fn apply<'a>(&'a self, scope: Scope<'a>, object: Value<'a>) -> Attempt<'a, Value<'a>> {
+    pub(super) fn apply<'a>(
+        &'a self,
+        scope: Scope<'a>,
+        object: Value<'a>,
+    ) -> Attempt<'a, Value<'a>> {
         let arena = scope.arena();
         let patched = match self {
             Patch::Strategic(template) => merge(arena, object, substitute(template, scope)?),
             Patch::Json(operations) => operate(arena, object, operations.value()),
             Patch::JsonText(template) => {
                 let text = substitute(template, scope)?;
-                let text = text.as_str().unwrap_or_else(|| arena.str(&go::json::to_string(text)));
-                parse_operations(arena, text).and_then(|operations| operate(arena, object, operations))
+                let text = text
+                    .as_str()
+                    .unwrap_or_else(|| arena.str(&go::json::to_string(text)));
+                parse_operations(arena, text)
+                    .and_then(|operations| operate(arena, object, operations))
             }
         };
-        let patched = patched.map_err(|problem| problem.during(arena, "failed to patch resource"))?;
+        let patched =
+            patched.map_err(|problem| problem.during(arena, "failed to patch resource"))?;
         if patched.str_at(&["kind"]).is_empty() {
-            return Err(Problem::Error("failed to unmarshal patched resource: Object 'Kind' is missing"));
+            return Err(Problem::Error(
+                "failed to unmarshal patched resource: Object 'Kind' is missing",
+            ));
         }
-        within_limits(patched).map_err(|error| Problem::Unchecked(arena.format(format_args!("{error}"))))
+        within_limits(patched)
+            .map_err(|error| Problem::Unchecked(arena.format(format_args!("{error}"))))
     }
 }
 
 pub(super) fn substitute<'a>(template: &'a Template, scope: Scope<'a>) -> Attempt<'a, Value<'a>> {
-    template.render(scope).map_err(|problem| problem.during(scope.arena(), "variable substitution failed"))
+    template
+        .render(scope)
+        .map_err(|problem| problem.during(scope.arena(), "variable substitution failed"))
 }
 
 fn check_operation(node: &Node<'_>) -> Parsed<()> {
@@ -92,15 +117,28 @@ fn parse_operations<'a>(arena: &'a Arena, text: &'a str) -> Attempt<'a, Value<'a
     let parsed = match text.starts_with('[') {
         true => Value::from_json(arena, text).ok(),
         false => Some(yaml::read(arena, text).map_err(|error| {
-            Problem::error(arena, format_args!("failed to convert patchesJSON6902 to JSON: {}", error.message))
+            Problem::error(
+                arena,
+                format_args!(
+                    "failed to convert patchesJSON6902 to JSON: {}",
+                    error.message
+                ),
+            )
         })?),
     };
     let operations = parsed.filter(|parsed| matches!(parsed, Value::List(_) | Value::Null));
-    operations.ok_or(Problem::Error("failed to decode patches: invalid state detected"))
+    operations.ok_or(Problem::Error(
+        "failed to decode patches: invalid state detected",
+    ))
 }
 
-fn operate<'a>(arena: &'a Arena, object: Value<'a>, operations: Value<'a>) -> Attempt<'a, Value<'a>> {
-    json::apply(arena, object, operations.items(), Dialect::Classic).map_err(|error| Problem::error(arena, error))
+fn operate<'a>(
+    arena: &'a Arena,
+    object: Value<'a>,
+    operations: Value<'a>,
+) -> Attempt<'a, Value<'a>> {
+    json::apply(arena, object, operations.items(), Dialect::Classic)
+        .map_err(|error| Problem::error(arena, error))
 }
 
 fn merge<'a>(arena: &'a Arena, object: Value<'a>, patch: Value<'a>) -> Attempt<'a, Value<'a>> {
@@ -114,7 +152,9 @@ fn merge<'a>(arena: &'a Arena, object: Value<'a>, patch: Value<'a>) -> Attempt<'
         Err(Stop::Condition | Stop::Global) => arena.map(&[]),
         Err(Stop::Malformed(error)) => return Err(failure("failed to preProcess rule: ", error)),
         Err(Stop::Crash) => {
-            return Err(Problem::Error("Kyverno crashes on these anchors; give each anchored list item its own rule"));
+            return Err(Problem::Error(
+                "Kyverno crashes on these anchors; give each anchored list item its own rule",
+            ));
         }
     };
     strategic::apply(arena, object, plain).map_err(|error| failure("", error))

@@ -8,19 +8,28 @@ use crate::{Arena, Value};
 
 /// Whether `key` is a conditional or a global anchor.
 pub(super) fn is_condition(key: &str) -> bool {
-    matches!(Anchor::split(key).0, Some(Anchor::Condition | Anchor::Global))
+    matches!(
+        Anchor::split(key).0,
+        Some(Anchor::Condition | Anchor::Global)
+    )
 }
 
 /// Whether `patch` has an anchor that means something in a mutation. The others are plain keys here.
 pub(super) fn has_anchors(patch: Value<'_>) -> bool {
     any_key(patch, &|key| {
-        matches!(Anchor::split(key).0, Some(Anchor::Condition | Anchor::Global | Anchor::AddIfAbsent))
+        matches!(
+            Anchor::split(key).0,
+            Some(Anchor::Condition | Anchor::Global | Anchor::AddIfAbsent)
+        )
     })
 }
 
 pub(super) fn any_key(value: Value<'_>, test: &impl Fn(&str) -> bool) -> bool {
     value.items().iter().any(|item| any_key(*item, test))
-        || value.entries().iter().any(|(key, child)| test(key) || any_key(*child, test))
+        || value
+            .entries()
+            .iter()
+            .any(|(key, child)| test(key) || any_key(*child, test))
 }
 
 /// Prunes a whole patch. At the top, a condition that leaves something keeps its brackets.
@@ -38,7 +47,11 @@ pub(super) fn value<'a>(arena: &'a Arena, patch: Value<'a>) -> Result<Option<Val
         Value::Map(map) => {
             let mut entries = arena.vec();
             for (key, child) in map.entries() {
-                let name = if is_condition(key) { Anchor::split(key).1 } else { key };
+                let name = if is_condition(key) {
+                    Anchor::split(key).1
+                } else {
+                    key
+                };
                 entries.extend(entry(arena, key, *child)?.map(|child| (name, child)));
             }
             Ok((!entries.is_empty()).then(|| arena.map(&entries)))
@@ -61,7 +74,11 @@ fn entry<'a>(arena: &'a Arena, key: &str, child: Value<'a>) -> Result<Option<Val
 fn list<'a>(arena: &'a Arena, written: &[Value<'a>]) -> Result<Option<Value<'a>>, Stop> {
     let (mut items, mut unwanted) = (arena.vec(), arena.vec());
     for (place, item) in written.iter().enumerate() {
-        let pruned = if has_anchors(*item) { None } else { value(arena, *item)? };
+        let pruned = if has_anchors(*item) {
+            None
+        } else {
+            value(arena, *item)?
+        };
         unwanted.extend(pruned.is_none().then_some(place));
         items.push(pruned.unwrap_or(*item));
     }

@@ -22,7 +22,11 @@ impl Target {
         node.expect_fields("apiVersion kind namespace name uid selector context preconditions")?;
         node.field("kind").required_str()?;
         Ok(Target {
-            objects: Related::read(node, node.field("apiVersion").str()?, node.field("kind").str()?)?,
+            objects: Related::read(
+                node,
+                node.field("apiVersion").str()?,
+                node.field("kind").str()?,
+            )?,
             context: Context::read(&node.field("context"))?,
             preconditions: Conditions::read(&node.field("preconditions"))?,
         })
@@ -34,17 +38,27 @@ impl Target {
 
     /// The objects that the target at `place` in the list selects. A namespaced policy, whose
     /// namespace is `home`, reaches no others. Kyverno's errors here begin with a colon.
-    pub(super) fn find<'a>(&'a self, place: usize, scope: Scope<'a>, home: &'a str) -> Attempt<'a, &'a [Value<'a>]> {
+    pub(super) fn find<'a>(
+        &'a self,
+        place: usize,
+        scope: Scope<'a>,
+        home: &'a str,
+    ) -> Attempt<'a, &'a [Value<'a>]> {
         let arena = scope.arena();
         let mut wanted = self.objects.resolve(scope).map_err(|problem| {
-            problem.during(arena, format_args!(": failed to substitute variables in target[{place}]"))
+            problem.during(
+                arena,
+                format_args!(": failed to substitute variables in target[{place}]"),
+            )
         })?;
         if !home.is_empty() {
             wanted.namespace = home;
         }
         wanted.kind = match wanted.kind.split_once('/') {
             Some((kind, subresource)) if WHOLE_SUBRESOURCES.contains(&subresource) => kind,
-            None if !wildcard::contains(wanted.kind) && !wildcard::contains(wanted.api_version) => wanted.kind,
+            None if !wildcard::contains(wanted.kind) && !wildcard::contains(wanted.api_version) => {
+                wanted.kind
+            }
             _ => {
                 return Err(Problem::Unchecked(arena.format(format_args!(
                     "a target of kind `{}` in `{}` is not supported; name one kind and version, and no subresource but {}",

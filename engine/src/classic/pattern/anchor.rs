@@ -19,19 +19,24 @@ pub(crate) enum Anchor {
 impl Anchor {
     /// The anchor of a key, if it has one, and the key without it.
     pub(crate) fn split(key: &str) -> (Option<Anchor>, &str) {
-        let parts = key.trim().strip_suffix(')').and_then(|rest| rest.split_once('('));
-        let anchor = parts.filter(|(_, name)| !name.is_empty()).and_then(|(mark, name)| {
-            let anchor = match mark {
-                "" => Anchor::Condition,
-                "<" => Anchor::Global,
-                "=" => Anchor::Equality,
-                "^" => Anchor::Existence,
-                "X" => Anchor::Negation,
-                "+" => Anchor::AddIfAbsent,
-                _ => return None,
-            };
-            Some((Some(anchor), name))
-        });
+        let parts = key
+            .trim()
+            .strip_suffix(')')
+            .and_then(|rest| rest.split_once('('));
+        let anchor = parts
+            .filter(|(_, name)| !name.is_empty())
+            .and_then(|(mark, name)| {
+                let anchor = match mark {
+                    "" => Anchor::Condition,
+                    "<" => Anchor::Global,
+                    "=" => Anchor::Equality,
+                    "^" => Anchor::Existence,
+                    "X" => Anchor::Negation,
+                    "+" => Anchor::AddIfAbsent,
+                    _ => return None,
+                };
+                Some((Some(anchor), name))
+            });
         anchor.unwrap_or((None, key))
     }
 }

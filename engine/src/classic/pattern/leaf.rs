@@ -50,12 +50,17 @@ impl Leaf {
             Value::Bool(flag) => Kind::Bool(flag),
             Value::Int(number) => Kind::Int(number),
             Value::Float(number) => Kind::Float(number),
-            Value::Str(text) => {
-                Kind::Tests(text.split('|').map(|all| all.split('&').map(Test::parse).collect()).collect())
-            }
+            Value::Str(text) => Kind::Tests(
+                text.split('|')
+                    .map(|all| all.split('&').map(Test::parse).collect())
+                    .collect(),
+            ),
             _ => Kind::Null,
         };
-        Leaf { text: go::fmt::value(scalar), kind }
+        Leaf {
+            text: go::fmt::value(scalar),
+            kind,
+        }
     }
 
     pub(super) fn text(&self) -> &str {
@@ -77,7 +82,9 @@ impl Leaf {
             (Kind::Float(number), Value::Str(text)) => go::fmt::parse_float(text) == Some(*number),
             (Kind::Float(number), _) => value.as_f64() == Some(*number),
             (Kind::Tests(_), Value::Str(text)) if text == self.text => true,
-            (Kind::Tests(any), _) => any.iter().any(|all| all.iter().all(|test| test.holds(value))),
+            (Kind::Tests(any), _) => any
+                .iter()
+                .any(|all| all.iter().all(|test| test.holds(value))),
         }
     }
 }
@@ -86,8 +93,16 @@ impl Test {
     fn parse(text: &str) -> Self {
         use Operator::{Equal, Greater, GreaterOrEqual, Less, LessOrEqual, NotEqual};
         let text = text.trim_matches(' ');
-        let prefixes = [(">=", GreaterOrEqual), ("<=", LessOrEqual), (">", Greater), ("<", Less), ("!", NotEqual)];
-        let prefixed = prefixes.into_iter().find_map(|(prefix, operator)| Some((operator, text.strip_prefix(prefix)?)));
+        let prefixes = [
+            (">=", GreaterOrEqual),
+            ("<=", LessOrEqual),
+            (">", Greater),
+            ("<", Less),
+            ("!", NotEqual),
+        ];
+        let prefixed = prefixes
+            .into_iter()
+            .find_map(|(prefix, operator)| Some((operator, text.strip_prefix(prefix)?)));
         if let Some((operator, operand)) = prefixed.filter(|_| text.len() > 1) {
             Test::Compare(operator, Operand::new(operand))
         } else if let Some((low, high)) = range_ends(text, "!-") {
@@ -103,21 +118,34 @@ impl Test {
         match self {
             Test::Compare(operator, operand) => operand.compare(*operator, value),
             Test::Inside(low, high) => {
-                low.compare(Operator::GreaterOrEqual, value) && high.compare(Operator::LessOrEqual, value)
+                low.compare(Operator::GreaterOrEqual, value)
+                    && high.compare(Operator::LessOrEqual, value)
             }
-            Test::Outside(low, high) => low.compare(Operator::Less, value) || high.compare(Operator::Greater, value),
+            Test::Outside(low, high) => {
+                low.compare(Operator::Less, value) || high.compare(Operator::Greater, value)
+            }
         }
     }
 }
 
 fn range_ends<'t>(text: &'t str, separator: &str) -> Option<(&'t str, &'t str)> {
     let is_end = |end: &str| {
-        let number = end.strip_prefix(['-', '+']).unwrap_or(end).trim_end_matches(|c: char| c.is_ascii_alphabetic());
-        number.splitn(2, '.').all(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
+        let number = end
+            .strip_prefix(['-', '+'])
+            .unwrap_or(end)
+            .trim_end_matches(|c: char| c.is_ascii_alphabetic());
+        number
+            .splitn(2, '.')
+            .all(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
     };
     // The low end's own sign is the only separator that can come earlier.
-    let splits = text.match_indices(separator).take(2).map(|(at, _)| (&text[..at], &text[at + separator.len()..]));
-    splits.into_iter().find(|(low, high)| is_end(low) && is_end(high))
+    let splits = text
+        .match_indices(separator)
+        .take(2)
+        .map(|(at, _)| (&text[..at], &text[at + separator.len()..]));
+    splits
+        .into_iter()
+        .find(|(low, high)| is_end(low) && is_end(high))
 }
 
 impl Operator {
@@ -136,7 +164,11 @@ impl Operator {
 impl Operand {
     fn new(text: &str) -> Self {
         let text = text.trim();
-        Operand { text: text.to_owned(), duration: duration::parse(text), quantity: Quantity::parse(text) }
+        Operand {
+            text: text.to_owned(),
+            duration: duration::parse(text),
+            quantity: Quantity::parse(text),
+        }
     }
 
     /// As durations if both sides are, else as quantities, else as text with wildcards.
@@ -168,7 +200,12 @@ impl Operand {
             Value::Float(number) => Cow::Owned(format!("{number:.6}")),
             _ => return None,
         };
-        let as_durations = self.duration.and_then(|operand| Some(duration::parse(&text)?.cmp(&operand)));
-        as_durations.or_else(|| self.quantity.and_then(|operand| Some(Quantity::parse(&text)?.cmp(&operand))))
+        let as_durations = self
+            .duration
+            .and_then(|operand| Some(duration::parse(&text)?.cmp(&operand)));
+        as_durations.or_else(|| {
+            self.quantity
+                .and_then(|operand| Some(Quantity::parse(&text)?.cmp(&operand)))
+        })
     }
 }

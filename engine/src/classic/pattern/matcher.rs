@@ -8,7 +8,14 @@ use crate::go::wildcard;
 use crate::{Arena, Map, Value, Violation, image};
 
 /// A template that has nothing to put under one of these keys leaves it null. It holds no entries.
-const MAPS_LEFT_EMPTY: [&str; 6] = ["annotations", "labels", "matchLabels", "nodeSelector", "data", "stringData"];
+const MAPS_LEFT_EMPTY: [&str; 6] = [
+    "annotations",
+    "labels",
+    "matchLabels",
+    "nodeSelector",
+    "data",
+    "stringData",
+];
 
 type Checked<'a> = Result<(), Mismatch<'a>>;
 
@@ -23,15 +30,24 @@ impl Pattern {
     /// Stops at the first mismatch, as Kyverno does.
     pub(crate) fn check<'a>(&'a self, arena: &'a Arena, object: Value<'a>) -> Result<(), Miss<'a>> {
         let mut matcher = Matcher::new(arena, None);
-        matcher.value(self, object, &Trail::Root).map_err(|mismatch| {
-            let anchors_absent =
-                !matches!(mismatch.cause, Cause::Forbidden(_)) && matcher.has_unseen_anchor(self, object);
-            Miss { mismatch, path: if anchors_absent { "" } else { mismatch.path } }
-        })
+        matcher
+            .value(self, object, &Trail::Root)
+            .map_err(|mismatch| {
+                let anchors_absent = !matches!(mismatch.cause, Cause::Forbidden(_))
+                    && matcher.has_unseen_anchor(self, object);
+                Miss {
+                    mismatch,
+                    path: if anchors_absent { "" } else { mismatch.path },
+                }
+            })
     }
 
     /// Every field of `object` that offends.
-    pub(crate) fn violations<'a>(&'a self, arena: &'a Arena, object: Value<'a>) -> &'a [Violation<'a>] {
+    pub(crate) fn violations<'a>(
+        &'a self,
+        arena: &'a Arena,
+        object: Value<'a>,
+    ) -> &'a [Violation<'a>] {
         let mut matcher = Matcher::new(arena, Some(arena.vec()));
         // With somewhere to put mismatches, only a skip is left to return, and that is no offence.
         let _ = matcher.value(self, object, &Trail::Root);
@@ -65,7 +81,9 @@ impl<'a> Trail<'_, 'a> {
     fn container(&self) -> &'a str {
         match self {
             Trail::Root => "",
-            Trail::Item(Trail::Key(_, list), _, item) if image::is_container_list(list) => item.str_at(&["name"]),
+            Trail::Item(Trail::Key(_, list), _, item) if image::is_container_list(list) => {
+                item.str_at(&["name"])
+            }
             Trail::Key(parent, _) | Trail::Item(parent, ..) => parent.container(),
         }
     }
@@ -81,7 +99,11 @@ struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     fn new(arena: &'a Arena, violations: Option<Vec<'a, Violation<'a>>>) -> Self {
-        Matcher { arena, violations, anchors_seen: None }
+        Matcher {
+            arena,
+            violations,
+            anchors_seen: None,
+        }
     }
 
     /// Walks again, since few patterns have such anchors and only a mismatch makes them matter.
@@ -95,10 +117,18 @@ impl<'a> Matcher<'a> {
     }
 
     fn note_anchors(&mut self, fields: &'a [Field], map: Map<'a>) {
-        let Some(noted) = &mut self.anchors_seen else { return };
-        for field in fields.iter().filter(|field| matches!(field.anchor, Some(Anchor::Condition | Anchor::Existence))) {
+        let Some(noted) = &mut self.anchors_seen else {
+            return;
+        };
+        for field in fields
+            .iter()
+            .filter(|field| matches!(field.anchor, Some(Anchor::Condition | Anchor::Existence)))
+        {
             let present = map.get(&field.key).is_some();
-            match noted.iter_mut().find(|(known, _)| known.anchor == field.anchor && known.key == field.key) {
+            match noted
+                .iter_mut()
+                .find(|(known, _)| known.anchor == field.anchor && known.key == field.key)
+            {
                 Some((_, seen)) => *seen |= present,
                 None => noted.push((field, present)),
             }
@@ -108,12 +138,17 @@ impl<'a> Matcher<'a> {
     fn mismatch(&self, trail: &Trail<'_, 'a>, cause: Cause<'a>) -> Mismatch<'a> {
         let mut path = String::with_capacity_in(64, self.arena.bump());
         trail.write(&mut path);
-        Mismatch { path: path.into_bump_str(), cause }
+        Mismatch {
+            path: path.into_bump_str(),
+            cause,
+        }
     }
 
     fn offend(&mut self, trail: &Trail<'_, 'a>, cause: Cause<'a>) -> Checked<'a> {
         let mismatch = self.mismatch(trail, cause);
-        let Some(violations) = &mut self.violations else { return Err(mismatch) };
+        let Some(violations) = &mut self.violations else {
+            return Err(mismatch);
+        };
         let (found, expected) = match cause {
             Cause::Differs { found, expected } => (found, expected),
             Cause::NotAMap(found) => (found, "a map"),
@@ -123,12 +158,22 @@ impl<'a> Matcher<'a> {
             _ => (Value::Null, self.arena.format(format_args!("{mismatch}"))),
         };
         let found = (!found.is_null()).then_some(found);
-        violations.push(Violation { path: mismatch.path, container: trail.container(), found, expected });
+        violations.push(Violation {
+            path: mismatch.path,
+            container: trail.container(),
+            found,
+            expected,
+        });
         Ok(())
     }
 
     /// Matches inside an anchor that only asks a question, so that a mismatch is no offence.
-    fn probe(&mut self, pattern: &'a Pattern, value: Value<'a>, trail: &Trail<'_, 'a>) -> Checked<'a> {
+    fn probe(
+        &mut self,
+        pattern: &'a Pattern,
+        value: Value<'a>,
+        trail: &Trail<'_, 'a>,
+    ) -> Checked<'a> {
         self.quietly(|matcher| matcher.value(pattern, value, trail))
     }
 
@@ -139,7 +184,12 @@ impl<'a> Matcher<'a> {
         checked
     }
 
-    fn value(&mut self, pattern: &'a Pattern, value: Value<'a>, trail: &Trail<'_, 'a>) -> Checked<'a> {
+    fn value(
+        &mut self,
+        pattern: &'a Pattern,
+        value: Value<'a>,
+        trail: &Trail<'_, 'a>,
+    ) -> Checked<'a> {
         match (pattern, value) {
             (Pattern::Leaf(leaf), _) => self.leaf(leaf, value, trail),
             (Pattern::Map(fields), Value::Map(map)) => self.map(fields, map, trail),
@@ -164,27 +214,59 @@ impl<'a> Matcher<'a> {
             Value::List(items) => items.iter().all(|item| leaf.matches(*item)),
             _ => leaf.matches(found),
         };
-        if matches { Ok(()) } else { self.offend(trail, Cause::Differs { found, expected: leaf.text() }) }
+        if matches {
+            Ok(())
+        } else {
+            self.offend(
+                trail,
+                Cause::Differs {
+                    found,
+                    expected: leaf.text(),
+                },
+            )
+        }
     }
 
-    fn list(&mut self, patterns: &'a [Pattern], items: &'a [Value<'a>], trail: &Trail<'_, 'a>) -> Checked<'a> {
+    fn list(
+        &mut self,
+        patterns: &'a [Pattern],
+        items: &'a [Value<'a>],
+        trail: &Trail<'_, 'a>,
+    ) -> Checked<'a> {
         let item = |matcher: &mut Self, pattern, at: usize| {
             matcher.value(pattern, items[at], &Trail::Item(trail, at, items[at]))
         };
         match patterns {
             [] => self.offend(trail, Cause::EmptyPatternList),
             [Pattern::Leaf(leaf), ..] => self.leaf(leaf, Value::List(items), trail),
-            [each @ Pattern::Map(_), ..] => self.some_apply(items.len(), |matcher, at| item(matcher, each, at)),
-            _ if items.len() < patterns.len() => {
-                let too_few = self.offend(trail, Cause::TooFewItems { found: items.len(), expected: patterns.len() });
-                too_few.map_err(|mismatch| Mismatch { path: "", ..mismatch })
+            [each @ Pattern::Map(_), ..] => {
+                self.some_apply(items.len(), |matcher, at| item(matcher, each, at))
             }
-            _ => self.some_apply(patterns.len(), |matcher, at| item(matcher, &patterns[at], at)),
+            _ if items.len() < patterns.len() => {
+                let too_few = self.offend(
+                    trail,
+                    Cause::TooFewItems {
+                        found: items.len(),
+                        expected: patterns.len(),
+                    },
+                );
+                too_few.map_err(|mismatch| Mismatch {
+                    path: "",
+                    ..mismatch
+                })
+            }
+            _ => self.some_apply(patterns.len(), |matcher, at| {
+                item(matcher, &patterns[at], at)
+            }),
         }
     }
 
     /// Runs `count` checks. Those that anchors leave out count only when all are left out.
-    fn some_apply(&mut self, count: usize, check: impl Fn(&mut Self, usize) -> Checked<'a>) -> Checked<'a> {
+    fn some_apply(
+        &mut self,
+        count: usize,
+        check: impl Fn(&mut Self, usize) -> Checked<'a>,
+    ) -> Checked<'a> {
         let mut skips = self.arena.vec();
         for at in 0..count {
             match check(self, at) {
@@ -197,14 +279,18 @@ impl<'a> Matcher<'a> {
 
     fn skip_at(&self, enough: usize, skips: Vec<'a, Mismatch<'a>>) -> Checked<'a> {
         if skips.len() >= enough.max(1) {
-            return Err(Mismatch { path: "", cause: Cause::NothingApplies(skips.into_bump_slice()) });
+            return Err(Mismatch {
+                path: "",
+                cause: Cause::NothingApplies(skips.into_bump_slice()),
+            });
         }
         Ok(())
     }
 
     fn map(&mut self, fields: &'a [Field], map: Map<'a>, trail: &Trail<'_, 'a>) -> Checked<'a> {
         self.note_anchors(fields, map);
-        let (guards, plain) = fields.split_at(fields.iter().take_while(|field| field.is_guard()).count());
+        let (guards, plain) =
+            fields.split_at(fields.iter().take_while(|field| field.is_guard()).count());
         // An unmet conditional or global anchor leaves the map out, and later guards only add to the reasons.
         // Guards under which nothing applies leave it out only all together.
         let (mut skips, mut is_left_out) = (self.arena.vec(), false);
@@ -224,25 +310,35 @@ impl<'a> Matcher<'a> {
             }
         }
         self.skip_at(if is_left_out { 1 } else { guards.len() }, skips)?;
-        plain.iter().try_for_each(|field| self.field(field, map, trail))
+        plain
+            .iter()
+            .try_for_each(|field| self.field(field, map, trail))
     }
 
     fn field(&mut self, field: &'a Field, map: Map<'a>, trail: &Trail<'_, 'a>) -> Checked<'a> {
         if field.key_is_wildcard {
             // Kyverno picks one of the matching keys at random. Any of them may be the one that fails.
             let mut matching = self.arena.vec();
-            matching.extend(map.entries().iter().filter(|(key, _)| wildcard::matches(&field.key, key)));
+            matching.extend(
+                map.entries()
+                    .iter()
+                    .filter(|(key, _)| wildcard::matches(&field.key, key)),
+            );
             matching.sort_unstable_by_key(|(key, _): &(&str, Value<'_>)| *key);
             if !matching.is_empty() {
-                return matching.iter().try_for_each(|(key, value)| self.entry(field, key, Some(*value), trail));
+                return matching
+                    .iter()
+                    .try_for_each(|(key, value)| self.entry(field, key, Some(*value), trail));
             }
         }
-        let found = map.get(&field.key).map(|value| match (value, &field.pattern) {
-            (Value::Null, Pattern::Map(_)) if MAPS_LEFT_EMPTY.contains(&field.key.as_str()) => {
-                Value::Map(Map::default())
-            }
-            _ => value,
-        });
+        let found = map
+            .get(&field.key)
+            .map(|value| match (value, &field.pattern) {
+                (Value::Null, Pattern::Map(_)) if MAPS_LEFT_EMPTY.contains(&field.key.as_str()) => {
+                    Value::Map(Map::default())
+                }
+                _ => value,
+            });
         self.entry(field, &field.key, found, trail)
     }
 
@@ -256,13 +352,18 @@ impl<'a> Matcher<'a> {
         let (pattern, trail) = (&field.pattern, &Trail::Key(parent, key));
         match (field.anchor, found) {
             (None | Some(Anchor::AddIfAbsent), _) => match (pattern, found.unwrap_or_default()) {
-                (Pattern::Leaf(leaf), Value::Null) if leaf.text() == "*" && self.violations.is_none() => {
+                (Pattern::Leaf(leaf), Value::Null)
+                    if leaf.text() == "*" && self.violations.is_none() =>
+                {
                     self.offend(parent, Cause::Absent(key))
                 }
                 (Pattern::Leaf(leaf), value) if leaf.text() == "*" && !value.is_null() => Ok(()),
                 (_, value) => self.value(pattern, value, trail),
             },
-            (Some(Anchor::Condition), None) => Err(Mismatch { path: "", cause: Cause::ConditionKeyAbsent }),
+            (Some(Anchor::Condition), None) => Err(Mismatch {
+                path: "",
+                cause: Cause::ConditionKeyAbsent,
+            }),
             (Some(_), None) => Ok(()),
             (Some(Anchor::Equality), Some(value)) => self.value(pattern, value, trail),
             (Some(Anchor::Negation), Some(value)) => self.offend(trail, Cause::Forbidden(value)),
@@ -270,22 +371,40 @@ impl<'a> Matcher<'a> {
             (Some(anchor @ (Anchor::Condition | Anchor::Global)), Some(value)) => {
                 self.probe(pattern, value, trail).map_err(|inner| {
                     let inner = self.arena.bump().alloc(inner);
-                    let unmet = if anchor == Anchor::Global { Cause::GlobalUnmet } else { Cause::ConditionUnmet };
-                    Mismatch { path: inner.path, cause: unmet(inner) }
+                    let unmet = if anchor == Anchor::Global {
+                        Cause::GlobalUnmet
+                    } else {
+                        Cause::ConditionUnmet
+                    };
+                    Mismatch {
+                        path: inner.path,
+                        cause: unmet(inner),
+                    }
                 })
             }
         }
     }
 
-    fn existence(&mut self, pattern: &'a Pattern, value: Value<'a>, trail: &Trail<'_, 'a>) -> Checked<'a> {
-        let Value::List(items) = value else { return self.offend(trail, Cause::ExistenceNeedsList(value)) };
-        let Pattern::List(wanted) = pattern else { return self.offend(trail, Cause::ExistenceNeedsMaps) };
+    fn existence(
+        &mut self,
+        pattern: &'a Pattern,
+        value: Value<'a>,
+        trail: &Trail<'_, 'a>,
+    ) -> Checked<'a> {
+        let Value::List(items) = value else {
+            return self.offend(trail, Cause::ExistenceNeedsList(value));
+        };
+        let Pattern::List(wanted) = pattern else {
+            return self.offend(trail, Cause::ExistenceNeedsMaps);
+        };
         wanted.iter().try_for_each(|pattern| {
             let mut candidates = items.iter().enumerate();
             match pattern {
                 Pattern::Map(_)
-                    if candidates
-                        .any(|(at, item)| self.probe(pattern, *item, &Trail::Item(trail, at, *item)).is_ok()) =>
+                    if candidates.any(|(at, item)| {
+                        self.probe(pattern, *item, &Trail::Item(trail, at, *item))
+                            .is_ok()
+                    }) =>
                 {
                     Ok(())
                 }

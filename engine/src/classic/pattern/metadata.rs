@@ -13,24 +13,41 @@ pub(super) fn is_tags(parents: [&str; 2]) -> bool {
 pub(crate) fn check_metadata(pattern: &Node<'_>) -> Parsed<()> {
     for tags in ["labels", "annotations"].map(|key| pattern.field("metadata").field(key)) {
         if let Some(key) = first_ignored(tags.value()) {
-            return Err(tags.field(key).error("a label or an annotation must be a string; put it in quotes"));
+            return Err(tags
+                .field(key)
+                .error("a label or an annotation must be a string; put it in quotes"));
         }
     }
     if let Some(key) = find_ignored(["", ""], pattern.value()) {
-        pattern.warn(format!("as in Kyverno, `{key}` is not checked, since its value is no string; put it in quotes"));
+        pattern.warn(format!(
+            "as in Kyverno, `{key}` is not checked, since its value is no string; put it in quotes"
+        ));
     }
     Ok(())
 }
 
 fn first_ignored(tags: Value<'_>) -> Option<&str> {
-    tags.entries().iter().find(|(_, value)| value.as_str().is_none()).map(|(key, _)| *key)
+    tags.entries()
+        .iter()
+        .find(|(_, value)| value.as_str().is_none())
+        .map(|(key, _)| *key)
 }
 
 fn find_ignored<'a>(parents: [&str; 2], pattern: Value<'a>) -> Option<&'a str> {
     if is_tags(parents) {
         return first_ignored(pattern);
     }
-    let in_entry = |(key, child): &(&str, Value<'a>)| find_ignored([parents[1], Anchor::split(key).1], *child);
-    let in_items = || pattern.items().iter().find_map(|item| find_ignored(["", ""], *item));
-    pattern.entries().iter().find_map(in_entry).or_else(in_items)
+    let in_entry =
+        |(key, child): &(&str, Value<'a>)| find_ignored([parents[1], Anchor::split(key).1], *child);
+    let in_items = || {
+        pattern
+            .items()
+            .iter()
+            .find_map(|item| find_ignored(["", ""], *item))
+    };
+    pattern
+        .entries()
+        .iter()
+        .find_map(in_entry)
+        .or_else(in_items)
 }

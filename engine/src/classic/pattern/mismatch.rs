@@ -42,7 +42,10 @@ impl Mismatch<'_> {
     pub(crate) fn is_skip(&self) -> bool {
         matches!(
             self.cause,
-            Cause::ConditionKeyAbsent | Cause::ConditionUnmet(_) | Cause::GlobalUnmet(_) | Cause::NothingApplies(_)
+            Cause::ConditionKeyAbsent
+                | Cause::ConditionUnmet(_)
+                | Cause::GlobalUnmet(_)
+                | Cause::NothingApplies(_)
         )
     }
 }
@@ -70,7 +73,10 @@ impl fmt::Display for Mismatch<'_> {
                 )
             }
             Cause::Absent(key) => write!(out, "{path}/{key} not found"),
-            Cause::Forbidden(_) => write!(out, "negation anchor matched in resource: {path} is not allowed"),
+            Cause::Forbidden(_) => write!(
+                out,
+                "negation anchor matched in resource: {path} is not allowed"
+            ),
             Cause::ExistenceNeedsList(found) => write!(
                 out,
                 "invalid resource type {}: Existence ^ () anchor can be used only on list/array type resource",
@@ -79,21 +85,24 @@ impl fmt::Display for Mismatch<'_> {
             Cause::ExistenceNeedsMaps => {
                 out.write_str("invalid pattern type: an existence anchor needs a list of maps")
             }
-            Cause::NoItemMatches => write!(out, "existence anchor validation failed at path {path}"),
+            Cause::NoItemMatches => {
+                write!(out, "existence anchor validation failed at path {path}")
+            }
             Cause::EmptyPatternList => out.write_str("pattern Array empty"),
             Cause::TooFewItems { found, expected } => write!(
                 out,
                 "validate Array failed, array length mismatch, resource Array len is {found} and pattern Array len is {expected}"
             ),
-            Cause::ConditionKeyAbsent => {
-                out.write_str("conditional anchor mismatch: conditional anchor key doesn't exist in the resource")
-            }
+            Cause::ConditionKeyAbsent => out.write_str(
+                "conditional anchor mismatch: conditional anchor key doesn't exist in the resource",
+            ),
             Cause::ConditionUnmet(inner) => write!(out, "conditional anchor mismatch: {inner}"),
             Cause::GlobalUnmet(inner) => write!(out, "global anchor mismatch: {inner}"),
-            Cause::NothingApplies(reasons) => reasons
-                .iter()
-                .enumerate()
-                .try_for_each(|(at, reason)| write!(out, "{}{reason}", if at == 0 { "" } else { "; " })),
+            Cause::NothingApplies(reasons) => {
+                reasons.iter().enumerate().try_for_each(|(at, reason)| {
+                    write!(out, "{}{reason}", if at == 0 { "" } else { "; " })
+                })
+            }
         }
     }
 }

@@ -36,7 +36,10 @@ pub(crate) struct Field {
 impl Field {
     /// Whether the field is checked before the plain ones, and can make its map not apply.
     fn is_guard(&self) -> bool {
-        matches!(self.anchor, Some(Anchor::Condition | Anchor::Equality | Anchor::Existence | Anchor::Negation))
+        matches!(
+            self.anchor,
+            Some(Anchor::Condition | Anchor::Equality | Anchor::Existence | Anchor::Negation)
+        )
     }
 }
 
@@ -48,7 +51,9 @@ impl Pattern {
     /// `parents` are the two keys above `source`.
     fn under(parents: [&str; 2], source: Value<'_>) -> Self {
         match source {
-            Value::List(items) => Pattern::List(items.iter().map(|item| Pattern::new(*item)).collect()),
+            Value::List(items) => {
+                Pattern::List(items.iter().map(|item| Pattern::new(*item)).collect())
+            }
             Value::Map(map) => {
                 let (mut entries, is_tags) = (map.entries().to_vec(), metadata::is_tags(parents));
                 entries.retain(|(_, value)| !is_tags || value.as_str().is_some());
@@ -66,8 +71,9 @@ impl Pattern {
                     }
                 });
                 let (mut ordered, rest): (Vec<_>, Vec<_>) = fields.partition(Field::is_guard);
-                let (anchored, plain): (Vec<_>, Vec<_>) =
-                    rest.into_iter().partition(|field| field.anchor.is_some() || field.pattern.has_anchors());
+                let (anchored, plain): (Vec<_>, Vec<_>) = rest
+                    .into_iter()
+                    .partition(|field| field.anchor.is_some() || field.pattern.has_anchors());
                 ordered.extend(anchored.into_iter().rev().chain(plain));
                 Pattern::Map(ordered)
             }
@@ -87,7 +93,9 @@ impl Pattern {
     fn any_field(&self, test: &impl Fn(&Field) -> bool) -> bool {
         match self {
             Pattern::Leaf(_) => false,
-            Pattern::Map(fields) => fields.iter().any(|field| test(field) || field.pattern.any_field(test)),
+            Pattern::Map(fields) => fields
+                .iter()
+                .any(|field| test(field) || field.pattern.any_field(test)),
             Pattern::List(items) => items.iter().any(|item| item.any_field(test)),
         }
     }

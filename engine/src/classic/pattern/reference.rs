@@ -13,8 +13,14 @@ pub(crate) fn resolve_references<'a>(arena: &'a Arena, pattern: &Node<'a>) -> Pa
     Ok(pattern.with_value(resolve(arena, pattern.value(), pattern, &[])?))
 }
 
-fn resolve<'a>(arena: &'a Arena, root: Value<'a>, node: &Node<'a>, path: &[&str]) -> Parsed<Value<'a>> {
-    let child = |step: &str, child: &Node<'a>| resolve(arena, root, child, &[path, &[step]].concat());
+fn resolve<'a>(
+    arena: &'a Arena,
+    root: Value<'a>,
+    node: &Node<'a>,
+    path: &[&str],
+) -> Parsed<Value<'a>> {
+    let child =
+        |step: &str, child: &Node<'a>| resolve(arena, root, child, &[path, &[step]].concat());
     match node.value() {
         Value::Str(text) if text.contains("$(") => resolve_text(arena, root, text, path).map_err(|reference| {
             node.error(format!("`$({reference})` names no value in this pattern; write `\\$(` for the text itself"))
@@ -33,11 +39,19 @@ fn resolve<'a>(arena: &'a Arena, root: Value<'a>, node: &Node<'a>, path: &[&str]
 }
 
 /// The error is the reference that names nothing.
-fn resolve_text<'a>(arena: &'a Arena, root: Value<'a>, text: &'a str, path: &[&str]) -> Result<Value<'a>, &'a str> {
+fn resolve_text<'a>(
+    arena: &'a Arena,
+    root: Value<'a>,
+    text: &'a str,
+    path: &[&str],
+) -> Result<Value<'a>, &'a str> {
     let (mut resolved, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("$(") {
         resolved.push_str(before);
-        let word = after.split(' ').next().and_then(|word| word.rsplit_once(')'));
+        let word = after
+            .split(' ')
+            .next()
+            .and_then(|word| word.rsplit_once(')'));
         let Some((reference, _)) = word.filter(|_| !before.ends_with('\\')) else {
             resolved.push_str("$(");
             rest = after;
@@ -56,7 +70,11 @@ fn resolve_text<'a>(arena: &'a Arena, root: Value<'a>, text: &'a str, path: &[&s
 }
 
 fn follow<'a>(root: Value<'a>, from: &[&str], target: &str) -> Option<Value<'a>> {
-    let mut steps = if target.starts_with('/') { Vec::new() } else { from.to_vec() };
+    let mut steps = if target.starts_with('/') {
+        Vec::new()
+    } else {
+        from.to_vec()
+    };
     for step in target.split('/') {
         match step {
             "" | "." => {}
@@ -66,7 +84,11 @@ fn follow<'a>(root: Value<'a>, from: &[&str], target: &str) -> Option<Value<'a>>
     }
     let found = steps.into_iter().try_fold(root, |value, step| match value {
         Value::List(items) => items.get(step.parse::<usize>().ok()?).copied(),
-        _ => value.entries().iter().find(|(key, _)| Anchor::split(key).1 == step).map(|(_, child)| *child),
+        _ => value
+            .entries()
+            .iter()
+            .find(|(key, _)| Anchor::split(key).1 == step)
+            .map(|(_, child)| *child),
     });
     found.filter(|value| !matches!(value, Value::Null | Value::List(_) | Value::Map(_)))
 }

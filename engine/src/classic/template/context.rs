@@ -24,9 +24,20 @@ pub(super) struct Entry {
 
 enum Source {
     Variable(Option<Template>),
-    ConfigMap { name: Text, namespace: Text },
-    Api { path: Text, body: Body },
-    Service { url: Text, headers: Vec<(String, Text)>, ca_bundle: Text, body: Body },
+    ConfigMap {
+        name: Text,
+        namespace: Text,
+    },
+    Api {
+        path: Text,
+        body: Body,
+    },
+    Service {
+        url: Text,
+        headers: Vec<(String, Text)>,
+        ca_bundle: Text,
+        body: Body,
+    },
     Global(Text),
     Image(Text),
 }
@@ -37,7 +48,9 @@ type Body = Option<Vec<(Text, Template)>>;
 impl Context {
     pub(crate) fn read(node: &Node<'_>) -> Parsed<Self> {
         if node.value().items().len() > MAX_ENTRIES {
-            return Err(node.error(format!("there are more entries than the limit of {MAX_ENTRIES}")));
+            return Err(node.error(format!(
+                "there are more entries than the limit of {MAX_ENTRIES}"
+            )));
         }
         node.each(Entry::read).map(Context)
     }
@@ -55,37 +68,65 @@ impl Context {
                 namespace: or_default(&namespace.outline()).to_owned(),
                 name: name.outline(),
             }),
-            Source::Api { path, body } => Some(Need::Api { path: path.outline(), post: body.is_some() }),
+            Source::Api { path, body } => Some(Need::Api {
+                path: path.outline(),
+                post: body.is_some(),
+            }),
             Source::Service { .. } => Some(Need::Http),
-            Source::Global(name) => Some(Need::GlobalContext(name.outline().split('.').next()?.to_owned())),
+            Source::Global(name) => Some(Need::GlobalContext(
+                name.outline().split('.').next()?.to_owned(),
+            )),
             Source::Variable(_) | Source::Image(_) => None,
         })
     }
 }
 
 fn or_default(namespace: &str) -> &str {
-    if namespace.is_empty() { "default" } else { namespace }
+    if namespace.is_empty() {
+        "default"
+    } else {
+        namespace
+    }
 }
 
 impl Entry {
     fn read(node: &Node<'_>) -> Parsed<Self> {
-        const SOURCES: [&str; 5] = ["variable", "configMap", "apiCall", "globalReference", "imageRegistry"];
+        const SOURCES: [&str; 5] = [
+            "variable",
+            "configMap",
+            "apiCall",
+            "globalReference",
+            "imageRegistry",
+        ];
         node.expect_fields("name variable configMap apiCall globalReference imageRegistry")?;
-        let mut given = SOURCES.into_iter().filter_map(|key| Some((key, node.optional(key)?)));
+        let mut given = SOURCES
+            .into_iter()
+            .filter_map(|key| Some((key, node.optional(key)?)));
         let (Some((key, source)), None) = (given.next(), given.next()) else {
-            return Err(node.error(format!("a context entry needs exactly one of {}", SOURCES.join(", "))));
+            return Err(node.error(format!(
+                "a context entry needs exactly one of {}",
+                SOURCES.join(", ")
+            )));
         };
-        let jmes_path = source.optional("jmesPath").filter(|path| path.value() != Value::Str(""));
-        if let Some(path) =
-            jmes_path.as_ref().filter(|path| path.value().as_str().is_some_and(|text| !text.contains("{{")))
-        {
+        let jmes_path = source
+            .optional("jmesPath")
+            .filter(|path| path.value() != Value::Str(""));
+        if let Some(path) = jmes_path.as_ref().filter(|path| {
+            path.value()
+                .as_str()
+                .is_some_and(|text| !text.contains("{{"))
+        }) {
             super::Query::read(path)?;
         }
         Ok(Entry {
             name: node.field("name").required_str()?.to_owned(),
             source: Source::read(key, &source)?,
             jmes_path: jmes_path.as_ref().map(Text::read).transpose()?,
-            default: source.optional("default").as_ref().map(Template::read).transpose()?,
+            default: source
+                .optional("default")
+                .as_ref()
+                .map(Template::read)
+                .transpose()?,
         })
     }
 
@@ -96,8 +137,12 @@ impl Entry {
             Source::Variable(value) => return self.compute(value.as_ref(), scope).map(Some),
             // A values file stands in for a ConfigMap even on a cluster, as it does for the reference.
             Source::ConfigMap { .. } if scope.has(name) => return Ok(None),
-            Source::ConfigMap { .. } => format_args!("failed to retrieve config map for context entry {name}"),
-            Source::Api { .. } | Source::Service { .. } => format_args!("failed to fetch data for APICall"),
+            Source::ConfigMap { .. } => {
+                format_args!("failed to retrieve config map for context entry {name}")
+            }
+            Source::Api { .. } | Source::Service { .. } => {
+                format_args!("failed to fetch data for APICall")
+            }
             Source::Global(_) => format_args!("failed to load global context entry {name}"),
             Source::Image(_) => format_args!("failed to fetch image data for context entry {name}"),
         };
@@ -114,52 +159,94 @@ impl Entry {
             {
                 return Ok(None);
             }
-            Err(LookupError::Unavailable(cause)) => return Err(Problem::Unchecked(arena.str(&cause))),
+            Err(LookupError::Unavailable(cause)) => {
+                return Err(Problem::Unchecked(arena.str(&cause)));
+            }
             Err(error) => match &self.default {
                 Some(default) => default.render(scope)?,
                 None => return Err(Problem::error(arena, error).during(arena, activity)),
             },
         };
-        let Some(path) = &self.jmes_path else { return Ok(Some(data)) };
+        let Some(path) = &self.jmes_path else {
+            return Ok(Some(data));
+        };
         let path = path.render_str(scope)?;
         search(scope, path, data).map(Some).map_err(|problem| {
-            problem.during(arena, format_args!("failed to apply JMESPath {path} for context entry {name}"))
+            problem.during(
+                arena,
+                format_args!("failed to apply JMESPath {path} for context entry {name}"),
+            )
         })
     }
 
-    fn compute<'a>(&'a self, value: Option<&'a Template>, scope: Scope<'a>) -> Attempt<'a, Value<'a>> {
+    fn compute<'a>(
+        &'a self,
+        value: Option<&'a Template>,
+        scope: Scope<'a>,
+    ) -> Attempt<'a, Value<'a>> {
         let (arena, name) = (scope.arena(), &self.name);
         let failed = |problem: Problem<'a>, source: &str| {
-            problem.during(arena, format_args!("failed to substitute variables in context entry {name} {source}"))
+            problem.during(
+                arena,
+                format_args!("failed to substitute variables in context entry {name} {source}"),
+            )
         };
         let render = |template: &'a Template| {
-            let source = if let Template::Text(text) = template { text.source() } else { "" };
-            let value = template.render(scope).map_err(|problem| failed(problem, source))?;
-            if matches!(template, Template::List(_) | Template::Map(_)) { scope.measured(value) } else { Ok(value) }
+            let source = if let Template::Text(text) = template {
+                text.source()
+            } else {
+                ""
+            };
+            let value = template
+                .render(scope)
+                .map_err(|problem| failed(problem, source))?;
+            if matches!(template, Template::List(_) | Template::Map(_)) {
+                scope.measured(value)
+            } else {
+                Ok(value)
+            }
         };
-        let path = self
-            .jmes_path
-            .as_ref()
-            .map(|path| path.render_str(scope).map_err(|problem| failed(problem, path.source())));
+        let path = self.jmes_path.as_ref().map(|path| {
+            path.render_str(scope)
+                .map_err(|problem| failed(problem, path.source()))
+        });
         let path = path.transpose()?;
-        let default = self.default.as_ref().map(render).transpose()?.unwrap_or_default();
+        let default = self
+            .default
+            .as_ref()
+            .map(render)
+            .transpose()?
+            .unwrap_or_default();
         let value = value.map(render).transpose()?;
         // A default stands in for what a path does not find, not for a value that is null.
-        let default = if path.is_none() && value.is_some() { Value::Null } else { default };
+        let default = if path.is_none() && value.is_some() {
+            Value::Null
+        } else {
+            default
+        };
         let found = match (path, value) {
-            (Some(path), Some(value)) => search(scope, path, value).and_then(|found| scope.measured(found)),
-            (Some(path), None) => scope.compile(path).and_then(|query| scope.query_variable(query)),
+            (Some(path), Some(value)) => {
+                search(scope, path, value).and_then(|found| scope.measured(found))
+            }
+            (Some(path), None) => scope
+                .compile(path)
+                .and_then(|query| scope.query_variable(query)),
             (None, value) => Ok(value.unwrap_or_default()),
         };
         match (catch(found)?, default) {
             (Ok(found), _) if !found.is_null() => Ok(found),
             (Ok(_), Value::Null) => Err(Problem::error(
                 arena,
-                format_args!("failed to add context entry for variable {name} since it evaluated to nil"),
+                format_args!(
+                    "failed to add context entry for variable {name} since it evaluated to nil"
+                ),
             )),
             (Err(cause), Value::Null) => {
                 let path = path.unwrap_or_default();
-                Err(Problem::error(arena, format_args!("failed to apply jmespath {path} to variable <nil>: {cause}")))
+                Err(Problem::error(
+                    arena,
+                    format_args!("failed to apply jmespath {path} to variable <nil>: {cause}"),
+                ))
             }
             _ => Ok(default),
         }
@@ -167,10 +254,14 @@ impl Entry {
 }
 
 fn search<'a>(scope: Scope<'a>, path: &str, data: Value<'a>) -> Attempt<'a, Value<'a>> {
-    scope.compile(path)?.expression.search(scope.arena(), data).map_err(|error| match error {
-        jmespath::Error::Unsupported(cause) => Problem::Unchecked(scope.arena().str(&cause)),
-        error => Problem::error(scope.arena(), error),
-    })
+    scope
+        .compile(path)?
+        .expression
+        .search(scope.arena(), data)
+        .map_err(|error| match error {
+            jmespath::Error::Unsupported(cause) => Problem::Unchecked(scope.arena().str(&cause)),
+            error => Problem::error(scope.arena(), error),
+        })
 }
 
 impl Source {
@@ -179,7 +270,12 @@ impl Source {
         match key {
             "variable" => {
                 node.expect_fields("value jmesPath default")?;
-                Ok(Source::Variable(node.optional("value").as_ref().map(Template::read).transpose()?))
+                Ok(Source::Variable(
+                    node.optional("value")
+                        .as_ref()
+                        .map(Template::read)
+                        .transpose()?,
+                ))
             }
             "configMap" => {
                 node.expect_fields("name namespace")?;
@@ -198,21 +294,40 @@ impl Source {
             }
             _ => {
                 node.expect_fields("urlPath service method data jmesPath default")?;
-                let is_post = node.field("method").one_of(&[("GET", false), ("POST", true)])? == Some(true);
-                let data = node
-                    .field("data")
-                    .each(|item| Ok((required(item.field("key"))?, Template::read(&item.field("value"))?)))?;
+                let is_post = node
+                    .field("method")
+                    .one_of(&[("GET", false), ("POST", true)])?
+                    == Some(true);
+                let data = node.field("data").each(|item| {
+                    Ok((
+                        required(item.field("key"))?,
+                        Template::read(&item.field("value"))?,
+                    ))
+                })?;
                 let body = is_post.then_some(data);
                 let Some(service) = node.optional("service") else {
-                    return Ok(Source::Api { path: required(node.field("urlPath"))?, body });
+                    return Ok(Source::Api {
+                        path: required(node.field("urlPath"))?,
+                        body,
+                    });
                 };
                 service.expect_fields("url headers caBundle")?;
                 let header = |item: &Node<'_>| {
-                    Ok((item.field("key").required_str()?.to_owned(), Text::read(&item.field("value"))?))
+                    Ok((
+                        item.field("key").required_str()?.to_owned(),
+                        Text::read(&item.field("value"))?,
+                    ))
                 };
-                let (headers, ca_bundle) =
-                    (service.field("headers").each(header)?, Text::read(&service.field("caBundle"))?);
-                Ok(Source::Service { url: required(service.field("url"))?, headers, ca_bundle, body })
+                let (headers, ca_bundle) = (
+                    service.field("headers").each(header)?,
+                    Text::read(&service.field("caBundle"))?,
+                );
+                Ok(Source::Service {
+                    url: required(service.field("url"))?,
+                    headers,
+                    ca_bundle,
+                    body,
+                })
             }
         }
     }
@@ -224,26 +339,53 @@ impl Source {
     /// The outer error is a variable that did not resolve; the inner one is the lookup's.
     fn fetch<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Result<Value<'a>, LookupError>> {
         let arena = scope.arena();
-        let fetch = |query: Query<'_>| scope.request().lookup.fetch(&query).map(|document| arena.hold(document));
+        let fetch = |query: Query<'_>| {
+            scope
+                .request()
+                .lookup
+                .fetch(&query)
+                .map(|document| arena.hold(document))
+        };
         let json = |body: &'a Body| {
             let Some(data) = body else { return Ok(None) };
-            let entries = data.iter().map(|(key, value)| Ok((key.render_str(scope)?, value.render(scope)?)));
+            let entries = data
+                .iter()
+                .map(|(key, value)| Ok((key.render_str(scope)?, value.render(scope)?)));
             Ok(Some(go::json::to_string(super::try_map(arena, entries)?)))
         };
         Ok(match self {
             Source::Variable(_) => Err(LookupError::Offline),
             // By path, since a ConfigMap among the files being judged is not the cluster's.
             Source::ConfigMap { name, namespace } => {
-                let parts = [or_default(namespace.render_str(scope)?), name.render_str(scope)?];
+                let parts = [
+                    or_default(namespace.render_str(scope)?),
+                    name.render_str(scope)?,
+                ];
                 let [namespace, name] = parts.map(|part| utf8_percent_encode(part, PATH_SEGMENT));
-                fetch(Query::Api { path: &format!("/api/v1/namespaces/{namespace}/configmaps/{name}"), body: None })
-                    .map(|found| arena.map(&[("data", found.at(&["data"])), ("metadata", found.at(&["metadata"]))]))
+                fetch(Query::Api {
+                    path: &format!("/api/v1/namespaces/{namespace}/configmaps/{name}"),
+                    body: None,
+                })
+                .map(|found| {
+                    arena.map(&[
+                        ("data", found.at(&["data"])),
+                        ("metadata", found.at(&["metadata"])),
+                    ])
+                })
             }
-            Source::Api { path, body } => {
-                fetch(Query::Api { path: path.render_str(scope)?, body: json(body)?.as_deref() })
-            }
-            Source::Service { url, headers, ca_bundle, body } => {
-                let headers = headers.iter().map(|(key, value)| Ok((key.as_str(), value.render_str(scope)?)));
+            Source::Api { path, body } => fetch(Query::Api {
+                path: path.render_str(scope)?,
+                body: json(body)?.as_deref(),
+            }),
+            Source::Service {
+                url,
+                headers,
+                ca_bundle,
+                body,
+            } => {
+                let headers = headers
+                    .iter()
+                    .map(|(key, value)| Ok((key.as_str(), value.render_str(scope)?)));
                 fetch(Query::Http {
                     url: url.render_str(scope)?,
                     headers: &headers.collect::<Attempt<'a, Vec<_>>>()?,
@@ -256,7 +398,9 @@ impl Source {
                 let (name, projection) = name.split_once('.').unwrap_or((name, ""));
                 fetch(Query::GlobalContext { name, projection })
             }
-            Source::Image(reference) => fetch(Query::Image { reference: reference.render_str(scope)? }),
+            Source::Image(reference) => fetch(Query::Image {
+                reference: reference.render_str(scope)?,
+            }),
         })
     }
 }

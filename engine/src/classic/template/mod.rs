@@ -36,15 +36,25 @@ impl Template {
             Value::List(_) => {
                 let items = node.items()?.into_iter().enumerate();
                 Template::List(
-                    items.map(|(at, item)| Template::read_at(&item, &format!("{path}/{at}"))).collect::<Parsed<_>>()?,
+                    items
+                        .map(|(at, item)| Template::read_at(&item, &format!("{path}/{at}")))
+                        .collect::<Parsed<_>>()?,
                 )
             }
             Value::Map(_) => {
                 let entry = |(key, child): (_, Node<'_>)| {
                     let key_text = Text::read_at(&child.with_value(Value::Str(key)), path)?;
-                    Ok((key_text, Template::read_at(&child, &format!("{path}/{}", key.replace('/', "\\/")))?))
+                    Ok((
+                        key_text,
+                        Template::read_at(&child, &format!("{path}/{}", key.replace('/', "\\/")))?,
+                    ))
                 };
-                Template::Map(node.entries()?.into_iter().map(entry).collect::<Parsed<_>>()?)
+                Template::Map(
+                    node.entries()?
+                        .into_iter()
+                        .map(entry)
+                        .collect::<Parsed<_>>()?,
+                )
             }
             _ => Template::Text(Text::read_at(node, path)?),
         };
@@ -67,9 +77,12 @@ impl Template {
             Template::List(items) => try_list(arena, items.iter().map(|item| item.render(scope))),
             Template::Map(entries) => try_map(
                 arena,
-                entries
-                    .iter()
-                    .map(|(key, value)| Ok((as_key(arena, key.source(), key.render(scope)?)?, value.render(scope)?))),
+                entries.iter().map(|(key, value)| {
+                    Ok((
+                        as_key(arena, key.source(), key.render(scope)?)?,
+                        value.render(scope)?,
+                    ))
+                }),
             ),
         }
     }
@@ -80,7 +93,10 @@ pub(super) fn any_text(value: Value<'_>, test: &impl Fn(&str) -> bool) -> bool {
     match value {
         Value::Str(text) => test(text),
         Value::List(items) => items.iter().any(|item| any_text(*item, test)),
-        Value::Map(map) => map.entries().iter().any(|(key, value)| test(key) || any_text(*value, test)),
+        Value::Map(map) => map
+            .entries()
+            .iter()
+            .any(|(key, value)| test(key) || any_text(*value, test)),
         _ => false,
     }
 }
@@ -89,13 +105,17 @@ fn as_key<'a>(arena: &'a Arena, source: &'a str, rendered: Value<'a>) -> Attempt
     match rendered {
         Value::Str(key) => Ok(key),
         Value::Null => Ok(source),
-        _ => {
-            Err(Problem::error(arena, format_args!("expected string after substituting variables in key \"{source}\"")))
-        }
+        _ => Err(Problem::error(
+            arena,
+            format_args!("expected string after substituting variables in key \"{source}\""),
+        )),
     }
 }
 
-fn try_list<'a>(arena: &'a Arena, items: impl Iterator<Item = Attempt<'a, Value<'a>>>) -> Attempt<'a, Value<'a>> {
+fn try_list<'a>(
+    arena: &'a Arena,
+    items: impl Iterator<Item = Attempt<'a, Value<'a>>>,
+) -> Attempt<'a, Value<'a>> {
     Ok(arena.list(&items.collect::<Attempt<'a, Vec<_>>>()?))
 }
 

@@ -25,7 +25,8 @@ pub(crate) struct Query {
 impl Query {
     pub(crate) fn read(node: &Node<'_>) -> Parsed<Arc<Self>> {
         Query::compile(node.required_str()?).map_err(|error| {
-            node.error(format!("invalid JMESPath expression: {}", error.message)).at_offset(error.offset)
+            node.error(format!("invalid JMESPath expression: {}", error.message))
+                .at_offset(error.offset)
         })
     }
 
@@ -35,8 +36,11 @@ impl Query {
                 return Ok(Arc::clone(known));
             }
             let expression = Expression::compile(text)?;
-            let query =
-                Arc::new(Query { text: text.into(), expression, names_object: text.contains("request.object") });
+            let query = Arc::new(Query {
+                text: text.into(),
+                expression,
+                names_object: text.contains("request.object"),
+            });
             if cache.len() >= CACHE_ENTRIES {
                 cache.clear();
             }
@@ -52,7 +56,9 @@ impl Query {
         self.text.match_indices(name).any(|(at, _)| {
             let before = at.checked_sub(1).and_then(|before| bytes.get(before));
             !before.is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'.')
-                && !bytes.get(at + name.len()).is_some_and(u8::is_ascii_alphanumeric)
+                && !bytes
+                    .get(at + name.len())
+                    .is_some_and(u8::is_ascii_alphanumeric)
         })
     }
 }

@@ -65,20 +65,44 @@ impl<'a> Scope<'a> {
             missing_variable: Cell::new(""),
         });
         let name = Value::Str(operation.as_str());
-        let (namespace, operation_entry) = (("namespace", Value::Str(run.namespace)), ("operation", name));
+        let (namespace, operation_entry) = (
+            ("namespace", Value::Str(run.namespace)),
+            ("operation", name),
+        );
         let request = match operation {
-            Operation::Update => arena.map(&[("object", object), ("oldObject", object), operation_entry, namespace]),
+            Operation::Update => arena.map(&[
+                ("object", object),
+                ("oldObject", object),
+                operation_entry,
+                namespace,
+            ]),
             Operation::Delete => arena.map(&[("oldObject", object), operation_entry, namespace]),
             _ => arena.map(&[("object", object), operation_entry, namespace]),
         };
-        let scope = Scope { shared, newest: None }.push("request", State::Ready(request));
-        run.request.inputs.user.as_ref().map_or(scope, |user| scope.with_user(user))
+        let scope = Scope {
+            shared,
+            newest: None,
+        }
+        .push("request", State::Ready(request));
+        run.request
+            .inputs
+            .user
+            .as_ref()
+            .map_or(scope, |user| scope.with_user(user))
     }
 
     fn with_user(self, user: &'a User) -> Self {
         let arena = self.arena();
-        let list = |items: &'a [String]| Value::List(arena.collect(items.iter().map(|item| Value::Str(item))));
-        let extra = arena.map(arena.collect(user.extra.iter().map(|(key, values)| (key.as_str(), list(values)))));
+        let list = |items: &'a [String]| {
+            Value::List(arena.collect(items.iter().map(|item| Value::Str(item))))
+        };
+        let extra = arena.map(
+            arena.collect(
+                user.extra
+                    .iter()
+                    .map(|(key, values)| (key.as_str(), list(values))),
+            ),
+        );
         let fields = [
             ("request.userInfo.username", Value::Str(&user.username)),
             ("request.userInfo.uid", Value::Str(&user.uid)),
@@ -87,16 +111,25 @@ impl<'a> Scope<'a> {
             ("request.roles", list(&user.roles)),
             ("request.clusterRoles", list(&user.cluster_roles)),
         ];
-        let is_given =
-            |value: Value<'_>| value.as_str().map_or(value.items().len() + value.entries().len(), str::len) > 0;
-        let account = user.username.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+        let is_given = |value: Value<'_>| {
+            value
+                .as_str()
+                .map_or(value.items().len() + value.entries().len(), str::len)
+                > 0
+        };
+        let account = user
+            .username
+            .strip_prefix("system:serviceaccount:")
+            .and_then(|rest| rest.split_once(':'));
         let (namespace, name) = account.unwrap_or_default();
         let scope = self.bind("request.userInfo", arena.map(&[]));
         let scope = fields
             .into_iter()
             .filter(|(_, value)| is_given(*value))
             .fold(scope, |scope, (key, value)| scope.bind(key, value));
-        scope.bind("serviceAccountName", Value::Str(name)).bind("serviceAccountNamespace", Value::Str(namespace))
+        scope
+            .bind("serviceAccountName", Value::Str(name))
+            .bind("serviceAccountNamespace", Value::Str(namespace))
     }
 
     pub(crate) fn arena(self) -> &'a Arena {
@@ -118,19 +151,32 @@ impl<'a> Scope<'a> {
     /// The object to judge, with any fields that supplied values replaced.
     pub(crate) fn object(self) -> Value<'a> {
         let request = self.find("request").unwrap_or_default();
-        request.at(&[if self.is_delete() { "oldObject" } else { "object" }])
+        request.at(&[if self.is_delete() {
+            "oldObject"
+        } else {
+            "object"
+        }])
     }
 
     /// The scope of an UPDATE, as it was when the old object was created.
     pub(crate) fn before_update(self) -> Self {
         let old = self.find("request").unwrap_or_default().at(&["oldObject"]);
-        let scope = self.bind("request.object", old).bind("request.oldObject", Value::Null);
+        let scope = self
+            .bind("request.object", old)
+            .bind("request.oldObject", Value::Null);
         scope.bind("request.operation", Value::Str(Operation::Create.as_str()))
     }
 
     fn push(self, root: &'a str, state: State<'a>) -> Self {
-        let binding = self.arena().bump().alloc(Binding { root, state: Cell::new(state), older: self.newest });
-        Scope { newest: Some(binding), ..self }
+        let binding = self.arena().bump().alloc(Binding {
+            root,
+            state: Cell::new(state),
+            older: self.newest,
+        });
+        Scope {
+            newest: Some(binding),
+            ..self
+        }
     }
 
     /// Gives a value to a name, which may have dots in it.
@@ -143,17 +189,25 @@ impl<'a> Scope<'a> {
     pub(crate) fn rebind(self, name: &'a str, value: Value<'a>) -> Self {
         let (root, value) = self.nest(name, value);
         let bindings = self.arena().collect(self.bindings());
-        bindings.iter().rev().fold(Scope { newest: None, ..self }, |scope, binding| match binding.state.get() {
-            State::Ready(_) if binding.root == root => scope.push(root, State::Ready(value)),
-            state => scope.push(binding.root, state),
-        })
+        bindings.iter().rev().fold(
+            Scope {
+                newest: None,
+                ..self
+            },
+            |scope, binding| match binding.state.get() {
+                State::Ready(_) if binding.root == root => scope.push(root, State::Ready(value)),
+                state => scope.push(binding.root, state),
+            },
+        )
     }
 
     /// Binds values that the user supplied. A map adds to the map that is there.
     pub(crate) fn supply(self, values: impl Iterator<Item = (&'a str, Value<'a>)>) -> Self {
         values.fold(self, |scope, (name, value)| {
             let keys = split_name(scope.arena(), name);
-            let Some((root, rest)) = keys.split_first() else { return scope };
+            let Some((root, rest)) = keys.split_first() else {
+                return scope;
+            };
             let existing = scope.find(root).unwrap_or_default().at(rest);
             scope.bind(name, merge(scope.arena(), existing, value))
         })
@@ -161,7 +215,10 @@ impl<'a> Scope<'a> {
 
     /// Binds `element` and `elementIndex`, also under the names that carry the depth of the loop.
     pub(crate) fn with_element(self, element: Value<'a>, index: usize, depth: usize) -> Self {
-        let (element, index) = (State::Ready(element), State::Ready(Value::Int(index as i64)));
+        let (element, index) = (
+            State::Ready(element),
+            State::Ready(Value::Int(index as i64)),
+        );
         let (element_name, index_name) = match depth {
             0 => ("element0", "elementIndex0"),
             _ => (
@@ -169,19 +226,30 @@ impl<'a> Scope<'a> {
                 self.arena().format(format_args!("elementIndex{depth}")),
             ),
         };
-        self.push(index_name, index).push("elementIndex", index).push(element_name, element).push("element", element)
+        self.push(index_name, index)
+            .push("elementIndex", index)
+            .push(element_name, element)
+            .push("element", element)
     }
 
     pub(super) fn defer(self, entry: &'a Entry) -> Self {
-        self.push(split_name(self.arena(), &entry.name).first().copied().unwrap_or_default(), State::Pending(entry))
+        self.push(
+            split_name(self.arena(), &entry.name)
+                .first()
+                .copied()
+                .unwrap_or_default(),
+            State::Pending(entry),
+        )
     }
 
     /// The root of a dotted name, and what that root holds once the name has `value`.
     fn nest(self, name: &'a str, value: Value<'a>) -> (&'a str, Value<'a>) {
         match split_name(self.arena(), name) {
-            [root, rest @ ..] if !rest.is_empty() => {
-                (root, self.arena().with(self.find(root).unwrap_or_default(), rest, value))
-            }
+            [root, rest @ ..] if !rest.is_empty() => (
+                root,
+                self.arena()
+                    .with(self.find(root).unwrap_or_default(), rest, value),
+            ),
             _ => (name.trim_matches('"'), value),
         }
     }
@@ -191,10 +259,11 @@ impl<'a> Scope<'a> {
     }
 
     fn find(self, root: &str) -> Option<Value<'a>> {
-        self.bindings().find_map(|binding| match binding.state.get() {
-            State::Ready(value) if binding.root == root => Some(value),
-            _ => None,
-        })
+        self.bindings()
+            .find_map(|binding| match binding.state.get() {
+                State::Ready(value) if binding.root == root => Some(value),
+                _ => None,
+            })
     }
 
     pub(crate) fn has(self, root: &str) -> bool {
@@ -203,10 +272,16 @@ impl<'a> Scope<'a> {
 
     /// Compiles an expression that was put together at run time.
     pub(crate) fn compile(self, text: &str) -> Attempt<'a, &'a std::sync::Arc<Query>> {
-        let incorrect =
-            |cause: &str| Problem::error(self.arena(), format_args!("incorrect query {text}: SyntaxError: {cause}"));
+        let incorrect = |cause: &str| {
+            Problem::error(
+                self.arena(),
+                format_args!("incorrect query {text}: SyntaxError: {cause}"),
+            )
+        };
         let query = Query::compile(text).map_err(|error| incorrect(&error.message))?;
-        self.arena().keep(query).ok_or_else(|| incorrect("it could not be stored"))
+        self.arena()
+            .keep(query)
+            .ok_or_else(|| incorrect("it could not be stored"))
     }
 
     pub(crate) fn query(self, query: &'a Query) -> Attempt<'a, Value<'a>> {
@@ -215,30 +290,43 @@ impl<'a> Scope<'a> {
         match query.expression.search_in(self.arena(), &self) {
             Ok(value) => Ok(value),
             Err(jmespath::Error::UnknownKey(key)) => self.explain_unknown(query, &key),
-            Err(jmespath::Error::Unsupported(cause)) => Err(Problem::Unchecked(self.arena().str(&cause))),
+            Err(jmespath::Error::Unsupported(cause)) => {
+                Err(Problem::Unchecked(self.arena().str(&cause)))
+            }
             Err(jmespath::Error::Scope(cause)) => Err(Problem::error(self.arena(), cause)),
-            Err(error) => Err(Problem::error(self.arena(), format_args!("JMESPath query failed: {error}"))),
+            Err(error) => Err(Problem::error(
+                self.arena(),
+                format_args!("JMESPath query failed: {error}"),
+            )),
         }
     }
 
     /// Loads the context entries that `query` mentions. Each sees only what was bound before it.
     fn load_entries_of(self, query: &Query) -> Attempt<'a, ()> {
-        let is_wanted =
-            |binding: &&Binding<'a>| matches!(binding.state.get(), State::Pending(_)) && query.mentions(binding.root);
+        let is_wanted = |binding: &&Binding<'a>| {
+            matches!(binding.state.get(), State::Pending(_)) && query.mentions(binding.root)
+        };
         // Oldest first, so that a dotted name adds to its siblings.
         while let Some(binding) = self.bindings().filter(is_wanted).last() {
-            let State::Pending(entry) = binding.state.get() else { break };
-            let older = Scope { newest: binding.older, ..self };
+            let State::Pending(entry) = binding.state.get() else {
+                break;
+            };
+            let older = Scope {
+                newest: binding.older,
+                ..self
+            };
             let loaded = entry.load(older)?;
             if loaded.is_none() && !older.has(binding.root) {
                 self.shared.missing_variable.set(&entry.name);
             }
-            binding.state.set(match loaded.map(|value| older.nest(&entry.name, value)) {
-                None => State::Offline,
-                Some((root, value)) if root == entry.name => State::Ready(value),
-                // A dotted name wraps its value, and sets it beside those of its siblings.
-                Some((_, value)) => State::Ready(self.measured(value)?),
-            });
+            binding
+                .state
+                .set(match loaded.map(|value| older.nest(&entry.name, value)) {
+                    None => State::Offline,
+                    Some((root, value)) if root == entry.name => State::Ready(value),
+                    // A dotted name wraps its value, and sets it beside those of its siblings.
+                    Some((_, value)) => State::Ready(self.measured(value)?),
+                });
         }
         Ok(())
     }
@@ -248,17 +336,24 @@ impl<'a> Scope<'a> {
         let missing = &self.shared.missing_variable;
         match *split_name(self.arena(), query.text.trim()) {
             ["request", "type"] => return Ok(Value::Str(self.operation().as_str())),
-            ["images", list, container, ..] if image::is_container_list(list) && (key == list || key == container) => {
+            ["images", list, container, ..]
+                if image::is_container_list(list) && (key == list || key == container) =>
+            {
                 return Ok(Value::Null);
             }
-            ["request", field @ ("userInfo" | "roles" | "clusterRoles"), ..] if key == field => {
-                missing.set("request.userInfo")
-            }
+            [
+                "request",
+                field @ ("userInfo" | "roles" | "clusterRoles"),
+                ..,
+            ] if key == field => missing.set("request.userInfo"),
             ["request", field, ..] if key == field => missing.set(&query.text),
             [root, ..] if key == root => missing.set(root),
             _ => {}
         }
-        Err(Problem::error(self.arena(), format_args!("JMESPath query failed: Unknown key \"{key}\" in path")))
+        Err(Problem::error(
+            self.arena(),
+            format_args!("JMESPath query failed: Unknown key \"{key}\" in path"),
+        ))
     }
 
     /// Counts `bytes` of substitution against the rule's budget.
@@ -266,17 +361,27 @@ impl<'a> Scope<'a> {
         let left = self.shared.budget.get().checked_sub(bytes);
         self.shared.budget.set(left.unwrap_or_default());
         left.map(drop).ok_or_else(|| {
-            let cause = format_args!("variables expand to more than {} MiB", SUBSTITUTION_BUDGET >> 20);
+            let cause = format_args!(
+                "variables expand to more than {} MiB",
+                SUBSTITUTION_BUDGET >> 20
+            );
             Problem::Unchecked(self.arena().format(cause))
         })
     }
 
     pub(crate) fn check_memory(self) -> Attempt<'a, ()> {
-        if self.arena().used_bytes().saturating_sub(self.shared.bytes_before.get()) <= MAX_RULE_BYTES {
+        if self
+            .arena()
+            .used_bytes()
+            .saturating_sub(self.shared.bytes_before.get())
+            <= MAX_RULE_BYTES
+        {
             return Ok(());
         }
-        let cause =
-            format_args!("the rule takes more than the limit of {} MiB; narrow its lists", MAX_RULE_BYTES >> 20);
+        let cause = format_args!(
+            "the rule takes more than the limit of {} MiB; narrow its lists",
+            MAX_RULE_BYTES >> 20
+        );
         Err(Problem::Unchecked(self.arena().format(cause)))
     }
 
@@ -286,14 +391,19 @@ impl<'a> Scope<'a> {
             return Ok(value);
         }
         let (mib, levels) = (jmespath::MAX_BUILT_BYTES >> 20, jmespath::MAX_VALUE_DEPTH);
-        let cause = format_args!("a variable is larger than the limit of {mib} MiB or {levels} levels");
+        let cause =
+            format_args!("a variable is larger than the limit of {mib} MiB or {levels} levels");
         Err(Problem::Unchecked(self.arena().format(cause)))
     }
 
     /// As `query`, for a value that is to become a variable.
     pub(crate) fn query_variable(self, query: &'a Query) -> Attempt<'a, Value<'a>> {
         let value = self.query(query)?;
-        if query.expression.may_repeat() { self.measured(value) } else { Ok(value) }
+        if query.expression.may_repeat() {
+            self.measured(value)
+        } else {
+            Ok(value)
+        }
     }
 
     /// Ends a rule: restores its limits, and notes the variable that the rule lacked, if any.
@@ -301,7 +411,8 @@ impl<'a> Scope<'a> {
         self.shared.budget.set(SUBSTITUTION_BUDGET);
         self.shared.bytes_before.set(self.arena().used_bytes());
         let missing = Some(self.shared.missing_variable.take()).filter(|name| !name.is_empty());
-        run.missing_variables.extend(missing.map(|name| (rule, name)));
+        run.missing_variables
+            .extend(missing.map(|name| (rule, name)));
     }
 
     fn images(self) -> Result<Option<Value<'a>>, jmespath::Error> {
@@ -324,7 +435,9 @@ impl<'a> jmespath::Scope<'a> for Scope<'a> {
     }
 
     fn whole(&self) -> Value<'a> {
-        let known = self.bindings().filter_map(|binding| Some((binding.root, self.find(binding.root)?)));
+        let known = self
+            .bindings()
+            .filter_map(|binding| Some((binding.root, self.find(binding.root)?)));
         self.arena().map(self.arena().collect(known))
     }
 }
@@ -341,10 +454,14 @@ fn split_name<'a>(arena: &'a Arena, name: &'a str) -> &'a [&'a str] {
 
 fn merge<'a>(arena: &'a Arena, base: Value<'a>, over: Value<'a>) -> Value<'a> {
     match (base, over) {
-        (Value::Map(_), Value::Map(additions)) => additions
-            .entries()
-            .iter()
-            .fold(base, |merged, (key, value)| arena.with(merged, &[key], merge(arena, base.at(&[key]), *value))),
+        (Value::Map(_), Value::Map(additions)) => {
+            additions
+                .entries()
+                .iter()
+                .fold(base, |merged, (key, value)| {
+                    arena.with(merged, &[key], merge(arena, base.at(&[key]), *value))
+                })
+        }
         _ => over,
     }
 }

@@ -38,7 +38,8 @@ impl Text {
 
     pub(crate) fn read_at(node: &Node<'_>, path: &str) -> Parsed<Self> {
         Text::parse(&node.str()?.replace("\\$(", "$("), path).map_err(|(_, error)| {
-            node.error(format!("invalid JMESPath expression: {}", error.message)).at_offset(error.offset)
+            node.error(format!("invalid JMESPath expression: {}", error.message))
+                .at_offset(error.offset)
         })
     }
 
@@ -47,14 +48,27 @@ impl Text {
             let inner = source[span.start + 2..span.end - 2].trim();
             let text = inner.strip_prefix('-').map_or(inner, str::trim_start);
             let start = span.start + source[span.clone()].find(text).unwrap_or_default();
-            let query = (text != "@").then(|| Query::compile(text)).transpose().map_err(|mut error| {
-                error.offset += start;
-                (text, error)
-            })?;
-            Ok(Variable { span, query, shallow: inner.starts_with('-') })
+            let query = (text != "@")
+                .then(|| Query::compile(text))
+                .transpose()
+                .map_err(|mut error| {
+                    error.offset += start;
+                    (text, error)
+                })?;
+            Ok(Variable {
+                span,
+                query,
+                shallow: inner.starts_with('-'),
+            })
         };
-        let variables = variable_spans(source).map(variable).collect::<Result<_, _>>()?;
-        Ok(Text { source: source.to_owned(), path: path.to_owned(), variables })
+        let variables = variable_spans(source)
+            .map(variable)
+            .collect::<Result<_, _>>()?;
+        Ok(Text {
+            source: source.to_owned(),
+            path: path.to_owned(),
+            variables,
+        })
     }
 
     pub(crate) fn source(&self) -> &str {
@@ -83,7 +97,9 @@ impl Text {
     /// As `render`, with any other value as JSON.
     pub(crate) fn render_str<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, &'a str> {
         let value = self.render(scope)?;
-        Ok(value.as_str().unwrap_or_else(|| scope.arena().str(&go::json::to_string(value))))
+        Ok(value
+            .as_str()
+            .unwrap_or_else(|| scope.arena().str(&go::json::to_string(value))))
     }
 
     /// Substitutes in a text that was put together at run time.
@@ -108,7 +124,9 @@ impl Text {
             text.push_str(&self.source[copied..variable.span.start]);
             let before = text.len();
             match self.resolve(variable, scope)? {
-                Value::Str(value) if variable.shallow => text.push_str(&value.replace("{{", "\\{{")),
+                Value::Str(value) if variable.shallow => {
+                    text.push_str(&value.replace("{{", "\\{{"))
+                }
                 Value::Str(value) => text.push_str(value),
                 other => text.push_str(&go::json::to_string(other)),
             }
@@ -131,7 +149,10 @@ impl Text {
             query = scope.compile(&query.text.replace("request.object", "request.oldObject"))?;
         }
         scope.query(query).map_err(|problem| {
-            problem.during(scope.arena(), format_args!("failed to resolve {} at path {}", query.text, self.path))
+            problem.during(
+                scope.arena(),
+                format_args!("failed to resolve {} at path {}", query.text, self.path),
+            )
         })
     }
 
@@ -139,18 +160,36 @@ impl Text {
     fn own_field(&self, scope: Scope<'_>) -> String {
         let path = self.path.replace("\\/", "\0");
         let steps: Vec<_> = path.split('/').filter(|step| !step.is_empty()).collect();
-        let start = steps.iter().position(|step| *step == "foreach").map_or(0, |at| at + 1) + 2;
-        let root = if scope.has("target") { "target" } else { "request.object" };
-        steps.iter().skip(start).fold(root.to_owned(), |query, step| match step.parse::<usize>() {
-            Ok(index) => format!("{query}[{index}]"),
-            Err(_) if step.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => format!("{query}.{step}"),
-            Err(_) => format!("{query}.{}", Value::Str(&step.replace('\0', "/"))),
-        })
+        let start = steps
+            .iter()
+            .position(|step| *step == "foreach")
+            .map_or(0, |at| at + 1)
+            + 2;
+        let root = if scope.has("target") {
+            "target"
+        } else {
+            "request.object"
+        };
+        steps
+            .iter()
+            .skip(start)
+            .fold(root.to_owned(), |query, step| match step.parse::<usize>() {
+                Ok(index) => format!("{query}[{index}]"),
+                Err(_) if step.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
+                    format!("{query}.{step}")
+                }
+                Err(_) => format!("{query}.{}", Value::Str(&step.replace('\0', "/"))),
+            })
     }
 }
 
 /// Substitutes in a value that is itself the result of a substitution.
-fn substitute_again<'a>(value: Value<'a>, scope: Scope<'a>, path: &str, round: usize) -> Attempt<'a, Value<'a>> {
+fn substitute_again<'a>(
+    value: Value<'a>,
+    scope: Scope<'a>,
+    path: &str,
+    round: usize,
+) -> Attempt<'a, Value<'a>> {
     let arena = scope.arena();
     let has_braces = |text: &str| text.as_bytes().contains(&b'{') && text.contains("{{");
     let scanned = std::cell::Cell::new(0);
@@ -164,26 +203,47 @@ fn substitute_again<'a>(value: Value<'a>, scope: Scope<'a>, path: &str, round: u
     match value {
         _ if !found => Ok(value),
         _ if round > MAX_ROUNDS => {
-            let cause = format_args!("variables are nested more than {MAX_ROUNDS} deep at path {path}");
+            let cause =
+                format_args!("variables are nested more than {MAX_ROUNDS} deep at path {path}");
             Err(Problem::Unchecked(arena.format(cause)))
         }
         Value::Str(source) => {
             let text = Text::parse(source, path).map_err(|(query, error)| {
                 let cause = format_args!("incorrect query {query}: SyntaxError: {}", error.message);
-                Problem::error(arena, format_args!("failed to resolve {query} at path {path}: {cause}"))
+                Problem::error(
+                    arena,
+                    format_args!("failed to resolve {query} at path {path}: {cause}"),
+                )
             })?;
             scope.spend(source.len() + text.variables.len() * LATE_VARIABLE_COST)?;
-            arena.keep(text).map_or(Ok(value), |text| text.render_round(scope, round))
+            arena
+                .keep(text)
+                .map_or(Ok(value), |text| text.render_round(scope, round))
         }
         Value::List(items) => try_list(
             arena,
-            items.iter().enumerate().map(|(at, item)| substitute_again(*item, scope, &format!("{path}/{at}"), round)),
+            items
+                .iter()
+                .enumerate()
+                .map(|(at, item)| substitute_again(*item, scope, &format!("{path}/{at}"), round)),
         ),
         _ => try_map(
             arena,
             value.entries().iter().map(|(key, child)| {
-                let rendered = as_key(arena, key, substitute_again(Value::Str(key), scope, path, round)?)?;
-                Ok((rendered, substitute_again(*child, scope, &format!("{path}/{}", key.replace('/', "\\/")), round)?))
+                let rendered = as_key(
+                    arena,
+                    key,
+                    substitute_again(Value::Str(key), scope, path, round)?,
+                )?;
+                Ok((
+                    rendered,
+                    substitute_again(
+                        *child,
+                        scope,
+                        &format!("{path}/{}", key.replace('/', "\\/")),
+                        round,
+                    )?,
+                ))
             }),
         ),
     }
@@ -195,7 +255,9 @@ fn variable_spans(source: &str) -> impl Iterator<Item = Range<usize>> {
     let mut from = 0;
     std::iter::from_fn(move || {
         let unescaped = |start: &usize| *start == 0 || bytes[start - 1] != b'\\';
-        let span = (from..bytes.len()).filter(unescaped).find_map(|start| Some(start..variable_end(bytes, start)?))?;
+        let span = (from..bytes.len())
+            .filter(unescaped)
+            .find_map(|start| Some(start..variable_end(bytes, start)?))?;
         from = span.end + 1;
         Some(span)
     })
@@ -221,6 +283,13 @@ fn unescape<'a>(scope: Scope<'a>, text: &'a str) -> &'a str {
     if !text.as_bytes().contains(&b'\\') {
         return text;
     }
-    let is_escape = |(at, c): &(usize, char)| *c == '\\' && variable_end(text.as_bytes(), at + 1).is_some();
-    scope.arena().str(&text.char_indices().filter(|found| !is_escape(found)).map(|(_, c)| c).collect::<String>())
+    let is_escape =
+        |(at, c): &(usize, char)| *c == '\\' && variable_end(text.as_bytes(), at + 1).is_some();
+    scope.arena().str(
+        &text
+            .char_indices()
+            .filter(|found| !is_escape(found))
+            .map(|(_, c)| c)
+            .collect::<String>(),
+    )
 }

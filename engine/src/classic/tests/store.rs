@@ -17,20 +17,33 @@ impl Lookup for Store {
     fn fetch(&self, query: &Query<'_>) -> Result<Arc<Document>, LookupError> {
         self.0.clone().map_or(Ok(()), Err)?;
         let (all, arena) = (Document::from_yaml(CONFIG_MAPS).unwrap(), Arena::new());
-        let has = |object: &Value<'_>, key, value: &str| value.is_empty() || object.str_at(&["metadata", key]) == value;
+        let has = |object: &Value<'_>, key, value: &str| {
+            value.is_empty() || object.str_at(&["metadata", key]) == value
+        };
         let mut objects = all.value().items().iter().copied();
         let answer = match *query {
-            Query::Get { resource: "ConfigMap", namespace, name, .. } => objects
+            Query::Get {
+                resource: "ConfigMap",
+                namespace,
+                name,
+                ..
+            } => objects
                 .find(|object| has(object, "namespace", namespace) && has(object, "name", name))
                 .ok_or_else(|| LookupError::NotFound("not found".into()))?,
-            Query::List { resource: "ConfigMap", namespace, selector, .. } => {
+            Query::List {
+                resource: "ConfigMap",
+                namespace,
+                selector,
+                ..
+            } => {
                 let is_selected = |object: &Value<'_>| {
-                    selector
-                        .split_once('=')
-                        .is_none_or(|(key, value)| object.str_at(&["metadata", "labels", key]) == value)
+                    selector.split_once('=').is_none_or(|(key, value)| {
+                        object.str_at(&["metadata", "labels", key]) == value
+                    })
                 };
-                let items: Vec<_> =
-                    objects.filter(|object| has(object, "namespace", namespace) && is_selected(object)).collect();
+                let items: Vec<_> = objects
+                    .filter(|object| has(object, "namespace", namespace) && is_selected(object))
+                    .collect();
                 arena.map(&[("items", arena.list(&items))])
             }
             _ => panic!("{query:?}"),

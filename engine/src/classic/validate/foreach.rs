@@ -31,19 +31,25 @@ pub(super) fn evaluate<'a>(loops: &'a [Loop], site: Site<'a>) -> Attempt<'a, Opt
             _ => {}
         }
     }
-    let failure =
-        tally.failure.map(|verdict| Verdict { violations: site.scope.arena().slice(&tally.violations), ..verdict });
-    Ok(failure.or((tally.passes > 0).then(|| Verdict::new(site.rule, Outcome::Pass, "rule passed"))))
+    let failure = tally.failure.map(|verdict| Verdict {
+        violations: site.scope.arena().slice(&tally.violations),
+        ..verdict
+    });
+    Ok(failure
+        .or((tally.passes > 0).then(|| Verdict::new(site.rule, Outcome::Pass, "rule passed"))))
 }
 
 impl Loop {
     pub(super) fn read(node: &Node<'_>) -> Parsed<Self> {
-        node.expect_fields("list elementScope context preconditions pattern anyPattern deny foreach")?;
+        node.expect_fields(
+            "list elementScope context preconditions pattern anyPattern deny foreach",
+        )?;
         Ok(Loop {
             elements: Elements::read(node)?,
             element_scope: node.field("elementScope").bool()?,
-            check: Check::read(node)?
-                .ok_or_else(|| node.error("a foreach needs one of pattern, anyPattern, deny and foreach"))?,
+            check: Check::read(node)?.ok_or_else(|| {
+                node.error("a foreach needs one of pattern, anyPattern, deny and foreach")
+            })?,
         })
     }
 
@@ -55,31 +61,57 @@ impl Loop {
         let arena = site.scope.arena();
         // A list that is not there has no elements to object to.
         let elements = catch(self.elements.list(site.scope))?.unwrap_or_default();
-        for (index, element) in elements.iter().copied().enumerate().filter(|(_, element)| !element.is_null()) {
+        for (index, element) in elements
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(|(_, element)| !element.is_null())
+        {
             let is_map = element.as_map().is_some();
             if self.element_scope == Some(true) && !is_map {
-                let cause =
-                    "cannot use elementScope=true foreach rules for elements that are not maps, expected type=map";
+                let cause = "cannot use elementScope=true foreach rules for elements that are not maps, expected type=map";
                 let found = go::fmt::type_of(element);
-                return Err(Problem::error(arena, format_args!("failed to process foreach: {cause} got type={found}")));
+                return Err(Problem::error(
+                    arena,
+                    format_args!("failed to process foreach: {cause} got type={found}"),
+                ));
             }
             let scoped = self.element_scope.unwrap_or(is_map).then_some(element);
-            let checked = self.elements.enter(site.scope, element, index, site.depth).and_then(|scope| {
-                let site = |scope| Site { scope, element: scoped.or(site.element), depth: site.depth + 1, ..site };
-                scope.map_or(Ok(None), |scope| self.check.evaluate(site(scope)))
-            });
+            let checked = self
+                .elements
+                .enter(site.scope, element, index, site.depth)
+                .and_then(|scope| {
+                    let site = |scope| Site {
+                        scope,
+                        element: scoped.or(site.element),
+                        depth: site.depth + 1,
+                        ..site
+                    };
+                    scope.map_or(Ok(None), |scope| self.check.evaluate(site(scope)))
+                });
             match catch(checked)? {
-                Ok(Some(Verdict { outcome: Outcome::Pass, .. })) => tally.passes += 1,
-                Ok(Some(failure @ Verdict { outcome: Outcome::Fail, .. })) => {
+                Ok(Some(Verdict {
+                    outcome: Outcome::Pass,
+                    ..
+                })) => tally.passes += 1,
+                Ok(Some(
+                    failure @ Verdict {
+                        outcome: Outcome::Fail,
+                        ..
+                    },
+                )) => {
                     tally.fail(failure, element, site);
                     if !site.scope.request().all_violations {
                         break;
                     }
                 }
                 // Kyverno passes over an error in any element but the last.
-                Err(message) | Ok(Some(Verdict { outcome: Outcome::Error, message, .. }))
-                    if index + 1 == elements.len() =>
-                {
+                Err(message)
+                | Ok(Some(Verdict {
+                    outcome: Outcome::Error,
+                    message,
+                    ..
+                })) if index + 1 == elements.len() => {
                     return Err(Problem::Error(message).during(arena, "validation failure"));
                 }
                 _ => {}
@@ -97,16 +129,26 @@ impl<'a> Tally<'a> {
         let within = |path: &str| match place.steps.len() {
             0 => "",
             _ => {
-                let steps =
-                    std::fmt::from_fn(|out| place.steps.iter().rev().try_for_each(|step| write!(out, "/{step}")));
+                let steps = std::fmt::from_fn(|out| {
+                    place
+                        .steps
+                        .iter()
+                        .rev()
+                        .try_for_each(|step| write!(out, "/{step}"))
+                });
                 arena.format(format_args!("{steps}/{}", path.trim_start_matches('/')))
             }
         };
-        self.violations.extend(failure.violations.iter().map(|violation| Violation {
-            path: within(violation.path),
-            container: if violation.container.is_empty() { place.container } else { violation.container },
-            ..*violation
-        }));
+        self.violations
+            .extend(failure.violations.iter().map(|violation| Violation {
+                path: within(violation.path),
+                container: if violation.container.is_empty() {
+                    place.container
+                } else {
+                    violation.container
+                },
+                ..*violation
+            }));
         self.failure.get_or_insert_with(|| Verdict {
             message: arena.format(format_args!("validation failure: {}", failure.message)),
             path: within(failure.path),
@@ -127,17 +169,29 @@ struct Place<'a> {
 impl<'a> Place<'a> {
     fn find(&mut self, value: Value<'a>, element: Value<'a>, key: &str) -> bool {
         let step = match (value, element) {
-            (Value::Map(a), Value::Map(b)) if !a.is_empty() && std::ptr::eq(a.entries(), b.entries()) => return true,
+            (Value::Map(a), Value::Map(b))
+                if !a.is_empty() && std::ptr::eq(a.entries(), b.entries()) =>
+            {
+                return true;
+            }
             (Value::Str(a), Value::Str(b)) => return !a.is_empty() && std::ptr::eq(a, b),
-            (Value::List(items), _) => items.iter().position(|item| self.find(*item, element, "")).map(|at| {
-                if image::is_container_list(key) {
-                    self.container = items[at].str_at(&["name"]);
-                }
-                at.to_string()
-            }),
+            (Value::List(items), _) => items
+                .iter()
+                .position(|item| self.find(*item, element, ""))
+                .map(|at| {
+                    if image::is_container_list(key) {
+                        self.container = items[at].str_at(&["name"]);
+                    }
+                    at.to_string()
+                }),
             _ => {
-                let mut entries = value.entries().iter().filter(|(key, _)| *key != "managedFields");
-                entries.find(|(key, child)| self.find(*child, element, key)).map(|(key, _)| (*key).to_owned())
+                let mut entries = value
+                    .entries()
+                    .iter()
+                    .filter(|(key, _)| *key != "managedFields");
+                entries
+                    .find(|(key, child)| self.find(*child, element, key))
+                    .map(|(key, _)| (*key).to_owned())
             }
         };
         step.map(|step| self.steps.push(step)).is_some()

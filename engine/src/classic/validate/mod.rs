@@ -54,28 +54,47 @@ impl Validation {
     }
 
     /// `None` when there was nothing to check, such as a loop without elements.
-    pub(super) fn evaluate<'a>(&'a self, rule: &'a RuleInfo, scope: Scope<'a>) -> Attempt<'a, Option<Verdict<'a>>> {
-        self.check.evaluate(Site { rule, wording: &self.wording, scope, element: None, depth: 0 })
+    pub(super) fn evaluate<'a>(
+        &'a self,
+        rule: &'a RuleInfo,
+        scope: Scope<'a>,
+    ) -> Attempt<'a, Option<Verdict<'a>>> {
+        self.check.evaluate(Site {
+            rule,
+            wording: &self.wording,
+            scope,
+            element: None,
+            depth: 0,
+        })
     }
 }
 
 impl Check {
     fn read(node: &Node<'_>) -> Parsed<Option<Self>> {
-        let mut given =
-            ["pattern", "anyPattern", "deny", "foreach"].into_iter().filter_map(|key| Some((key, node.optional(key)?)));
-        let Some((key, check)) = given.next() else { return Ok(None) };
+        let mut given = ["pattern", "anyPattern", "deny", "foreach"]
+            .into_iter()
+            .filter_map(|key| Some((key, node.optional(key)?)));
+        let Some((key, check)) = given.next() else {
+            return Ok(None);
+        };
         if let Some((other, second)) = given.next() {
-            return Err(second.error(format!("`{key}` and `{other}` cannot stand together; give each its own rule")));
+            return Err(second.error(format!(
+                "`{key}` and `{other}` cannot stand together; give each its own rule"
+            )));
         }
         Ok(Some(match key {
             "deny" => {
                 check.expect_fields("conditions")?;
                 if let Some(misplaced) = check.optional("any").or_else(|| check.optional("all")) {
-                    misplaced.warn("this belongs under `conditions`; as it stands the rule denies everything");
+                    misplaced.warn(
+                        "this belongs under `conditions`; as it stands the rule denies everything",
+                    );
                 }
                 Check::Deny(Conditions::read(&check.field("conditions"))?)
             }
-            "foreach" if check.value().as_map().is_some() => Check::ForEach(vec![Loop::read(&check)?]),
+            "foreach" if check.value().as_map().is_some() => {
+                Check::ForEach(vec![Loop::read(&check)?])
+            }
             "foreach" => Check::ForEach(check.each(Loop::read)?),
             _ => Check::Patterns(Patterns::read(&check, key == "anyPattern")?),
         }))
@@ -98,18 +117,28 @@ impl Check {
 }
 
 fn deny<'a>(conditions: &'a Conditions, site: Site<'a>) -> Attempt<'a, Verdict<'a>> {
-    let Site { rule, wording, scope, .. } = site;
+    let Site {
+        rule,
+        wording,
+        scope,
+        ..
+    } = site;
     let arena = scope.arena();
-    let decision =
-        conditions.evaluate(scope).map_err(|problem| problem.during(arena, "failed to check deny conditions"))?;
+    let decision = conditions
+        .evaluate(scope)
+        .map_err(|problem| problem.during(arena, "failed to check deny conditions"))?;
     if !decision.holds {
         return Ok(Verdict::new(rule, Outcome::Pass, &wording.passed));
     }
     let rendered = match (wording.message.source(), decision.message) {
-        ("", "") => Ok(Value::Str(arena.format(format_args!("validation error: rule {} failed", rule.name)))),
+        ("", "") => Ok(Value::Str(
+            arena.format(format_args!("validation error: rule {} failed", rule.name)),
+        )),
         (_, "") => wording.message.render(scope),
         ("", reason) => Text::render_late(reason, scope),
-        (message, reason) => Text::render_late(arena.format(format_args!("{message}; {reason}")), scope),
+        (message, reason) => {
+            Text::render_late(arena.format(format_args!("{message}; {reason}")), scope)
+        }
     };
     let message = match catch(rendered)? {
         Ok(Value::Str(message)) => message,
@@ -119,7 +148,11 @@ fn deny<'a>(conditions: &'a Conditions, site: Site<'a>) -> Attempt<'a, Verdict<'
     let mut verdict = Verdict::new(rule, Outcome::Fail, message);
     if scope.request().all_violations {
         let found = Some(decision.last_key).filter(|key| !key.is_null());
-        verdict.violations = arena.slice(&[Violation { found, expected: message, ..Violation::default() }]);
+        verdict.violations = arena.slice(&[Violation {
+            found,
+            expected: message,
+            ..Violation::default()
+        }]);
     }
     Ok(verdict)
 }

@@ -21,7 +21,15 @@ enum Source {
 }
 
 fn compile(source: Value<'_>, is_any: bool) -> Vec<Pattern> {
-    if is_any { source.items().iter().map(|item| Pattern::new(*item)).collect() } else { vec![Pattern::new(source)] }
+    if is_any {
+        source
+            .items()
+            .iter()
+            .map(|item| Pattern::new(*item))
+            .collect()
+    } else {
+        vec![Pattern::new(source)]
+    }
 }
 
 impl Patterns {
@@ -34,7 +42,10 @@ impl Patterns {
         let arena = Arena::new();
         let template = Template::read(&resolve_references(&arena, node)?)?;
         let compiled = template.constant().map(|source| compile(source, is_any));
-        Ok(Patterns { source: compiled.map_or(Source::Template(template), Source::Compiled), is_any })
+        Ok(Patterns {
+            source: compiled.map_or(Source::Template(template), Source::Compiled),
+            is_any,
+        })
     }
 
     pub(super) fn evaluate<'a>(&'a self, site: Site<'a>) -> Attempt<'a, Option<Verdict<'a>>> {
@@ -42,9 +53,12 @@ impl Patterns {
         let patterns = match &self.source {
             Source::Compiled(patterns) => patterns,
             Source::Template(template) => {
-                let source =
-                    template.render(scope).map_err(|problem| problem.during(arena, "variable substitution failed"))?;
-                arena.keep(compile(source, self.is_any)).map_or(&[][..], Vec::as_slice)
+                let source = template
+                    .render(scope)
+                    .map_err(|problem| problem.during(arena, "variable substitution failed"))?;
+                arena
+                    .keep(compile(source, self.is_any))
+                    .map_or(&[][..], Vec::as_slice)
             }
         };
         let object = match site.element {
@@ -65,16 +79,26 @@ fn one<'a>(pattern: &'a Pattern, object: Value<'a>, site: Site<'a>) -> Attempt<'
     let name = &rule.name;
     Ok(match pattern.check(arena, object) {
         Ok(()) => Verdict::new(rule, Outcome::Pass, &site.wording.passed),
-        Err(Miss { mismatch, .. }) if mismatch.is_skip() => {
-            Verdict::new(rule, Outcome::Skip, arena.format(format_args!("{mismatch}")))
-        }
+        Err(Miss { mismatch, .. }) if mismatch.is_skip() => Verdict::new(
+            rule,
+            Outcome::Skip,
+            arena.format(format_args!("{mismatch}")),
+        ),
         Err(Miss { mismatch, path: "" }) => Verdict::new(
             rule,
             Outcome::Error,
-            explain(site, format_args!("rule {name} execution error: {mismatch}"), mismatch)?,
+            explain(
+                site,
+                format_args!("rule {name} execution error: {mismatch}"),
+                mismatch,
+            )?,
         ),
         Err(Miss { mismatch, path }) => {
-            let message = explain(site, format_args!("rule {name} failed at path {path}"), mismatch)?;
+            let message = explain(
+                site,
+                format_args!("rule {name} failed at path {path}"),
+                mismatch,
+            )?;
             Verdict {
                 path,
                 violations: violations(&[pattern], object, site),
@@ -91,29 +115,46 @@ fn any<'a>(patterns: &'a [Pattern], object: Value<'a>, site: Site<'a>) -> Attemp
     for (at, pattern) in patterns.iter().enumerate() {
         match pattern.check(arena, object) {
             Ok(()) => {
-                let message = arena.format(format_args!("validation rule '{name}' anyPattern[{at}] passed."));
+                let message = arena.format(format_args!(
+                    "validation rule '{name}' anyPattern[{at}] passed."
+                ));
                 return Ok(Verdict::new(rule, Outcome::Pass, message));
             }
             Err(miss) => misses.push((at, miss)),
         }
     }
     if misses.is_empty() {
-        return Ok(Verdict::new(rule, Outcome::Pass, site.wording.message.source()));
+        return Ok(Verdict::new(
+            rule,
+            Outcome::Pass,
+            site.wording.message.source(),
+        ));
     }
     let all_skipped = misses.iter().all(|(_, miss)| miss.mismatch.is_skip());
     misses.retain(|(_, miss)| all_skipped || !miss.mismatch.is_skip());
     let reasons = std::fmt::from_fn(|out| {
-        misses.iter().enumerate().try_for_each(|(position, (at, Miss { mismatch, path }))| {
-            write!(out, "{}rule {name}[{at}] ", if position == 0 { "" } else { " " })?;
-            match *path {
-                _ if all_skipped => write!(out, "skipped: {mismatch}"),
-                "" => write!(out, "failed: {mismatch}"),
-                path => write!(out, "failed at path {path}"),
-            }
-        })
+        misses
+            .iter()
+            .enumerate()
+            .try_for_each(|(position, (at, Miss { mismatch, path }))| {
+                write!(
+                    out,
+                    "{}rule {name}[{at}] ",
+                    if position == 0 { "" } else { " " }
+                )?;
+                match *path {
+                    _ if all_skipped => write!(out, "skipped: {mismatch}"),
+                    "" => write!(out, "failed: {mismatch}"),
+                    path => write!(out, "failed at path {path}"),
+                }
+            })
     });
     if all_skipped {
-        return Ok(Verdict::new(rule, Outcome::Skip, arena.format(format_args!("{reasons}"))));
+        return Ok(Verdict::new(
+            rule,
+            Outcome::Skip,
+            arena.format(format_args!("{reasons}")),
+        ));
     }
     let failed = arena.collect(misses.iter().map(|(at, _)| &patterns[*at]));
     Ok(Verdict {
@@ -124,22 +165,32 @@ fn any<'a>(patterns: &'a [Pattern], object: Value<'a>, site: Site<'a>) -> Attemp
 }
 
 /// The offences against whichever of the alternatives the object comes closest to.
-fn violations<'a>(alternatives: &[&'a Pattern], object: Value<'a>, site: Site<'a>) -> &'a [Violation<'a>] {
+fn violations<'a>(
+    alternatives: &[&'a Pattern],
+    object: Value<'a>,
+    site: Site<'a>,
+) -> &'a [Violation<'a>] {
     if !site.scope.request().all_violations {
         return &[];
     }
-    let each = alternatives.iter().map(|pattern| pattern.violations(site.scope.arena(), object));
-    each.min_by_key(|violations| violations.len()).unwrap_or_default()
+    let each = alternatives
+        .iter()
+        .map(|pattern| pattern.violations(site.scope.arena(), object));
+    each.min_by_key(|violations| violations.len())
+        .unwrap_or_default()
 }
 
 /// The rule's message followed by `ending`, or by `cause` when the message has a variable without a value.
 fn explain<'a>(site: Site<'a>, ending: impl Display, cause: impl Display) -> Attempt<'a, &'a str> {
     let (arena, message) = (site.scope.arena(), &site.wording.message);
     Ok(match catch(message.render_str(site.scope))? {
-        Ok(_) if message.source().is_empty() => arena.format(format_args!("validation error: {ending}")),
-        Ok(text) => {
-            arena.format(format_args!("validation error: {}. {ending}", text.strip_suffix('.').unwrap_or(text)))
+        Ok(_) if message.source().is_empty() => {
+            arena.format(format_args!("validation error: {ending}"))
         }
+        Ok(text) => arena.format(format_args!(
+            "validation error: {}. {ending}",
+            text.strip_suffix('.').unwrap_or(text)
+        )),
         Err(_) => arena.format(format_args!(
             "validation error: variables substitution error in rule {} execution error: {cause}",
             site.rule.name

@@ -7,7 +7,12 @@ use crate::go::fmt::split_digits;
 const MAX_REPEAT: u32 = 1000;
 
 pub(super) fn translate(pattern: &str) -> Result<String, RegexError> {
-    let mut translator = Translator { pattern, rest: pattern, out: String::new(), open_groups: 0 };
+    let mut translator = Translator {
+        pattern,
+        rest: pattern,
+        out: String::new(),
+        open_groups: 0,
+    };
     let mut last = Last::Nothing;
     while !translator.rest.is_empty() {
         last = translator.item(last)?;
@@ -19,7 +24,10 @@ pub(super) fn translate(pattern: &str) -> Result<String, RegexError> {
 }
 
 fn syntax(problem: &'static str, fragment: &str) -> RegexError {
-    RegexError::Syntax { problem, fragment: fragment.to_owned() }
+    RegexError::Syntax {
+        problem,
+        fragment: fragment.to_owned(),
+    }
 }
 
 /// What came just before, which decides whether a repetition may follow.
@@ -47,7 +55,10 @@ impl<'p> Translator<'p> {
     }
 
     fn eat(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(prefix)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     /// What has been read since the rest was `start`.
@@ -66,8 +77,14 @@ impl<'p> Translator<'p> {
             self.out.push_str(self.since(start));
             return match last {
                 Last::Operand => Ok(Last::Repetition(start)),
-                Last::Nothing => Err(syntax("missing argument to repetition operator", self.since(start))),
-                Last::Repetition(first) => Err(syntax("invalid nested repetition operator", self.since(first))),
+                Last::Nothing => Err(syntax(
+                    "missing argument to repetition operator",
+                    self.since(start),
+                )),
+                Last::Repetition(first) => Err(syntax(
+                    "invalid nested repetition operator",
+                    self.since(first),
+                )),
             };
         }
         if self.named_class()? {
@@ -80,8 +97,10 @@ impl<'p> Translator<'p> {
                 return Ok(Last::Nothing);
             }
             ')' => {
-                self.open_groups =
-                    self.open_groups.checked_sub(1).ok_or_else(|| syntax("unexpected )", self.pattern))?;
+                self.open_groups = self
+                    .open_groups
+                    .checked_sub(1)
+                    .ok_or_else(|| syntax("unexpected )", self.pattern))?;
                 self.out.push(')');
             }
             '[' => self.class(start)?,
@@ -95,14 +114,21 @@ impl<'p> Translator<'p> {
     /// Reads `{n}`, `{n,}` or `{n,m}`, if that comes next.
     fn counted_repetition(&mut self) -> Result<bool, RegexError> {
         let start = self.rest;
-        let Some((least, rest)) = start.strip_prefix('{').map(split_digits) else { return Ok(false) };
+        let Some((least, rest)) = start.strip_prefix('{').map(split_digits) else {
+            return Ok(false);
+        };
         let (most, rest) = rest.strip_prefix(',').map_or(("", rest), split_digits);
         let is_padded = |count: &str| count.len() > 1 && count.starts_with('0');
         match rest.strip_prefix('}') {
-            Some(rest) if !least.is_empty() && !is_padded(least) && !is_padded(most) => self.rest = rest,
+            Some(rest) if !least.is_empty() && !is_padded(least) && !is_padded(most) => {
+                self.rest = rest
+            }
             _ => return Ok(false),
         }
-        match (least.parse::<u32>(), if most.is_empty() { least } else { most }.parse()) {
+        match (
+            least.parse::<u32>(),
+            if most.is_empty() { least } else { most }.parse(),
+        ) {
             (Ok(least), Ok(most)) if least <= most && most <= MAX_REPEAT => Ok(true),
             _ => Err(syntax("invalid repeat count", self.since(start))),
         }
@@ -111,13 +137,22 @@ impl<'p> Translator<'p> {
     fn group(&mut self, start: &'p str) -> Result<(), RegexError> {
         self.open_groups += 1;
         if self.eat("?P<") || self.eat("?<") {
-            let (name, rest) = self.rest.split_once('>').ok_or_else(|| syntax("invalid named capture", start))?;
+            let (name, rest) = self
+                .rest
+                .split_once('>')
+                .ok_or_else(|| syntax("invalid named capture", start))?;
             self.rest = rest;
-            if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            if name.is_empty()
+                || !name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            {
                 return Err(syntax("invalid named capture", self.since(start)));
             }
             // Go allows a name twice, or one that starts with a digit. Such a group keeps only its number.
-            if name.starts_with(|c: char| c.is_ascii_digit()) || self.out.contains(&format!("<{name}>")) {
+            if name.starts_with(|c: char| c.is_ascii_digit())
+                || self.out.contains(&format!("<{name}>"))
+            {
                 self.out.push('(');
                 return Ok(());
             }
@@ -126,7 +161,12 @@ impl<'p> Translator<'p> {
             match self.next() {
                 Some(':') => {}
                 Some(')') => self.open_groups -= 1,
-                _ => return Err(syntax("invalid or unsupported Perl syntax", self.since(start))),
+                _ => {
+                    return Err(syntax(
+                        "invalid or unsupported Perl syntax",
+                        self.since(start),
+                    ));
+                }
             }
         }
         self.out.push_str(self.since(start));
@@ -136,7 +176,9 @@ impl<'p> Translator<'p> {
     /// Reads a class such as `\d` or `\p{Greek}`, if that comes next.
     fn named_class(&mut self) -> Result<bool, RegexError> {
         let start = self.rest;
-        let [b'\\', letter, ..] = *start.as_bytes() else { return Ok(false) };
+        let [b'\\', letter, ..] = *start.as_bytes() else {
+            return Ok(false);
+        };
         let members = match letter.to_ascii_lowercase() {
             b'd' => "0-9",
             b'w' => "0-9A-Za-z_",
@@ -150,12 +192,14 @@ impl<'p> Translator<'p> {
             let name = self.unicode_class_name();
             is_negated ^= name.starts_with('^');
             let class = format!(r"\p{{{}}}", name.strip_prefix('^').unwrap_or(name));
-            regex_syntax::parse(&class).map_err(|_| syntax("invalid character class range", self.since(start)))?;
+            regex_syntax::parse(&class)
+                .map_err(|_| syntax("invalid character class range", self.since(start)))?;
             class
         } else {
             members.to_owned()
         };
-        self.out.extend([if is_negated { "[^" } else { "[" }, &members, "]"]);
+        self.out
+            .extend([if is_negated { "[^" } else { "[" }, &members, "]"]);
         Ok(true)
     }
 
@@ -174,7 +218,10 @@ impl<'p> Translator<'p> {
             let quoted;
             (quoted, self.rest) = self.rest.split_once(r"\E").unwrap_or((self.rest, ""));
             regex_syntax::escape_into(quoted, &mut self.out);
-        } else if ["A", "z", "b", "B"].iter().any(|assertion| self.eat(assertion)) {
+        } else if ["A", "z", "b", "B"]
+            .iter()
+            .any(|assertion| self.eat(assertion))
+        {
             self.out.extend(["(?-u:", self.since(start), ")"]);
         } else {
             let c = self.escaped_char(start)?;
@@ -185,16 +232,29 @@ impl<'p> Translator<'p> {
 
     /// Reads what follows a backslash, and gives the character that it stands for.
     fn escaped_char(&mut self, start: &'p str) -> Result<char, RegexError> {
-        let octal_digits = self.rest.bytes().take(3).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
+        let octal_digits = self
+            .rest
+            .bytes()
+            .take(3)
+            .take_while(|byte| matches!(byte, b'0'..=b'7'))
+            .count();
         let escaped = if octal_digits > 1 || self.rest.starts_with('0') {
             self.code_point(octal_digits, 8)
         } else if self.eat("x{") {
-            self.rest.find('}').and_then(|width| self.code_point(width, 16)).filter(|_| self.eat("}"))
+            self.rest
+                .find('}')
+                .and_then(|width| self.code_point(width, 16))
+                .filter(|_| self.eat("}"))
         } else {
-            match self.next().ok_or_else(|| syntax("trailing backslash at end of expression", ""))? {
+            match self
+                .next()
+                .ok_or_else(|| syntax("trailing backslash at end of expression", ""))?
+            {
                 'x' => self.code_point(2, 16),
                 c if c.is_ascii() && !c.is_ascii_alphanumeric() => Some(c),
-                c => "afnrtv".find(c).map(|at| char::from(b"\x07\x0c\n\r\t\x0b"[at])),
+                c => "afnrtv"
+                    .find(c)
+                    .map(|at| char::from(b"\x07\x0c\n\r\t\x0b"[at])),
             }
         };
         escaped.ok_or_else(|| syntax("invalid escape sequence", self.since(start)))
@@ -220,11 +280,18 @@ impl<'p> Translator<'p> {
 
     fn class_member(&mut self, class: &'p str) -> Result<(), RegexError> {
         let start = self.rest;
-        if let Some((name, rest)) = start.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) {
+        if let Some((name, rest)) = start
+            .strip_prefix("[:")
+            .and_then(|rest| rest.split_once(":]"))
+        {
             self.rest = rest;
             self.out.push_str(self.since(start));
-            let known = regex_syntax::ast::ClassAsciiKind::from_name(name.strip_prefix('^').unwrap_or(name));
-            return known.map(drop).ok_or_else(|| syntax("invalid character class range", self.since(start)));
+            let known = regex_syntax::ast::ClassAsciiKind::from_name(
+                name.strip_prefix('^').unwrap_or(name),
+            );
+            return known
+                .map(drop)
+                .ok_or_else(|| syntax("invalid character class range", self.since(start)));
         }
         if self.named_class()? {
             return Ok(());

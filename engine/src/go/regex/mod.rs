@@ -22,14 +22,20 @@ const CACHE_ENTRIES: usize = 128;
 pub(crate) enum RegexError {
     /// Go refuses it too, in these words.
     #[error("error parsing regexp: {problem}: `{fragment}`")]
-    Syntax { problem: &'static str, fragment: String },
+    Syntax {
+        problem: &'static str,
+        fragment: String,
+    },
     #[error(
         "the regular expression is over the limit of {MAX_PATTERN_BYTES} bytes, or {MAX_COMPILED_BYTES} once compiled"
     )]
     TooLarge,
     #[error("no pattern provided")]
     Empty,
-    #[error("the random string is over the limit of {} bytes", sample::MAX_SAMPLE_BYTES)]
+    #[error(
+        "the random string is over the limit of {} bytes",
+        sample::MAX_SAMPLE_BYTES
+    )]
     SampleTooLong,
 }
 
@@ -38,10 +44,15 @@ pub(crate) fn compile(pattern: &str) -> Result<Regex, RegexError> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(RegexError::TooLarge);
     }
-    let built = RegexBuilder::new(&dialect::translate(pattern)?).size_limit(MAX_COMPILED_BYTES).build();
+    let built = RegexBuilder::new(&dialect::translate(pattern)?)
+        .size_limit(MAX_COMPILED_BYTES)
+        .build();
     built.map_err(|error| match error {
         regex::Error::CompiledTooBig(_) => RegexError::TooLarge,
-        _ => RegexError::Syntax { problem: "invalid or unsupported Perl syntax", fragment: pattern.to_owned() },
+        _ => RegexError::Syntax {
+            problem: "invalid or unsupported Perl syntax",
+            fragment: pattern.to_owned(),
+        },
     })
 }
 
@@ -86,7 +97,11 @@ mod tests {
             (r"(?i)^(?P<1>a)(?<b>b)(?s:.)\z", "AB\n", true),
             (r"\p{^Greek}\pL", "aα", true),
         ] {
-            assert_eq!(cached(pattern).unwrap().is_match(text), expected, "{pattern} on {text}");
+            assert_eq!(
+                cached(pattern).unwrap().is_match(text),
+                expected,
+                "{pattern} on {text}"
+            );
         }
     }
 
@@ -104,13 +119,22 @@ mod tests {
             ("[z-a]", "invalid character class range: `z-a`"),
             ("a\\", "trailing backslash at end of expression: ``"),
         ] {
-            assert_eq!(compile(pattern).unwrap_err().to_string(), format!("error parsing regexp: {message}"));
+            assert_eq!(
+                compile(pattern).unwrap_err().to_string(),
+                format!("error parsing regexp: {message}")
+            );
         }
     }
 
     #[test]
     fn a_huge_pattern_is_refused() {
-        assert_eq!(compile(&"a".repeat(MAX_PATTERN_BYTES + 1)).unwrap_err(), RegexError::TooLarge);
-        assert_eq!(compile(&r"\pL{1000}".repeat(10)).unwrap_err(), RegexError::TooLarge);
+        assert_eq!(
+            compile(&"a".repeat(MAX_PATTERN_BYTES + 1)).unwrap_err(),
+            RegexError::TooLarge
+        );
+        assert_eq!(
+            compile(&r"\pL{1000}".repeat(10)).unwrap_err(),
+            RegexError::TooLarge
+        );
     }
 }

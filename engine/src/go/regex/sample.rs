@@ -14,7 +14,8 @@ pub(crate) fn sample(pattern: &str) -> Result<String, RegexError> {
     if pattern.is_empty() {
         return Err(RegexError::Empty);
     }
-    let structure = regex_syntax::parse(cached(pattern)?.as_str()).map_err(|_| RegexError::TooLarge)?;
+    let structure =
+        regex_syntax::parse(cached(pattern)?.as_str()).map_err(|_| RegexError::TooLarge)?;
     let mut out = String::new();
     generate(&structure, &mut out, &mut 0).map(|()| out)
 }
@@ -29,10 +30,15 @@ fn generate(pattern: &Hir, out: &mut String, steps: &mut usize) -> Result<(), Re
         HirKind::Literal(literal) => out.push_str(&String::from_utf8_lossy(&literal.0)),
         HirKind::Class(Class::Unicode(class)) => out.extend(random_member(class)),
         HirKind::Capture(group) => generate(&group.sub, out, steps)?,
-        HirKind::Concat(parts) => parts.iter().try_for_each(|part| generate(part, out, steps))?,
-        HirKind::Alternation(choices) => fastrand::choice(choices).map_or(Ok(()), |part| generate(part, out, steps))?,
+        HirKind::Concat(parts) => parts
+            .iter()
+            .try_for_each(|part| generate(part, out, steps))?,
+        HirKind::Alternation(choices) => {
+            fastrand::choice(choices).map_or(Ok(()), |part| generate(part, out, steps))?
+        }
         HirKind::Repetition(repeat) => {
-            let count = fastrand::u32(repeat.min..=repeat.max.unwrap_or(OPEN_REPEATS).max(repeat.min));
+            let count =
+                fastrand::u32(repeat.min..=repeat.max.unwrap_or(OPEN_REPEATS).max(repeat.min));
             (0..count).try_for_each(|_| generate(&repeat.sub, out, steps))?;
         }
     }
@@ -44,7 +50,13 @@ fn random_member(class: &ClassUnicode) -> Option<char> {
     let mut printable = ClassUnicode::new([ClassUnicodeRange::new(' ', '~')]);
     printable.intersect(class);
     if printable.ranges().is_empty() {
-        return fastrand::choice(class.ranges()).map(|range| fastrand::char(range.start()..=range.end()));
+        return fastrand::choice(class.ranges())
+            .map(|range| fastrand::char(range.start()..=range.end()));
     }
-    fastrand::choice(printable.iter().flat_map(|range| range.start()..=range.end()).collect::<Vec<_>>())
+    fastrand::choice(
+        printable
+            .iter()
+            .flat_map(|range| range.start()..=range.end())
+            .collect::<Vec<_>>(),
+    )
 }

@@ -33,7 +33,18 @@ const SPELLINGS: [(Field, &[&str]); 13] = [
     (Field::Second, &["05", "5"]),
     (
         Field::Offset,
-        &["-07:00:00", "-070000", "-07:00", "-0700", "-07", "Z07:00:00", "Z070000", "Z07:00", "Z0700", "Z07"],
+        &[
+            "-07:00:00",
+            "-070000",
+            "-07:00",
+            "-0700",
+            "-07",
+            "Z07:00:00",
+            "Z070000",
+            "Z07:00",
+            "Z0700",
+            "Z07",
+        ],
     ),
     (Field::ZoneName, &["MST"]),
 ];
@@ -52,19 +63,27 @@ pub(super) fn first_piece(layout: &str) -> Option<Piece<'_>> {
         let (before, rest) = layout.split_at(at);
         let (field, width) = field_at(rest)?;
         let (spelling, after) = rest.split_at(width);
-        Some(Piece { before, field, spelling, after })
+        Some(Piece {
+            before,
+            field,
+            spelling,
+            after,
+        })
     })
 }
 
 fn field_at(layout: &str) -> Option<(Field, usize)> {
     if let [b'.' | b',', digit @ (b'0' | b'9'), rest @ ..] = layout.as_bytes() {
         let repeats = rest.iter().take_while(|byte| *byte == digit).count();
-        return (!rest.get(repeats).is_some_and(u8::is_ascii_digit)).then_some((Field::Fraction, 2 + repeats));
+        return (!rest.get(repeats).is_some_and(u8::is_ascii_digit))
+            .then_some((Field::Fraction, 2 + repeats));
     }
     let is_meant = |spelling: &&&str| match (**spelling, layout.strip_prefix(**spelling)) {
         ("Jan" | "Mon", Some(rest)) => !rest.starts_with(|c: char| c.is_ascii_lowercase()),
         ("_2", Some(rest)) => !rest.starts_with("006"),
         (_, rest) => rest.is_some(),
     };
-    SPELLINGS.iter().find_map(|(field, spellings)| Some((*field, spellings.iter().find(is_meant)?.len())))
+    SPELLINGS
+        .iter()
+        .find_map(|(field, spellings)| Some((*field, spellings.iter().find(is_meant)?.len())))
 }

@@ -25,12 +25,19 @@ pub(crate) struct Time {
 impl Time {
     /// The present, in UTC.
     pub(crate) fn now() -> Time {
-        Time { local: jiff::tz::Offset::UTC.to_datetime(Timestamp::now()), offset: 0 }
+        Time {
+            local: jiff::tz::Offset::UTC.to_datetime(Timestamp::now()),
+            offset: 0,
+        }
     }
 
     /// The time in UTC that many nanoseconds after 1970 began.
     pub(crate) fn from_unix_nanos(nanos: i128) -> Option<Time> {
-        Time { local: UNIX_EPOCH, offset: 0 }.add(nanos)
+        Time {
+            local: UNIX_EPOCH,
+            offset: 0,
+        }
+        .add(nanos)
     }
 
     /// Reads `text` by a Go layout. The error is Go's message.
@@ -43,8 +50,12 @@ impl Time {
     }
 
     pub(crate) fn add(self, nanos: i128) -> Option<Time> {
-        let duration = SignedDuration::new((nanos / SECOND).try_into().ok()?, (nanos % SECOND) as i32);
-        Some(Time { local: self.local.checked_add(duration).ok()?, ..self })
+        let duration =
+            SignedDuration::new((nanos / SECOND).try_into().ok()?, (nanos % SECOND) as i32);
+        Some(Time {
+            local: self.local.checked_add(duration).ok()?,
+            ..self
+        })
     }
 
     /// The nanoseconds from `earlier`, or the nearest that a duration can hold.
@@ -60,7 +71,14 @@ impl Time {
     /// The cron schedule that fires at this minute.
     pub(crate) fn to_cron(self) -> String {
         let at = self.local;
-        format!("{} {} {} {} {}", at.minute(), at.hour(), at.day(), at.month(), at.weekday().to_sunday_zero_offset())
+        format!(
+            "{} {} {} {} {}",
+            at.minute(),
+            at.hour(),
+            at.day(),
+            at.month(),
+            at.weekday().to_sunday_zero_offset()
+        )
     }
 }
 
@@ -71,7 +89,13 @@ impl fmt::Display for Time {
         write!(out, "{:.0}", self.local)?;
         match self.offset {
             0 => out.write_str("Z"),
-            offset => write!(out, "{}{:02}:{:02}", if offset < 0 { '-' } else { '+' }, minutes / 60, minutes % 60),
+            offset => write!(
+                out,
+                "{}{:02}:{:02}",
+                if offset < 0 { '-' } else { '+' },
+                minutes / 60,
+                minutes % 60
+            ),
         }
     }
 }

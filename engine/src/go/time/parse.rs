@@ -8,7 +8,8 @@ use super::layout::{Field, Piece, first_piece};
 use super::{SECOND, Time};
 use crate::go::fmt::{quote, split_digits};
 
-const MONTHS: &str = "January February March April May June July August September October November December";
+const MONTHS: &str =
+    "January February March April May June July August September October November December";
 const WEEKDAYS: &str = "Sunday Monday Tuesday Wednesday Thursday Friday Saturday";
 
 enum Fault {
@@ -19,13 +20,27 @@ enum Fault {
 pub(super) fn parse(layout: &str, text: &str) -> Result<Time, String> {
     let refusal = |problem: &str| format!("parsing time {}: {problem}", quote(text));
     let mismatch = |found: &str, wanted: &str| {
-        format!("parsing time {} as {}: cannot parse {} as {}", quote(text), quote(layout), quote(found), quote(wanted))
+        format!(
+            "parsing time {} as {}: cannot parse {} as {}",
+            quote(text),
+            quote(layout),
+            quote(found),
+            quote(wanted)
+        )
     };
-    let (mut reader, mut layout) = (Reader { rest: text, ..Reader::default() }, layout);
+    let (mut reader, mut layout) = (
+        Reader {
+            rest: text,
+            ..Reader::default()
+        },
+        layout,
+    );
     loop {
         let piece = first_piece(layout);
         let literal = piece.as_ref().map_or(layout, |piece| piece.before);
-        reader.literal(literal).map_err(|_| mismatch(reader.rest, literal))?;
+        reader
+            .literal(literal)
+            .map_err(|_| mismatch(reader.rest, literal))?;
         let Some(piece) = piece else { break };
         let found = reader.rest;
         reader.field(&piece).map_err(|fault| match fault {
@@ -59,7 +74,10 @@ struct Reader<'t> {
 
 impl Reader<'_> {
     fn eat(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(prefix)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     /// A space stands for any number of them.
@@ -79,20 +97,43 @@ impl Reader<'_> {
 
     fn digits(&mut self, width: RangeInclusive<usize>) -> Result<i32, Fault> {
         let digits;
-        (digits, self.rest) = self.rest.split_at(split_digits(self.rest).0.len().min(*width.end()));
-        digits.parse().ok().filter(|_| width.contains(&digits.len())).ok_or(Fault::Mismatch)
+        (digits, self.rest) = self
+            .rest
+            .split_at(split_digits(self.rest).0.len().min(*width.end()));
+        digits
+            .parse()
+            .ok()
+            .filter(|_| width.contains(&digits.len()))
+            .ok_or(Fault::Mismatch)
     }
 
     /// One or two digits, or exactly two where the layout has a leading zero.
-    fn number(&mut self, spelling: &str, range: RangeInclusive<i32>, name: &'static str) -> Result<i32, Fault> {
-        let number = self.digits(if spelling.starts_with('0') { 2..=2 } else { 1..=2 })?;
-        if range.contains(&number) { Ok(number) } else { Err(Fault::OutOfRange(name)) }
+    fn number(
+        &mut self,
+        spelling: &str,
+        range: RangeInclusive<i32>,
+        name: &'static str,
+    ) -> Result<i32, Fault> {
+        let number = self.digits(if spelling.starts_with('0') {
+            2..=2
+        } else {
+            1..=2
+        })?;
+        if range.contains(&number) {
+            Ok(number)
+        } else {
+            Err(Fault::OutOfRange(name))
+        }
     }
 
     /// The place, from 1, of the name that comes next.
     fn name(&mut self, names: &str, spelling: &str) -> Result<i32, Fault> {
         let found = names.split(' ').zip(1..).find_map(|(name, place)| {
-            let name = if spelling.len() == 3 { name.get(..3)? } else { name };
+            let name = if spelling.len() == 3 {
+                name.get(..3)?
+            } else {
+                name
+            };
             let (word, rest) = self.rest.split_at_checked(name.len())?;
             word.eq_ignore_ascii_case(name).then_some((place, rest))
         });
@@ -108,16 +149,25 @@ impl Reader<'_> {
         }
         match piece.field {
             Field::Year if spelling.len() == 4 => self.year = self.digits(4..=4)?,
-            Field::Year => self.year = self.digits(2..=2).map(|year| year + if year >= 69 { 1900 } else { 2000 })?,
+            Field::Year => {
+                self.year = self
+                    .digits(2..=2)
+                    .map(|year| year + if year >= 69 { 1900 } else { 2000 })?
+            }
             Field::Month => self.month = Some(self.number(spelling, 1..=12, "month")?),
             Field::MonthName => self.month = Some(self.name(MONTHS, spelling)?),
             Field::Day => self.day = Some(self.number(spelling, 0..=99, "day")?),
-            Field::DayOfYear => self.day_of_year = Some(self.digits(if spelling == "002" { 3..=3 } else { 1..=3 })?),
+            Field::DayOfYear => {
+                self.day_of_year =
+                    Some(self.digits(if spelling == "002" { 3..=3 } else { 1..=3 })?)
+            }
             Field::Weekday => _ = self.name(WEEKDAYS, spelling)?,
             Field::Hour => self.hour = self.number(spelling, 0..=23, "hour")?,
             Field::Hour12 => self.hour = self.number(spelling, 0..=12, "hour")?,
             Field::Meridiem if self.eat(spelling) => self.is_afternoon = Some(true),
-            Field::Meridiem if self.eat(if spelling == "PM" { "AM" } else { "am" }) => self.is_afternoon = Some(false),
+            Field::Meridiem if self.eat(if spelling == "PM" { "AM" } else { "am" }) => {
+                self.is_afternoon = Some(false)
+            }
             Field::Meridiem => return Err(Fault::Mismatch),
             Field::Minute => self.minute = self.number(spelling, 0..=59, "minute")?,
             Field::Second => {
@@ -148,7 +198,11 @@ impl Reader<'_> {
     }
 
     fn sign(&mut self) -> Result<i32, Fault> {
-        [("+", 1), ("-", -1)].into_iter().find(|(sign, _)| self.eat(sign)).map(|(_, sign)| sign).ok_or(Fault::Mismatch)
+        [("+", 1), ("-", -1)]
+            .into_iter()
+            .find(|(sign, _)| self.eat(sign))
+            .map(|(_, sign)| sign)
+            .ok_or(Fault::Mismatch)
     }
 
     fn offset(&mut self, spelling: &str) -> Result<i32, Fault> {
@@ -178,11 +232,17 @@ impl Reader<'_> {
             self.shown_offset = if is_gmt { hours * 3600 } else { 0 };
             return Ok(());
         }
-        if is_gmt || ["UTC", "ChST", "MeST", "WITA"].iter().any(|name| self.eat(name)) {
+        if is_gmt
+            || ["UTC", "ChST", "MeST", "WITA"]
+                .iter()
+                .any(|name| self.eat(name))
+        {
             return Ok(());
         }
         let name;
-        (name, self.rest) = self.rest.split_at(self.rest.bytes().take_while(u8::is_ascii_uppercase).count());
+        (name, self.rest) = self
+            .rest
+            .split_at(self.rest.bytes().take_while(u8::is_ascii_uppercase).count());
         if name.len() == 3 || (matches!(name.len(), 4 | 5) && name.ends_with('T')) {
             Ok(())
         } else {
@@ -193,11 +253,16 @@ impl Reader<'_> {
     fn date(&self) -> Result<Date, &'static str> {
         let date = |month: i32, day: i32| Date::new(self.year as i16, month as i8, day as i8);
         let Some(day_of_year) = self.day_of_year else {
-            return date(self.month.unwrap_or(1), self.day.unwrap_or(1)).map_err(|_| "day out of range");
+            return date(self.month.unwrap_or(1), self.day.unwrap_or(1))
+                .map_err(|_| "day out of range");
         };
         match date(1, 1).and_then(|first| first.with().day_of_year(day_of_year as i16).build()) {
             Err(_) => Err("day-of-year out of range"),
-            Ok(date) if self.month.is_some_and(|month| month != i32::from(date.month())) => {
+            Ok(date)
+                if self
+                    .month
+                    .is_some_and(|month| month != i32::from(date.month())) =>
+            {
                 Err("day-of-year does not match month")
             }
             Ok(date) if self.day.is_some_and(|day| day != i32::from(date.day())) => {
@@ -213,11 +278,18 @@ impl Reader<'_> {
             (Some(false), 12) => 0,
             (_, hour) => hour,
         };
-        let clock = jiff::civil::Time::new(hour as i8, self.minute as i8, self.second as i8, self.nanos);
-        let local = self.date()?.to_datetime(clock.map_err(|_| "hour out of range")?);
+        let clock =
+            jiff::civil::Time::new(hour as i8, self.minute as i8, self.second as i8, self.nanos);
+        let local = self
+            .date()?
+            .to_datetime(clock.map_err(|_| "hour out of range")?);
         let time = match self.offset {
             Some(offset) => Some(Time { local, offset }),
-            None => Time { local, offset: self.shown_offset }.add(i128::from(self.shown_offset) * SECOND),
+            None => Time {
+                local,
+                offset: self.shown_offset,
+            }
+            .add(i128::from(self.shown_offset) * SECOND),
         };
         time.ok_or("year out of range")
     }

@@ -16,13 +16,16 @@ const CA_ISSUERS: &str = "1.3.6.1.5.5.7.48.2";
 /// What certificates and signing requests both have.
 pub(super) fn common_fields(extensions: &[X509Extension<'_>]) -> Json {
     let names = || {
-        extensions.iter().flat_map(|extension| match extension.parsed_extension() {
-            ParsedExtension::SubjectAlternativeName(names) => &names.general_names[..],
-            _ => &[],
-        })
+        extensions
+            .iter()
+            .flat_map(|extension| match extension.parsed_extension() {
+                ParsedExtension::SubjectAlternativeName(names) => &names.general_names[..],
+                _ => &[],
+            })
     };
-    let raw =
-        extensions.iter().map(|it| json!({"Critical": it.critical, "Id": arcs(&it.oid), "Value": bytes(it.value)}));
+    let raw = extensions
+        .iter()
+        .map(|it| json!({"Critical": it.critical, "Id": arcs(&it.oid), "Value": bytes(it.value)}));
     json!({
         "DNSNames": list(names().filter_map(dns_name)),
         "EmailAddresses": list(names().filter_map(email)),
@@ -38,10 +41,21 @@ pub(super) fn certificate_fields(extensions: &[X509Extension<'_>]) -> Json {
         PolicyIdentifiers PolicyMappings SubjectKeyId UnknownExtKeyUsage";
     const FALSE: &str = "BasicConstraintsValid IsCA PermittedDNSDomainsCritical";
     let mut fields = common_fields(extensions);
-    extend(&mut fields, NULL.split(' ').map(|name| (name, Json::Null)).collect());
-    extend(&mut fields, FALSE.split(' ').map(|name| (name, false)).collect());
+    extend(
+        &mut fields,
+        NULL.split(' ').map(|name| (name, Json::Null)).collect(),
+    );
+    extend(
+        &mut fields,
+        FALSE.split(' ').map(|name| (name, false)).collect(),
+    );
     extend(&mut fields, json!({"KeyUsage": 0}));
-    for name in ["InhibitAnyPolicy", "InhibitPolicyMapping", "MaxPathLen", "RequireExplicitPolicy"] {
+    for name in [
+        "InhibitAnyPolicy",
+        "InhibitPolicyMapping",
+        "MaxPathLen",
+        "RequireExplicitPolicy",
+    ] {
         extend(&mut fields, count(name, None));
     }
     extend(&mut fields, constraints("Permitted", &[]));
@@ -49,12 +63,17 @@ pub(super) fn certificate_fields(extensions: &[X509Extension<'_>]) -> Json {
     let mut unhandled = Vec::new();
     for extension in extensions {
         match known_fields(extension) {
-            Some(known) => known.into_iter().for_each(|known| extend(&mut fields, known)),
+            Some(known) => known
+                .into_iter()
+                .for_each(|known| extend(&mut fields, known)),
             None if extension.critical => unhandled.push(arcs(&extension.oid)),
             None => {}
         }
     }
-    extend(&mut fields, json!({"UnhandledCriticalExtensions": list(unhandled)}));
+    extend(
+        &mut fields,
+        json!({"UnhandledCriticalExtensions": list(unhandled)}),
+    );
     fields
 }
 
@@ -69,34 +88,56 @@ fn known_fields(extension: &X509Extension<'_>) -> Option<Vec<Json>> {
         ParsedExtension::ExtendedKeyUsage(_) => vec![extended_usage(extension.value)?],
         ParsedExtension::BasicConstraints(basic) => vec![
             json!({"BasicConstraintsValid": true, "IsCA": basic.ca}),
-            count("MaxPathLen", Some(basic.path_len_constraint.map_or(-1, i64::from))),
+            count(
+                "MaxPathLen",
+                Some(basic.path_len_constraint.map_or(-1, i64::from)),
+            ),
         ],
         ParsedExtension::NameConstraints(names) => vec![
             json!({"PermittedDNSDomainsCritical": extension.critical}),
-            constraints("Permitted", names.permitted_subtrees.as_deref().unwrap_or_default()),
-            constraints("Excluded", names.excluded_subtrees.as_deref().unwrap_or_default()),
+            constraints(
+                "Permitted",
+                names.permitted_subtrees.as_deref().unwrap_or_default(),
+            ),
+            constraints(
+                "Excluded",
+                names.excluded_subtrees.as_deref().unwrap_or_default(),
+            ),
         ],
         ParsedExtension::CertificatePolicies(policies) => vec![json!({
             "Policies": list(policies.iter().map(|policy| policy.policy_id.to_id_string())),
             "PolicyIdentifiers": list(policies.iter().map(|policy| arcs(&policy.policy_id))),
         })],
         ParsedExtension::PolicyConstraints(policy) => vec![
-            count("RequireExplicitPolicy", policy.require_explicit_policy.map(i64::from)),
-            count("InhibitPolicyMapping", policy.inhibit_policy_mapping.map(i64::from)),
+            count(
+                "RequireExplicitPolicy",
+                policy.require_explicit_policy.map(i64::from),
+            ),
+            count(
+                "InhibitPolicyMapping",
+                policy.inhibit_policy_mapping.map(i64::from),
+            ),
         ],
-        ParsedExtension::InhibitAnyPolicy(policy) => vec![count("InhibitAnyPolicy", Some(policy.skip_certs.into()))],
+        ParsedExtension::InhibitAnyPolicy(policy) => {
+            vec![count("InhibitAnyPolicy", Some(policy.skip_certs.into()))]
+        }
         ParsedExtension::AuthorityInfoAccess(access) => {
             let places = |method: &str| {
-                let entries = access.accessdescs.iter().filter(|entry| entry.access_method.to_id_string() == method);
+                let entries = access
+                    .accessdescs
+                    .iter()
+                    .filter(|entry| entry.access_method.to_id_string() == method);
                 list(entries.filter_map(|entry| uri(&entry.access_location)))
             };
             vec![json!({"OCSPServer": places(OCSP), "IssuingCertificateURL": places(CA_ISSUERS)})]
         }
         ParsedExtension::CRLDistributionPoints(points) => {
-            let names = points.iter().flat_map(|point| match &point.distribution_point {
-                Some(DistributionPointName::FullName(names)) => &names[..],
-                _ => &[],
-            });
+            let names = points
+                .iter()
+                .flat_map(|point| match &point.distribution_point {
+                    Some(DistributionPointName::FullName(names)) => &names[..],
+                    _ => &[],
+                });
             vec![json!({"CRLDistributionPoints": list(names.filter_map(uri))})]
         }
         _ => return None,
@@ -113,7 +154,11 @@ fn extended_usage(der: &[u8]) -> Option<Json> {
     let (_, purposes) = <Vec<Oid<'_>>>::from_der(der).ok()?;
     let number = |purpose: &Oid<'_>| match purpose.to_id_string().as_str() {
         "2.5.29.37.0" => Some(0),
-        id => id.strip_prefix("1.3.6.1.5.5.7.3.")?.parse::<u8>().ok().filter(|arc| (1..=9).contains(arc)),
+        id => id
+            .strip_prefix("1.3.6.1.5.5.7.3.")?
+            .parse::<u8>()
+            .ok()
+            .filter(|arc| (1..=9).contains(arc)),
     };
     Some(json!({
         "ExtKeyUsage": list(purposes.iter().filter_map(number)),
@@ -151,21 +196,41 @@ fn url_parts(url: &str) -> Json {
 
 fn address(octets: &[u8]) -> Option<String> {
     let v4 = <[u8; 4]>::try_from(octets).map(IpAddr::from);
-    Some(v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from)).ok()?.to_string())
+    Some(
+        v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from))
+            .ok()?
+            .to_string(),
+    )
 }
 
 fn dns_name<'n>(name: &GeneralName<'n>) -> Option<&'n str> {
-    if let GeneralName::DNSName(name) = name { Some(name) } else { None }
+    if let GeneralName::DNSName(name) = name {
+        Some(name)
+    } else {
+        None
+    }
 }
 
 fn email<'n>(name: &GeneralName<'n>) -> Option<&'n str> {
-    if let GeneralName::RFC822Name(name) = name { Some(name) } else { None }
+    if let GeneralName::RFC822Name(name) = name {
+        Some(name)
+    } else {
+        None
+    }
 }
 
 fn uri<'n>(name: &GeneralName<'n>) -> Option<&'n str> {
-    if let GeneralName::URI(name) = name { Some(name) } else { None }
+    if let GeneralName::URI(name) = name {
+        Some(name)
+    } else {
+        None
+    }
 }
 
 fn octets<'n>(name: &GeneralName<'n>) -> Option<&'n [u8]> {
-    if let GeneralName::IPAddress(octets) = name { Some(octets) } else { None }
+    if let GeneralName::IPAddress(octets) = name {
+        Some(octets)
+    } else {
+        None
+    }
 }

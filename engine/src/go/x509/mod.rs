@@ -5,7 +5,9 @@ mod extensions;
 use serde_json::{Value as Json, json};
 use x509_parser::certification_request::X509CertificationRequest;
 use x509_parser::oid_registry::Oid;
-use x509_parser::prelude::{FromDer, ParsedCriAttribute, SubjectPublicKeyInfo, X509Certificate, X509Name};
+use x509_parser::prelude::{
+    FromDer, ParsedCriAttribute, SubjectPublicKeyInfo, X509Certificate, X509Name,
+};
 use x509_parser::public_key::PublicKey;
 use x509_parser::time::ASN1Time;
 
@@ -44,7 +46,8 @@ pub(crate) fn decode<'a>(arena: &'a Arena, text: &str) -> Result<Value<'a>, &'st
         "CERTIFICATE REQUEST" => request(&der)?,
         _ => return Err("PEM block neither contains a CERTIFICATE or CERTIFICATE REQUEST"),
     };
-    Value::from_json(arena, arena.str(&decoded.to_string())).map_err(|_| "x509: malformed certificate")
+    Value::from_json(arena, arena.str(&decoded.to_string()))
+        .map_err(|_| "x509: malformed certificate")
 }
 
 fn first_block(text: &str) -> Option<(&str, &str)> {
@@ -53,12 +56,17 @@ fn first_block(text: &str) -> Option<(&str, &str)> {
 }
 
 fn certificate(der: &[u8]) -> Result<Json, &'static str> {
-    let (_, certificate) = X509Certificate::from_der(der).map_err(|_| "x509: malformed certificate")?;
+    let (_, certificate) =
+        X509Certificate::from_der(der).map_err(|_| "x509: malformed certificate")?;
     let time = |time: ASN1Time| {
-        Time::from_unix_nanos(i128::from(time.timestamp()) * i128::from(SECOND)).map(|time| time.to_string())
+        Time::from_unix_nanos(i128::from(time.timestamp()) * i128::from(SECOND))
+            .map(|time| time.to_string())
     };
     let mut fields = common_fields(der, &certificate.subject, &certificate.subject_pki)?;
-    extend(&mut fields, extensions::certificate_fields(certificate.extensions()));
+    extend(
+        &mut fields,
+        extensions::certificate_fields(certificate.extensions()),
+    );
     extend(
         &mut fields,
         json!({
@@ -77,19 +85,29 @@ fn certificate(der: &[u8]) -> Result<Json, &'static str> {
 }
 
 fn request(der: &[u8]) -> Result<Json, &'static str> {
-    let (_, request) = X509CertificationRequest::from_der(der).map_err(|_| "x509: malformed certificate request")?;
+    let (_, request) = X509CertificationRequest::from_der(der)
+        .map_err(|_| "x509: malformed certificate request")?;
     let info = &request.certification_request_info;
-    let requested = info.attributes().iter().find_map(|attribute| match attribute.parsed_attribute() {
-        ParsedCriAttribute::ExtensionRequest(request) => Some((&attribute.oid, &request.extensions[..])),
-        _ => None,
-    });
+    let requested =
+        info.attributes()
+            .iter()
+            .find_map(|attribute| match attribute.parsed_attribute() {
+                ParsedCriAttribute::ExtensionRequest(request) => {
+                    Some((&attribute.oid, &request.extensions[..]))
+                }
+                _ => None,
+            });
     let attributes = requested.map(|(id, extensions)| {
-        let values =
-            extensions.iter().map(|extension| json!({"Type": arcs(&extension.oid), "Value": bytes(extension.value)}));
+        let values = extensions.iter().map(
+            |extension| json!({"Type": arcs(&extension.oid), "Value": bytes(extension.value)}),
+        );
         json!([{"Type": arcs(id), "Value": [list(values)]}])
     });
     let mut fields = common_fields(der, &info.subject, &info.subject_pki)?;
-    extend(&mut fields, extensions::common_fields(requested.map_or(&[], |(_, extensions)| extensions)));
+    extend(
+        &mut fields,
+        extensions::common_fields(requested.map_or(&[], |(_, extensions)| extensions)),
+    );
     extend(
         &mut fields,
         json!({
@@ -103,8 +121,14 @@ fn request(der: &[u8]) -> Result<Json, &'static str> {
     Ok(fields)
 }
 
-fn common_fields(der: &[u8], subject: &X509Name<'_>, key: &SubjectPublicKeyInfo<'_>) -> Result<Json, &'static str> {
-    let Ok(PublicKey::RSA(rsa)) = key.parsed() else { return Err("certificate should use rsa algorithm") };
+fn common_fields(
+    der: &[u8],
+    subject: &X509Name<'_>,
+    key: &SubjectPublicKeyInfo<'_>,
+) -> Result<Json, &'static str> {
+    let Ok(PublicKey::RSA(rsa)) = key.parsed() else {
+        return Err("certificate should use rsa algorithm");
+    };
     let modulus = x509_parser::num_bigint::BigUint::from_bytes_be(rsa.modulus);
     Ok(json!({
         "PublicKey": {"E": rsa.try_exponent().ok(), "N": modulus.to_string()},
@@ -119,10 +143,14 @@ fn common_fields(der: &[u8], subject: &X509Name<'_>, key: &SubjectPublicKeyInfo<
 fn name(name: &X509Name<'_>) -> Json {
     let all = |arc: u8| {
         let id = format!("2.5.4.{arc}");
-        let attributes = name.iter_attributes().filter(move |attribute| attribute.attr_type().to_id_string() == id);
+        let attributes = name
+            .iter_attributes()
+            .filter(move |attribute| attribute.attr_type().to_id_string() == id);
         attributes.filter_map(|attribute| attribute.as_str().ok())
     };
-    let names = name.iter_attributes().map(|part| json!({"Type": arcs(part.attr_type()), "Value": part.as_str().ok()}));
+    let names = name
+        .iter_attributes()
+        .map(|part| json!({"Type": arcs(part.attr_type()), "Value": part.as_str().ok()}));
     json!({
         "CommonName": all(3).last().unwrap_or_default(),
         "Country": list(all(6)),
@@ -140,7 +168,10 @@ fn name(name: &X509Name<'_>) -> Json {
 
 fn signature_algorithm(id: &Oid<'_>) -> u8 {
     let id = id.to_id_string();
-    SIGNATURE_ALGORITHMS.iter().find(|(known, _)| *known == id).map_or(0, |(_, number)| *number)
+    SIGNATURE_ALGORITHMS
+        .iter()
+        .find(|(known, _)| *known == id)
+        .map_or(0, |(_, number)| *number)
 }
 
 fn extend(target: &mut Json, fields: Json) {
@@ -150,7 +181,11 @@ fn extend(target: &mut Json, fields: Json) {
 }
 
 fn number(number: f64) -> Json {
-    if number < 1e15 { json!(number as i64) } else { json!(number) }
+    if number < 1e15 {
+        json!(number as i64)
+    } else {
+        json!(number)
+    }
 }
 
 fn bytes(bytes: &[u8]) -> Json {
@@ -164,5 +199,9 @@ fn arcs(id: &Oid<'_>) -> Json {
 /// Go writes a list that nothing was added to as null.
 fn list(items: impl IntoIterator<Item = impl Into<Json>>) -> Json {
     let items: Vec<Json> = items.into_iter().map(Into::into).collect();
-    if items.is_empty() { Json::Null } else { Json::Array(items) }
+    if items.is_empty() {
+        Json::Null
+    } else {
+        Json::Array(items)
+    }
 }

@@ -9,17 +9,40 @@ use crate::jmespath::evaluate::{Evaluated, Fault};
 use crate::{Value, go};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("pattern_match", &[TEXT, TEXT_OR_NUMBER], pattern_match)
-        .gives(Type::Bool, "Whether a pattern with the wildcards * and ? matches the whole value."),
-    Function::new("regex_match", &[TEXT, TEXT_OR_NUMBER], regex_match)
-        .gives(Type::Bool, "Whether a Go regular expression matches anywhere in the value."),
-    Function::new("regex_replace_all", &[TEXT, TEXT_OR_NUMBER, TEXT_OR_NUMBER], |call| replace(call, true))
-        .gives(Type::Text, "Replaces each match in the second argument with the third, where ${1} is a group."),
-    Function::new("regex_replace_all_literal", &[TEXT, TEXT_OR_NUMBER, TEXT_OR_NUMBER], |call| replace(call, false))
-        .gives(Type::Text, "Replaces each match in the second argument with the third, exactly as written."),
-    Function::new("random", &[TEXT], random).gives(Type::Text, "A random string that the regular expression matches."),
-    Function::new("semver_compare", &[TEXT, TEXT], semver_compare)
-        .gives(Type::Bool, "Whether a semantic version is in a range, such as '>=1.2.0 <2.0.0 || 3.x'."),
+    Function::new("pattern_match", &[TEXT, TEXT_OR_NUMBER], pattern_match).gives(
+        Type::Bool,
+        "Whether a pattern with the wildcards * and ? matches the whole value.",
+    ),
+    Function::new("regex_match", &[TEXT, TEXT_OR_NUMBER], regex_match).gives(
+        Type::Bool,
+        "Whether a Go regular expression matches anywhere in the value.",
+    ),
+    Function::new(
+        "regex_replace_all",
+        &[TEXT, TEXT_OR_NUMBER, TEXT_OR_NUMBER],
+        |call| replace(call, true),
+    )
+    .gives(
+        Type::Text,
+        "Replaces each match in the second argument with the third, where ${1} is a group.",
+    ),
+    Function::new(
+        "regex_replace_all_literal",
+        &[TEXT, TEXT_OR_NUMBER, TEXT_OR_NUMBER],
+        |call| replace(call, false),
+    )
+    .gives(
+        Type::Text,
+        "Replaces each match in the second argument with the third, exactly as written.",
+    ),
+    Function::new("random", &[TEXT], random).gives(
+        Type::Text,
+        "A random string that the regular expression matches.",
+    ),
+    Function::new("semver_compare", &[TEXT, TEXT], semver_compare).gives(
+        Type::Bool,
+        "Whether a semantic version is in a range, such as '>=1.2.0 <2.0.0 || 3.x'.",
+    ),
 ];
 
 fn subject<'a>(call: &Call<'_, 'a>, at: usize) -> &'a str {
@@ -27,27 +50,38 @@ fn subject<'a>(call: &Call<'_, 'a>, at: usize) -> &'a str {
 }
 
 fn pattern_match<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    Ok(Value::Bool(go::wildcard::matches(call.text(0), subject(call, 1))))
+    Ok(Value::Bool(go::wildcard::matches(
+        call.text(0),
+        subject(call, 1),
+    )))
 }
 
 fn regex_match<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let regex = go::regex::cached(call.text(0)).map_err(|error| refusal(&error, Fault::invalid(&error)))?;
+    let regex =
+        go::regex::cached(call.text(0)).map_err(|error| refusal(&error, Fault::invalid(&error)))?;
     Ok(Value::Bool(regex.is_match(subject(call, 1))))
 }
 
 /// `invalid`, unless only our limit stands in the pattern's way.
 fn refusal<'a>(error: &RegexError, invalid: Fault<'a>) -> Fault<'a> {
     match error {
-        RegexError::TooLarge | RegexError::SampleTooLong => Error::Unsupported(error.to_string()).into(),
+        RegexError::TooLarge | RegexError::SampleTooLong => {
+            Error::Unsupported(error.to_string()).into()
+        }
         RegexError::Syntax { .. } | RegexError::Empty => invalid,
     }
 }
 
 fn replace<'a>(call: &Call<'_, 'a>, expands_groups: bool) -> Evaluated<'a> {
-    let regex = go::regex::cached(call.text(0)).map_err(|error| refusal(&error, call.error(&error)))?;
+    let regex =
+        go::regex::cached(call.text(0)).map_err(|error| refusal(&error, call.error(&error)))?;
     let (text, template) = (subject(call, 1), subject(call, 2));
     let (mut out, mut copied) = (String::new(), 0);
-    let mut push = |part: &str| call.evaluator.charge(part.len()).map(|()| out.push_str(part));
+    let mut push = |part: &str| {
+        call.evaluator
+            .charge(part.len())
+            .map(|()| out.push_str(part))
+    };
     for groups in regex.captures_iter(text) {
         let whole = groups.get_match();
         push(text.get(copied..whole.start()).unwrap_or_default())?;
@@ -69,9 +103,17 @@ fn expand<'t>(groups: &Captures<'t>, reference: &'t str) -> (&'t str, &'t str) {
     if let Some(rest) = reference.strip_prefix('$') {
         return ("$", rest);
     }
-    let (inner, close) = reference.strip_prefix('{').map_or((reference, ""), |inner| (inner, "}"));
-    let (name, rest) = inner.split_at(inner.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(inner.len()));
-    let Some(rest) = rest.strip_prefix(close).filter(|_| !name.is_empty()) else { return ("$", reference) };
+    let (inner, close) = reference
+        .strip_prefix('{')
+        .map_or((reference, ""), |inner| (inner, "}"));
+    let (name, rest) = inner.split_at(
+        inner
+            .find(|c: char| !c.is_alphanumeric() && c != '_')
+            .unwrap_or(inner.len()),
+    );
+    let Some(rest) = rest.strip_prefix(close).filter(|_| !name.is_empty()) else {
+        return ("$", reference);
+    };
     let group = match name.parse() {
         Ok(number) if name == "0" || !name.starts_with('0') => groups.get(number),
         _ => groups.name(name),
@@ -80,11 +122,16 @@ fn expand<'t>(groups: &Captures<'t>, reference: &'t str) -> (&'t str, &'t str) {
 }
 
 fn random<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    call.string(&go::regex::sample(call.text(0)).map_err(|error| refusal(&error, Fault::invalid(&error)))?)
+    call.string(
+        &go::regex::sample(call.text(0))
+            .map_err(|error| refusal(&error, Fault::invalid(&error)))?,
+    )
 }
 
 fn semver_compare<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     // To Kyverno, whatever is no version is 0.0.0.
     let version = semver::Version::parse(call.text(0)).unwrap_or(semver::Version::new(0, 0, 0));
-    go::semver::satisfies(&version, call.text(1)).map(Value::Bool).map_err(Fault::invalid)
+    go::semver::satisfies(&version, call.text(1))
+        .map(Value::Bool)
+        .map_err(Fault::invalid)
 }

@@ -31,7 +31,9 @@ pub fn functions() -> impl Iterator<Item = &'static Function> {
 }
 
 pub(super) fn find(name: &str) -> Option<&'static Function> {
-    functions().chain(standard::FUNCTIONS).find(|function| function.name == name)
+    functions()
+        .chain(standard::FUNCTIONS)
+        .find(|function| function.name == name)
 }
 
 /// A type that a parameter takes or a function gives.
@@ -103,15 +105,29 @@ pub struct Function {
 
 impl Function {
     const fn new(name: &'static str, parameters: &'static [Parameter], body: Body) -> Self {
-        Function { name, parameters, is_variadic: false, returns: Type::Any, description: "", body }
+        Function {
+            name,
+            parameters,
+            is_variadic: false,
+            returns: Type::Any,
+            description: "",
+            body,
+        }
     }
 
     const fn variadic(self) -> Self {
-        Function { is_variadic: true, ..self }
+        Function {
+            is_variadic: true,
+            ..self
+        }
     }
 
     const fn gives(self, returns: Type, description: &'static str) -> Self {
-        Function { returns, description, ..self }
+        Function {
+            returns,
+            description,
+            ..self
+        }
     }
 
     /// Its name.
@@ -121,9 +137,20 @@ impl Function {
 
     /// Its name and types, such as `split(string, string) array[string]`.
     pub fn signature(&self) -> String {
-        let choices = |types: &Parameter| types.iter().map(|choice| choice.name()).collect::<Vec<_>>().join("|");
+        let choices = |types: &Parameter| {
+            types
+                .iter()
+                .map(|choice| choice.name())
+                .collect::<Vec<_>>()
+                .join("|")
+        };
         let parameters: Vec<_> = self.parameters.iter().map(choices).collect();
-        format!("{}({}) {}", self.name, parameters.join(", "), self.returns.name())
+        format!(
+            "{}({}) {}",
+            self.name,
+            parameters.join(", "),
+            self.returns.name()
+        )
     }
 
     /// What it does, in a line.
@@ -138,7 +165,13 @@ impl Function {
         arguments: &'a [Value<'a>],
     ) -> Evaluated<'a> {
         self.check(nodes, arguments)?;
-        (self.body)(&Call { name: self.name, evaluator, arena: evaluator.arena, nodes, arguments })
+        (self.body)(&Call {
+            name: self.name,
+            evaluator,
+            arena: evaluator.arena,
+            nodes,
+            arguments,
+        })
     }
 
     fn check<'a>(&self, nodes: &[Node], arguments: &[Value<'a>]) -> Evaluated<'a, ()> {
@@ -146,7 +179,10 @@ impl Function {
             return Err(Fault::invalid("Invalid arity."));
         }
         // Kyverno does not count the arguments of a function that takes none.
-        if !self.is_variadic && !self.parameters.is_empty() && arguments.len() != self.parameters.len() {
+        if !self.is_variadic
+            && !self.parameters.is_empty()
+            && arguments.len() != self.parameters.len()
+        {
             return Err(Fault::invalid("incorrect number of args"));
         }
         for ((types, node), value) in self.parameters.iter().cycle().zip(nodes).zip(arguments) {
@@ -160,9 +196,15 @@ impl Function {
 
 #[cold]
 fn wrong_type<'a>(value: Value<'_>, types: Parameter) -> Fault<'a> {
-    let names: Vec<_> = types.iter().map(|choice| format!("\"{}\"", choice.name())).collect();
+    let names: Vec<_> = types
+        .iter()
+        .map(|choice| format!("\"{}\"", choice.name()))
+        .collect();
     let found = go::fmt::decoded_value(value);
-    Fault::invalid(format!("Invalid type for: {found}, expected: []jmespath.JpType{{{}}}", names.join(", ")))
+    Fault::invalid(format!(
+        "Invalid type for: {found}, expected: []jmespath.JpType{{{}}}",
+        names.join(", ")
+    ))
 }
 
 impl fmt::Debug for Function {
@@ -202,15 +244,21 @@ impl<'a> Call<'_, 'a> {
         match value {
             Value::Str(text) => Some(text),
             Value::Bool(flag) => Some(if flag { "true" } else { "false" }),
-            _ => value.as_f64().map(|number| self.arena.format(format_args!("{}", number as f32))),
+            _ => value
+                .as_f64()
+                .map(|number| self.arena.format(format_args!("{}", number as f32))),
         }
     }
 
     /// What the reference at `at` makes of each of `items`.
     fn apply(&self, at: usize, items: &'a [Value<'a>]) -> Evaluated<'a, &'a [Value<'a>]> {
-        let Some(Node::Reference(node)) = self.nodes.get(at) else { return Ok(&[]) };
+        let Some(Node::Reference(node)) = self.nodes.get(at) else {
+            return Ok(&[]);
+        };
         self.evaluator.charge(items.len() * ITEM_BYTES)?;
-        let results = items.iter().map(|item| self.evaluator.lenient(node, Focus::Value(*item)));
+        let results = items
+            .iter()
+            .map(|item| self.evaluator.lenient(node, Focus::Value(*item)));
         Ok(self.arena.bump().alloc_slice_try_fill_iter(results)?)
     }
 
@@ -220,7 +268,10 @@ impl<'a> Call<'_, 'a> {
     }
 
     /// A new string, refused before it is built if it would pass the limit.
-    fn concatenate<'p>(&self, parts: impl IntoIterator<Item = &'p str, IntoIter: Clone>) -> Evaluated<'a> {
+    fn concatenate<'p>(
+        &self,
+        parts: impl IntoIterator<Item = &'p str, IntoIter: Clone>,
+    ) -> Evaluated<'a> {
         let parts = parts.into_iter();
         let length = parts.clone().map(str::len).fold(0, usize::saturating_add);
         self.evaluator.charge(length)?;

@@ -9,23 +9,37 @@ use crate::jmespath::Error;
 use crate::jmespath::evaluate::{Evaluated, Fault};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("image_normalize", &[TEXT], image_normalize)
-        .gives(Type::Text, "An image reference in full, with its registry and its tag or digest."),
-    Function::new("is_external_url", &[TEXT], is_external_url)
-        .gives(Type::Bool, "Whether a URL's host is neither loopback nor private. Takes addresses and localhost only."),
-    Function::new("path_canonicalize", &[TEXT], path_canonicalize)
-        .gives(Type::Text, "The shortest form of a path, without repeated slashes or needless . and .. steps."),
+    Function::new("image_normalize", &[TEXT], image_normalize).gives(
+        Type::Text,
+        "An image reference in full, with its registry and its tag or digest.",
+    ),
+    Function::new("is_external_url", &[TEXT], is_external_url).gives(
+        Type::Bool,
+        "Whether a URL's host is neither loopback nor private. Takes addresses and localhost only.",
+    ),
+    Function::new("path_canonicalize", &[TEXT], path_canonicalize).gives(
+        Type::Text,
+        "The shortest form of a path, without repeated slashes or needless . and .. steps.",
+    ),
 ];
 
 fn image_normalize<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let text = call.text(0);
     let image = Image::parse(text).ok_or_else(|| {
-        let has_registry = text.split_once('/').is_some_and(|(first, _)| first.contains(['.', ':']));
+        let has_registry = text
+            .split_once('/')
+            .is_some_and(|(first, _)| first.contains(['.', ':']));
         let registry = if has_registry { "" } else { "docker.io/" };
         let settings = "defaultRegistry: docker.io, enableDefaultRegistryMutation: true";
-        call.error(format!("bad image: {registry}{text}, {settings}: invalid reference format"))
+        call.error(format!(
+            "bad image: {registry}{text}, {settings}: invalid reference format"
+        ))
     })?;
-    let version = if image.digest.is_empty() { [":", image.tag] } else { ["@", image.digest] };
+    let version = if image.digest.is_empty() {
+        [":", image.tag]
+    } else {
+        ["@", image.digest]
+    };
     call.concatenate([image.registry, "/", image.path].into_iter().chain(version))
 }
 
@@ -36,7 +50,12 @@ fn is_external_url<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
         Ok(IpAddr::V6(address)) => address.is_loopback() || address.is_unique_local(),
         Err(_) if host.eq_ignore_ascii_case("localhost") => true,
         Err(_) if host.is_empty() => return Err(Fault::invalid("lookup : no such host")),
-        Err(_) => return Err(Error::Unsupported("is_external_url does not resolve host names".to_owned()).into()),
+        Err(_) => {
+            return Err(Error::Unsupported(
+                "is_external_url does not resolve host names".to_owned(),
+            )
+            .into());
+        }
     };
     Ok(Value::Bool(!is_internal))
 }
@@ -44,8 +63,14 @@ fn is_external_url<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 /// The host as written. The `url` crate would also read `0x7f.1` as an address, which Go does not.
 fn host(url: &str) -> &str {
     let rest = url.split_once("//").map_or("", |(_, rest)| rest);
-    let authority = rest.split(['/', '?', '#']).next().and_then(|all| all.rsplit('@').next()).unwrap_or_default();
-    let (host, end) = authority.strip_prefix('[').map_or((authority, ':'), |inner| (inner, ']'));
+    let authority = rest
+        .split(['/', '?', '#'])
+        .next()
+        .and_then(|all| all.rsplit('@').next())
+        .unwrap_or_default();
+    let (host, end) = authority
+        .strip_prefix('[')
+        .map_or((authority, ':'), |inner| (inner, ']'));
     host.split(end).next().unwrap_or_default()
 }
 

@@ -15,33 +15,66 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("avg", &[&[Type::Numbers]], average),
     Function::new("ceil", &[NUMBER], |call| Ok(number(call.number(0).ceil()))),
     Function::new("contains", &[SEQUENCE, ANY], contains),
-    Function::new("ends_with", &[TEXT, TEXT], |call| Ok(Value::Bool(call.text(0).ends_with(call.text(1))))),
-    Function::new("floor", &[NUMBER], |call| Ok(number(call.number(0).floor()))),
+    Function::new("ends_with", &[TEXT, TEXT], |call| {
+        Ok(Value::Bool(call.text(0).ends_with(call.text(1))))
+    }),
+    Function::new("floor", &[NUMBER], |call| {
+        Ok(number(call.number(0).floor()))
+    }),
     Function::new("join", &[TEXT, &[Type::Texts]], join),
-    Function::new("keys", &[MAP], |call| call.list(call.value(0).entries().iter().map(|(key, _)| Value::Str(key)))),
+    Function::new("keys", &[MAP], |call| {
+        call.list(
+            call.value(0)
+                .entries()
+                .iter()
+                .map(|(key, _)| Value::Str(key)),
+        )
+    }),
     Function::new("length", &[&[Type::Text, Type::List, Type::Map]], length),
-    Function::new("map", &[REFERENCE, LIST], |call| call.apply(0, call.items(1)).map(Value::List)),
-    Function::new("max", &[COMPARABLES], |call| Ok(extreme(call.items(0), call.items(0), Ordering::Greater))),
-    Function::new("max_by", &[LIST, REFERENCE], |call| extreme_by(call, Ordering::Greater)),
-    Function::new("merge", &[MAP], |call| call.map(call.arguments.iter().flat_map(|map| map.entries()).copied()))
-        .variadic(),
-    Function::new("min", &[COMPARABLES], |call| Ok(extreme(call.items(0), call.items(0), Ordering::Less))),
-    Function::new("min_by", &[LIST, REFERENCE], |call| extreme_by(call, Ordering::Less)),
+    Function::new("map", &[REFERENCE, LIST], |call| {
+        call.apply(0, call.items(1)).map(Value::List)
+    }),
+    Function::new("max", &[COMPARABLES], |call| {
+        Ok(extreme(call.items(0), call.items(0), Ordering::Greater))
+    }),
+    Function::new("max_by", &[LIST, REFERENCE], |call| {
+        extreme_by(call, Ordering::Greater)
+    }),
+    Function::new("merge", &[MAP], |call| {
+        call.map(call.arguments.iter().flat_map(|map| map.entries()).copied())
+    })
+    .variadic(),
+    Function::new("min", &[COMPARABLES], |call| {
+        Ok(extreme(call.items(0), call.items(0), Ordering::Less))
+    }),
+    Function::new("min_by", &[LIST, REFERENCE], |call| {
+        extreme_by(call, Ordering::Less)
+    }),
     Function::new("not_null", &[ANY], not_null).variadic(),
     Function::new("reverse", &[SEQUENCE], reverse),
-    Function::new("sort", &[&[Type::Texts, Type::Numbers]], |call| sorted(call, call.items(0))),
+    Function::new("sort", &[&[Type::Texts, Type::Numbers]], |call| {
+        sorted(call, call.items(0))
+    }),
     Function::new("sort_by", &[LIST, REFERENCE], sort_by),
-    Function::new("starts_with", &[TEXT, TEXT], |call| Ok(Value::Bool(call.text(0).starts_with(call.text(1))))),
+    Function::new("starts_with", &[TEXT, TEXT], |call| {
+        Ok(Value::Bool(call.text(0).starts_with(call.text(1))))
+    }),
     Function::new("to_array", &[ANY], to_array),
     Function::new("to_number", &[ANY], to_number),
     Function::new("to_string", &[ANY], to_string),
-    Function::new("type", &[ANY], |call| Ok(Value::Str(type_name(call.value(0))))),
-    Function::new("values", &[MAP], |call| call.list(call.value(0).entries().iter().map(|(_, value)| *value))),
+    Function::new("type", &[ANY], |call| {
+        Ok(Value::Str(type_name(call.value(0))))
+    }),
+    Function::new("values", &[MAP], |call| {
+        call.list(call.value(0).entries().iter().map(|(_, value)| *value))
+    }),
 ];
 
 fn average<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let items = call.items(0);
-    Ok(number(items.iter().filter_map(|item| item.as_f64()).sum::<f64>() / items.len() as f64))
+    Ok(number(
+        items.iter().filter_map(|item| item.as_f64()).sum::<f64>() / items.len() as f64,
+    ))
 }
 
 fn contains<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
@@ -49,7 +82,10 @@ fn contains<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
         (Value::Str(text), Value::Str(part)) => text.contains(part),
         // Kyverno never finds a list or a map in a list.
         (_, Value::List(_) | Value::Map(_)) => false,
-        (list, wanted) => list.items().iter().any(|item| rounded(*item) == rounded(wanted)),
+        (list, wanted) => list
+            .items()
+            .iter()
+            .any(|item| rounded(*item) == rounded(wanted)),
     }))
 }
 
@@ -68,7 +104,12 @@ fn length<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn not_null<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    Ok(call.arguments.iter().copied().find(|value| !value.is_null()).unwrap_or_default())
+    Ok(call
+        .arguments
+        .iter()
+        .copied()
+        .find(|value| !value.is_null())
+        .unwrap_or_default())
 }
 
 fn reverse<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
@@ -88,8 +129,13 @@ fn compare(left: Value<'_>, right: Value<'_>) -> Ordering {
 
 /// The first item whose key no other key lies beyond.
 fn extreme<'a>(items: &[Value<'a>], keys: &[Value<'a>], beyond: Ordering) -> Value<'a> {
-    let best =
-        items.iter().zip(keys).reduce(|best, next| if compare(*next.1, *best.1) == beyond { next } else { best });
+    let best = items.iter().zip(keys).reduce(|best, next| {
+        if compare(*next.1, *best.1) == beyond {
+            next
+        } else {
+            best
+        }
+    });
     best.map_or(Value::Null, |(item, _)| *item)
 }
 
@@ -110,11 +156,18 @@ fn keys<'a>(call: &Call<'_, 'a>, mixed: fn(&str) -> String) -> Evaluated<'a, &'a
 }
 
 fn extreme_by<'a>(call: &Call<'_, 'a>, beyond: Ordering) -> Evaluated<'a> {
-    Ok(extreme(call.items(0), keys(call, |first| format!("invalid type, must be {first}"))?, beyond))
+    Ok(extreme(
+        call.items(0),
+        keys(call, |first| format!("invalid type, must be {first}"))?,
+        beyond,
+    ))
 }
 
 fn sort_by<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    sorted(call, keys(call, |_| "error in sort_by comparison".to_owned())?)
+    sorted(
+        call,
+        keys(call, |_| "error in sort_by comparison".to_owned())?,
+    )
 }
 
 fn sorted<'a>(call: &Call<'_, 'a>, keys: &[Value<'a>]) -> Evaluated<'a> {
@@ -133,7 +186,10 @@ fn to_array<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 
 fn to_number<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let value = call.value(0);
-    Ok(value.as_str().map_or(value.as_f64(), go::fmt::parse_float).map_or(Value::Null, number))
+    Ok(value
+        .as_str()
+        .map_or(value.as_f64(), go::fmt::parse_float)
+        .map_or(Value::Null, number))
 }
 
 fn to_string<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {

@@ -53,7 +53,9 @@ fn span<'a>(call: &Call<'_, 'a>, at: usize) -> Evaluated<'a, i64> {
 }
 
 fn show<'a>(call: &Call<'_, 'a>, time: Option<Time>) -> Evaluated<'a> {
-    let time = time.ok_or_else(|| Error::Unsupported(format!("{}: the time is past the year 9999", call.name)))?;
+    let time = time.ok_or_else(|| {
+        Error::Unsupported(format!("{}: the time is past the year 9999", call.name))
+    })?;
     call.string(&time.to_string())
 }
 
@@ -71,13 +73,33 @@ fn parse<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     if layout.parse::<i64>().is_err() {
         return show(call, Some(read(layout, text)?));
     }
-    let refusal = |_| Fault::invalid(format!("strconv.ParseInt: parsing {}: invalid syntax", fmt::quote(text)));
+    let refusal = |_| {
+        Fault::invalid(format!(
+            "strconv.ParseInt: parsing {}: invalid syntax",
+            fmt::quote(text)
+        ))
+    };
     let seconds: i64 = text.parse().map_err(refusal)?;
-    show(call, Time::from_unix_nanos(i128::from(seconds) * i128::from(duration::SECOND)))
+    show(
+        call,
+        Time::from_unix_nanos(i128::from(seconds) * i128::from(duration::SECOND)),
+    )
 }
 
 fn since<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let layout = if call.text(0).is_empty() { RFC_3339 } else { call.text(0) };
+    let layout = if call.text(0).is_empty() {
+        RFC_3339
+    } else {
+        call.text(0)
+    };
     let start = read(layout, call.text(1))?;
-    elapsed(call, start, if call.text(2).is_empty() { Time::now() } else { read(layout, call.text(2))? })
+    elapsed(
+        call,
+        start,
+        if call.text(2).is_empty() {
+            Time::now()
+        } else {
+            read(layout, call.text(2))?
+        },
+    )
 }

@@ -46,8 +46,13 @@ impl Grants {
     pub fn manifests(&self, name: &str, account_namespace: &str) -> Vec<Value> {
         let mut manifests = Vec::new();
         for (namespace, rules) in self.rules_by_namespace() {
-            let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
-            let metadata = json!({ "name": name, "namespace": (!namespace.is_empty()).then_some(namespace) });
+            let kind = if namespace.is_empty() {
+                "ClusterRole"
+            } else {
+                "Role"
+            };
+            let metadata =
+                json!({ "name": name, "namespace": (!namespace.is_empty()).then_some(namespace) });
             let api_version = format!("{RBAC}/v1");
             manifests.push(json!({ "apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules }));
             manifests.push(json!({
@@ -63,10 +68,25 @@ impl Grants {
 
     /// Leaves out what a wider grant covers, and joins the resources of a group that have the same verb.
     fn rules_by_namespace(&self) -> BTreeMap<&str, Vec<Value>> {
-        let is_needed = |grant: &&Grant| !self.reads.iter().any(|other| other != *grant && other.covers(grant));
+        let is_needed = |grant: &&Grant| {
+            !self
+                .reads
+                .iter()
+                .any(|other| other != *grant && other.covers(grant))
+        };
         let mut joined = BTreeMap::<_, Vec<_>>::new();
-        for Grant { namespace, group, resource, name, verb } in self.reads.iter().filter(is_needed) {
-            joined.entry((namespace, group, verb, name)).or_default().push(resource);
+        for Grant {
+            namespace,
+            group,
+            resource,
+            name,
+            verb,
+        } in self.reads.iter().filter(is_needed)
+        {
+            joined
+                .entry((namespace, group, verb, name))
+                .or_default()
+                .push(resource);
         }
         let mut rules = BTreeMap::<&str, Vec<_>>::new();
         for ((namespace, group, verb, name), resources) in joined {

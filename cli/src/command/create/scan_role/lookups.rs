@@ -19,23 +19,39 @@ pub struct Lookups<'a> {
 impl Lookups<'_> {
     /// `places` are the namespaces in which the rule judges objects, or the empty one for everywhere.
     pub fn grant(&self, rule: &RuleInfo, places: &BTreeSet<&str>, grants: &mut Grants) {
-        let warn = |text: String| self.coverage.notice(format!("policy {} {text}", rule.policy.name));
+        let warn = |text: String| {
+            self.coverage
+                .notice(format!("policy {} {text}", rule.policy.name))
+        };
         for need in &rule.needs {
             let grant = match need {
-                Need::Objects { api_version, resource, namespace, name } => {
-                    self.objects(api_version, resource, namespace, name)
-                }
-                Need::Api { path, post } if path.trim_start_matches('/').starts_with("api") || is_open(path) => {
+                Need::Objects {
+                    api_version,
+                    resource,
+                    namespace,
+                    name,
+                } => self.objects(api_version, resource, namespace, name),
+                Need::Api { path, post }
+                    if path.trim_start_matches('/').starts_with("api") || is_open(path) =>
+                {
                     request(&Address::of(path), *post)
                 }
                 Need::Api { path, .. } => {
                     let path = Address::of(path).path;
-                    grants.rules.push((String::new(), json!({ "nonResourceURLs": [path], "verbs": ["get"] })));
+                    grants.rules.push((
+                        String::new(),
+                        json!({ "nonResourceURLs": [path], "verbs": ["get"] }),
+                    ));
                     continue;
                 }
                 Need::GlobalContext(name) => {
-                    warn(format!("reads the GlobalContextEntry {name}; add a rule for what that entry fetches"));
-                    request(&Address::of(&format!("/apis/kyverno.io/v2/globalcontextentries/{name}")), false)
+                    warn(format!(
+                        "reads the GlobalContextEntry {name}; add a rule for what that entry fetches"
+                    ));
+                    request(
+                        &Address::of(&format!("/apis/kyverno.io/v2/globalcontextentries/{name}")),
+                        false,
+                    )
                 }
                 Need::Http if !self.allow_http => {
                     warn("calls a URL, so the scan is incomplete without --allow-http".into());
@@ -44,7 +60,10 @@ impl Lookups<'_> {
                 _ => continue,
             };
             if is_open(&grant.group) || is_open(&grant.resource) || is_unknown_path(need, &grant) {
-                warn(format!("looks up {}, which is known only at run time; add a rule for it", describe(need)));
+                warn(format!(
+                    "looks up {}, which is known only at run time; add a rule for it",
+                    describe(need)
+                ));
             } else if !grant.resource.is_empty() {
                 grants.reads.extend(settle(&grant, places));
             }
@@ -52,16 +71,31 @@ impl Lookups<'_> {
     }
 
     fn objects(&self, api_version: &str, resource: &str, namespace: &str, name: &str) -> Grant {
-        let known = self.catalog.find(if api_version == "*" { "" } else { api_version }, resource);
-        let resource_type = known.map(|served| (*served.resource_type).clone()).unwrap_or_else(|| {
-            let mut guessed = ResourceType::guess(if api_version == "*" { "*/*" } else { api_version }, resource);
-            if !resource.starts_with(char::is_uppercase) {
-                guessed.plural = resource.into();
-            }
-            guessed
-        });
+        let known = self
+            .catalog
+            .find(if api_version == "*" { "" } else { api_version }, resource);
+        let resource_type = known
+            .map(|served| (*served.resource_type).clone())
+            .unwrap_or_else(|| {
+                let mut guessed = ResourceType::guess(
+                    if api_version == "*" {
+                        "*/*"
+                    } else {
+                        api_version
+                    },
+                    resource,
+                );
+                if !resource.starts_with(char::is_uppercase) {
+                    guessed.plural = resource.into();
+                }
+                guessed
+            });
         Grant {
-            namespace: if resource_type.namespaced { namespace.into() } else { String::new() },
+            namespace: if resource_type.namespaced {
+                namespace.into()
+            } else {
+                String::new()
+            },
             group: resource_type.group,
             resource: resource_type.plural,
             name: name.into(),
@@ -75,20 +109,37 @@ fn request(address: &Address<'_>, is_post: bool) -> Grant {
     Grant {
         namespace: address.namespace.into(),
         group: address.group.into(),
-        resource: format!("{}/{}", address.plural, address.subresource).trim_end_matches('/').into(),
+        resource: format!("{}/{}", address.plural, address.subresource)
+            .trim_end_matches('/')
+            .into(),
         name: address.name.into(),
-        verb: if is_post { "create" } else { address.read_verb() },
+        verb: if is_post {
+            "create"
+        } else {
+            address.read_verb()
+        },
     }
 }
 
 /// A namespace that is known only at run time is taken to be the judged object's, and such a name to be any.
 fn settle(grant: &Grant, places: &BTreeSet<&str>) -> Vec<Grant> {
     // A Role can allow reading the Namespace that it is in.
-    let is_own_namespace = grant.group.is_empty() && grant.resource == "namespaces" && is_open(&grant.name);
-    let name = if is_open(&grant.name) { "" } else { &grant.name };
-    let within = |namespace: &str| Grant { namespace: namespace.into(), name: name.into(), ..grant.clone() };
+    let is_own_namespace =
+        grant.group.is_empty() && grant.resource == "namespaces" && is_open(&grant.name);
+    let name = if is_open(&grant.name) {
+        ""
+    } else {
+        &grant.name
+    };
+    let within = |namespace: &str| Grant {
+        namespace: namespace.into(),
+        name: name.into(),
+        ..grant.clone()
+    };
     match &*grant.namespace {
-        namespace if namespace == "*" || is_own_namespace => places.iter().copied().map(within).collect(),
+        namespace if namespace == "*" || is_own_namespace => {
+            places.iter().copied().map(within).collect()
+        }
         namespace if is_open(namespace) => vec![within("")],
         namespace => vec![within(namespace)],
     }
@@ -105,7 +156,11 @@ fn is_open(text: &str) -> bool {
 
 fn describe(need: &Need) -> String {
     match need {
-        Need::Objects { api_version, resource, .. } => format!("{api_version}/{resource}"),
+        Need::Objects {
+            api_version,
+            resource,
+            ..
+        } => format!("{api_version}/{resource}"),
         Need::Api { path, .. } => path.clone(),
         other => format!("{other:?}"),
     }

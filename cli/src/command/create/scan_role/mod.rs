@@ -55,7 +55,13 @@ pub struct Args {
     pub scope: ClusterArgs,
 
     /// Scan the objects with these names: NAME or KIND/NAME, which may be globs
-    #[arg(short, long, value_name = "NAME", value_delimiter = ',', help_heading = "Cluster filters")]
+    #[arg(
+        short,
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        help_heading = "Cluster filters"
+    )]
     pub resource: Vec<String>,
 
     #[command(flatten)]
@@ -73,70 +79,143 @@ impl Args {
     /// A gap in `coverage` means that the roles may fall short.
     pub fn requirements(&self, is_sharded: bool, coverage: &Coverage) -> Result<Requirements> {
         if self.scope.connection.has_several() {
-            return Err(Error::Usage("roles are made for one cluster: give one --context".into()));
+            return Err(Error::Usage(
+                "roles are made for one cluster: give one --context".into(),
+            ));
         }
         let refuse = |gap: Gap| Error::Usage(gap.to_string());
-        let cluster = self.cluster.then(|| Cluster::connect(&self.scope.connection)).transpose().map_err(refuse)?;
-        let discovered = cluster.as_ref().map(|cluster| cluster.catalog(|_, _| false)).transpose();
+        let cluster = self
+            .cluster
+            .then(|| Cluster::connect(&self.scope.connection))
+            .transpose()
+            .map_err(refuse)?;
+        let discovered = cluster
+            .as_ref()
+            .map(|cluster| cluster.catalog(|_, _| false))
+            .transpose();
         let discovered = discovered.map_err(|failure| refuse(discovery_gap(&failure)))?;
         let (policies, documents) = self.load(cluster.as_ref(), coverage)?;
-        let rules: Vec<_> = policies.rules().iter().filter(|rule| !rule.admission_only).collect();
+        let rules: Vec<_> = policies
+            .rules()
+            .iter()
+            .filter(|rule| !rule.admission_only)
+            .collect();
         let catalog = discovered.unwrap_or_else(|| offline::catalog(&rules, coverage).into());
 
         let mut grants = self.to_judge(&catalog, &rules, coverage);
         let reach = Reach::of(&self.scope.filter);
         if (is_sharded || self.scope.filter.shard.is_some()) && reach.named_namespaces().is_none() {
-            grants.reads.insert(Grant { resource: "namespaces".into(), verb: "list", ..Grant::default() });
+            grants.reads.insert(Grant {
+                resource: "namespaces".into(),
+                verb: "list",
+                ..Grant::default()
+            });
         }
         if let Some(wanted) = self.installed() {
-            grants.reads.extend(catalog.installed_lists(&self.scope, wanted).iter().map(listing));
+            grants.reads.extend(
+                catalog
+                    .installed_lists(&self.scope, wanted)
+                    .iter()
+                    .map(listing),
+            );
         }
         if let Some(asked) = self.publishing.publish {
-            let served = self.cluster.then(|| Api::served(asked, &catalog)).transpose().map_err(Error::Usage)?;
-            grants.rules.extend(to_publish(&Api::candidates(served.or(asked)), &reach));
+            let served = self
+                .cluster
+                .then(|| Api::served(asked, &catalog))
+                .transpose()
+                .map_err(Error::Usage)?;
+            grants
+                .rules
+                .extend(to_publish(&Api::candidates(served.or(asked)), &reach));
         }
         self.warn(&grants, &reach, coverage);
-        Ok(Requirements { roles: grants.manifests(&self.name, &self.install_namespace), documents })
+        Ok(Requirements {
+            roles: grants.manifests(&self.name, &self.install_namespace),
+            documents,
+        })
     }
 
     /// What the scan reads of the cluster's own policies and exceptions.
     fn installed(&self) -> Option<Wanted> {
         let exceptions = (!self.scope.exception_namespace.is_empty()).then_some(Wanted::Exceptions);
-        if self.cluster && self.policies.is_empty() { Some(Wanted::Everything) } else { exceptions }
+        if self.cluster && self.policies.is_empty() {
+            Some(Wanted::Everything)
+        } else {
+            exceptions
+        }
     }
 
-    fn load(&self, cluster: Option<&Cluster>, coverage: &Coverage) -> Result<(PolicySet, Vec<Document>)> {
+    fn load(
+        &self,
+        cluster: Option<&Cluster>,
+        coverage: &Coverage,
+    ) -> Result<(PolicySet, Vec<Document>)> {
         let (mut named, fallback) = (&self.policies[..], [FALLBACK_POLICY.into()]);
         if named.is_empty() && cluster.is_none() {
-            coverage.notice(format!("using {FALLBACK_POLICY}; name policies, or add --cluster to use the cluster's"));
+            coverage.notice(format!(
+                "using {FALLBACK_POLICY}; name policies, or add --cluster to use the cluster's"
+            ));
             named = &fallback;
         }
         let installed = match (cluster, self.installed()) {
-            (Some(cluster), Some(wanted)) => Some((cluster.installed(&self.scope, wanted, coverage), wanted)),
-            (None, Some(_)) => return Err(Error::Usage("--exception-namespace needs --cluster here".into())),
+            (Some(cluster), Some(wanted)) => {
+                Some((cluster.installed(&self.scope, wanted, coverage), wanted))
+            }
+            (None, Some(_)) => {
+                return Err(Error::Usage(
+                    "--exception-namespace needs --cluster here".into(),
+                ));
+            }
             (_, None) => None,
         };
-        installed.iter().flat_map(|(found, _)| &found.gaps).for_each(|gap| coverage.gap(gap.clone()));
+        installed
+            .iter()
+            .flat_map(|(found, _)| &found.gaps)
+            .for_each(|gap| coverage.gap(gap.clone()));
         let mut choice = Choice::new(named, &self.policy, &[], coverage);
         choice.triage = Some(&self.choice);
-        let Chosen { policies, mut sources, .. } = choice.load(installed.as_ref(), coverage);
+        let Chosen {
+            policies,
+            mut sources,
+            ..
+        } = choice.load(installed.as_ref(), coverage);
         if let Some((found, _)) = &installed {
-            sources.retain(|source| found.documents.iter().all(|document| document.value() != source.value()));
+            sources.retain(|source| {
+                found
+                    .documents
+                    .iter()
+                    .all(|document| document.value() != source.value())
+            });
         }
         // The scan falls back by itself, for as long as the cluster has no policies.
-        sources.retain(|source| !named.is_empty() || source.value().str_at(&["kind"]) == "PolicyException");
+        sources.retain(|source| {
+            !named.is_empty() || source.value().str_at(&["kind"]) == "PolicyException"
+        });
         Ok((policies, sources))
     }
 
     fn to_judge(&self, catalog: &Catalog, rules: &[&RuleInfo], coverage: &Coverage) -> Grants {
         let lists = access::lists(catalog, &self.scope.filter, &self.resource, rules, coverage);
         if lists.is_empty() && coverage.is_complete() {
-            coverage.gap(Gap::new("the scan would check nothing", "check the policies and the filters"));
+            coverage.gap(Gap::new(
+                "the scan would check nothing",
+                "check the policies and the filters",
+            ));
         }
-        let mut grants = Grants { reads: lists.iter().map(listing).collect(), ..Grants::default() };
-        let lookups = Lookups { catalog, allow_http: self.policy.allow_http, coverage };
+        let mut grants = Grants {
+            reads: lists.iter().map(listing).collect(),
+            ..Grants::default()
+        };
+        let lookups = Lookups {
+            catalog,
+            allow_http: self.policy.allow_http,
+            coverage,
+        };
         for rule in rules {
-            let judged = lists.iter().filter(|list| rule.matches(&list.resource_type));
+            let judged = lists
+                .iter()
+                .filter(|list| rule.matches(&list.resource_type));
             let places: BTreeSet<_> = judged.map(|list| list.namespace.as_str()).collect();
             if !places.is_empty() {
                 lookups.grant(rule, &places, &mut grants);
@@ -147,7 +226,9 @@ impl Args {
 
     fn warn(&self, grants: &Grants, reach: &Reach, coverage: &Coverage) {
         if grants.reads.iter().any(Grant::reads_secrets) {
-            coverage.notice("the role can read Secrets, and so can whoever may run a Pod as its ServiceAccount");
+            coverage.notice(
+                "the role can read Secrets, and so can whoever may run a Pod as its ServiceAccount",
+            );
         }
         if !self.scope.filter.namespace.is_empty() && reach.named_namespaces().is_none() {
             coverage.notice("a glob in -n takes a ClusterRole; name each namespace to get Roles");
@@ -156,30 +237,63 @@ impl Args {
 }
 
 fn listing(list: &List) -> Grant {
-    let (group, resource) = (list.resource_type.group.clone(), list.resource_type.plural.clone());
-    Grant { namespace: list.namespace.clone(), group, resource, name: String::new(), verb: "list" }
+    let (group, resource) = (
+        list.resource_type.group.clone(),
+        list.resource_type.plural.clone(),
+    );
+    Grant {
+        namespace: list.namespace.clone(),
+        group,
+        resource,
+        name: String::new(),
+        verb: "list",
+    }
 }
 
 /// One rule for each role that needs one, with its namespace.
 fn to_publish(apis: &[Api], reach: &Reach) -> Vec<(String, Value)> {
     let named = reach.named_namespaces();
-    let cluster_wide = [named.is_none().then_some(true), reach.includes("").then_some(false)];
-    let mut scopes = vec![(String::new(), cluster_wide.into_iter().flatten().collect::<Vec<_>>())];
-    scopes.extend(named.into_iter().flatten().map(|namespace| (namespace, vec![true])));
+    let cluster_wide = [
+        named.is_none().then_some(true),
+        reach.includes("").then_some(false),
+    ];
+    let mut scopes = vec![(
+        String::new(),
+        cluster_wide.into_iter().flatten().collect::<Vec<_>>(),
+    )];
+    scopes.extend(
+        named
+            .into_iter()
+            .flatten()
+            .map(|namespace| (namespace, vec![true])),
+    );
     let rule = |scopes: &[bool]| {
-        let types = || apis.iter().flat_map(|api| scopes.iter().map(|namespaced| api.report_type(*namespaced)));
+        let types = || {
+            apis.iter()
+                .flat_map(|api| scopes.iter().map(|namespaced| api.report_type(*namespaced)))
+        };
         let groups: BTreeSet<_> = types().map(|report| report.group).collect();
         let resources: BTreeSet<_> = types().map(|report| report.plural).collect();
         json!({ "apiGroups": groups, "resources": resources, "verbs": publish::VERBS })
     };
-    scopes.into_iter().filter(|(_, scopes)| !scopes.is_empty()).map(|(place, scopes)| (place, rule(&scopes))).collect()
+    scopes
+        .into_iter()
+        .filter(|(_, scopes)| !scopes.is_empty())
+        .map(|(place, scopes)| (place, rule(&scopes)))
+        .collect()
 }
 
 fn label<const LIMIT: usize>(text: &str) -> Result<String, String> {
-    let is_allowed = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '-';
-    if (1..=LIMIT).contains(&text.len()) && text.chars().all(is_allowed) && text.trim_matches('-') == text {
+    let is_allowed =
+        |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '-';
+    if (1..=LIMIT).contains(&text.len())
+        && text.chars().all(is_allowed)
+        && text.trim_matches('-') == text
+    {
         Ok(text.into())
     } else {
-        Err(format!("expected at most {LIMIT} lower-case letters, digits and inner hyphens"))
+        Err(format!(
+            "expected at most {LIMIT} lower-case letters, digits and inner hyphens"
+        ))
     }
 }

@@ -18,28 +18,42 @@ pub fn catalog(rules: &[&RuleInfo], coverage: &Coverage) -> Catalog {
     for (api_version, kinds) in BUILT_IN.lines().filter_map(|line| line.split_once(' ')) {
         for entry in kinds.split(' ') {
             let (kind, short_name) = entry.split_once(':').unwrap_or((entry, entry));
-            catalog.served.push(served(ResourceType::guess(api_version, kind), short_name));
+            catalog
+                .served
+                .push(served(ResourceType::guess(api_version, kind), short_name));
         }
     }
-    let is_known = |target: &Target| catalog.served.iter().any(|known| target.matches(&known.resource_type));
+    let is_known = |target: &Target| {
+        catalog
+            .served
+            .iter()
+            .any(|known| target.matches(&known.resource_type))
+    };
     let mut guesses = Vec::new();
     for rule in rules {
         for target in rule.targets.iter().filter(|target| is_stored(target)) {
             // A CEL policy has a target for each pairing of its groups and resources, and means only some.
-            let mut alike = rule.targets.iter().filter(|other| noun(other) == noun(target));
+            let mut alike = rule
+                .targets
+                .iter()
+                .filter(|other| noun(other) == noun(target));
             if noun(target).contains(['*', '?']) || !alike.any(is_known) {
                 guesses.extend(guess(target, &rule.policy.name, coverage));
             }
         }
     }
-    catalog.served.extend(guesses.into_iter().map(|guessed| served(guessed, "")));
+    catalog
+        .served
+        .extend(guesses.into_iter().map(|guessed| served(guessed, "")));
     catalog
 }
 
 fn guess(target: &Target, policy: &str, coverage: &Coverage) -> Option<ResourceType> {
     let (noun, remedy) = (noun(target), "--cluster looks it up");
     if noun != "*" && noun.contains(['*', '?']) {
-        coverage.notice(format!("policy {policy} matches {noun}, which was taken to mean built-in kinds; {remedy}"));
+        coverage.notice(format!(
+            "policy {policy} matches {noun}, which was taken to mean built-in kinds; {remedy}"
+        ));
         return None;
     }
     let mut guessed = ResourceType::guess(&format!("{}/{}", target.group, target.version), noun);
@@ -48,8 +62,9 @@ fn guess(target: &Target, policy: &str, coverage: &Coverage) -> Option<ResourceT
     }
     if noun != "*" {
         let ResourceType { plural, group, .. } = &guessed;
-        coverage
-            .notice(format!("{noun} is not built in: it was taken to be {plural} in the group '{group}'; {remedy}"));
+        coverage.notice(format!(
+            "{noun} is not built in: it was taken to be {plural} in the group '{group}'; {remedy}"
+        ));
     }
     Some(guessed)
 }
@@ -59,11 +74,22 @@ fn is_stored(target: &Target) -> bool {
 }
 
 fn noun(target: &Target) -> &str {
-    if target.kind == "*" { &target.plural } else { &target.kind }
+    if target.kind == "*" {
+        &target.plural
+    } else {
+        &target.kind
+    }
 }
 
 fn served(resource_type: ResourceType, short_name: &str) -> Served {
-    let traits =
-        Traits { verbs: Some(vec!["list".into()]), short_names: Some(vec![short_name.into()]), categories: None };
-    Served { singular: resource_type.kind.to_lowercase(), resource_type: Arc::new(resource_type), traits }
+    let traits = Traits {
+        verbs: Some(vec!["list".into()]),
+        short_names: Some(vec![short_name.into()]),
+        categories: None,
+    };
+    Served {
+        singular: resource_type.kind.to_lowercase(),
+        resource_type: Arc::new(resource_type),
+        traits,
+    }
 }
