@@ -1,37 +1,31 @@
 //! The `kyverno` command.
 //!
-//! [`args`] reads the flags and [`command`] acts on them. A [`scan`] takes objects from a [`source`],
-//! judges them on every core and hands each [`finding`] to the [`output`]s.
-//! Whatever could not be checked is told to
-//! [`coverage`], which has the last word on the exit [`status`].
+//! [`args`] reads the command line, and a [`command`] acts on it. To judge objects, a command has
+//! [`setup`] assemble a [`scan`], which reads from [`load`] or [`cluster`] and writes to [`output`].
+//! A module imports only from the layers below its own; `docs/architecture.md` lists them.
 
 mod args;
-mod builtin;
+mod base;
+mod cluster;
 mod command;
-mod coverage;
-mod covered;
-mod error;
-mod finding;
-mod interrupt;
 mod load;
-mod log;
 mod lookup;
+mod model;
 mod output;
 mod publish;
 mod scan;
 mod secrets;
-mod severity;
-mod site;
+mod setup;
 mod snapshot;
-mod source;
-mod status;
 mod triage;
-mod web;
 
 use std::process::ExitCode;
 
+use clap::CommandFactory;
+
 use args::{Cli, Command};
-use status::Status;
+use base::log;
+use command::status::Status;
 
 fn main() -> ExitCode {
     let cli = Cli::read();
@@ -41,8 +35,8 @@ fn main() -> ExitCode {
         Command::Snapshot(args) => command::snapshot::run(&args),
         Command::Test(args) => command::test::run(&args),
         Command::Jp(args) => command::jp::run(&args),
-        Command::Create(args) => command::create::run(&args),
-        Command::Completion(args) => command::completion::run(&args),
+        Command::Create(args) => command::create::run(&args, Cli::check),
+        Command::Completion(args) => command::completion::run(&args, Cli::command()),
         Command::Version => command::version::run(),
     };
     outcome.unwrap_or_else(Status::of_error).into()

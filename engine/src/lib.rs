@@ -37,19 +37,21 @@
 //! ```
 #![deny(missing_docs)]
 
-mod admission;
 mod cel;
+mod cel_policy;
 mod classic;
 mod go;
 mod image;
 mod inputs;
 pub mod jmespath;
 mod lookup;
+mod names;
 mod patch;
 mod pod_security;
 mod policy;
 mod request;
 mod select;
+mod set;
 mod value;
 mod verdict;
 pub mod yaml;
@@ -57,9 +59,9 @@ pub mod yaml;
 pub use go::wildcard::matches as wildcard_matches;
 pub use inputs::{Inputs, User, ValueScope};
 pub use lookup::{Lookup, LookupError, NoLookup, Query};
-pub use policy::{
-    Added, Need, PolicyError, PolicyInfo, PolicySet, PolicySetBuilder, RuleInfo, Stage, Target,
-};
+pub use names::{nearest_name, split_api_version};
+pub use policy::{Need, PolicyError, PolicyInfo, RuleInfo, Stage, Target};
 pub use request::{Mode, Request, ResourceType};
+pub use set::{Added, PolicySet, PolicySetBuilder};
 pub use value::{Arena, Document, FieldPath, JsonError, Map, Step, Value, ValueSeed};
 pub use verdict::{Action, Effect, Evaluation, Outcome, Verdict, Violation};

@@ -1,13 +1,11 @@
 //! The command line as it is typed.
 
-mod apply;
 mod logging;
 mod switches;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::log;
-pub use apply::{ApplyArgs, OutputArgs, PolicyArgs};
+use crate::base::log;
 
 /// Checks Kubernetes clusters and manifests against Kyverno policies
 ///
@@ -44,16 +42,23 @@ impl Cli {
         Cli::parse_from(switches::normalize(std::env::args_os(), Cli::command))
     }
 
-    /// Reads a command line that is meant for another run.
-    pub fn try_read<'a>(arguments: impl Iterator<Item = &'a str>) -> Result<Self, clap::Error> {
-        Cli::try_parse_from(switches::normalize(arguments.map(Into::into), Cli::command))
+    /// Checks that `arguments`, without the program's name, are a valid command line.
+    pub fn check(arguments: &[String]) -> Result<(), clap::Error> {
+        let command_line = ["kyverno"]
+            .into_iter()
+            .chain(arguments.iter().map(String::as_str));
+        Cli::try_parse_from(switches::normalize(
+            command_line.map(Into::into),
+            Cli::command,
+        ))?;
+        Ok(())
     }
 }
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Check a cluster or manifests against policies
-    Apply(Box<ApplyArgs>),
+    Apply(Box<crate::command::apply::ApplyArgs>),
     /// Save what policies need of a cluster, to scan it offline
     Snapshot(Box<crate::command::snapshot::Args>),
     /// Run tests that say what policies should make of resources

@@ -2,12 +2,10 @@
 
 use std::io::{self, Write};
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::args::Cli;
-use crate::error::{Error, Result};
-use crate::status::Status;
+use super::status::Status;
+use crate::base::error::{Error, Result};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -15,10 +13,11 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args) -> Result<Status> {
+/// Prints the completion script for `program`, the root command.
+pub fn run(args: &Args, mut program: clap::Command) -> Result<Status> {
     // The generator panics if it cannot write, so it gets a buffer.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "kyverno", &mut script);
+    clap_complete::generate(args.shell, &mut program, "kyverno", &mut script);
     io::stdout().write_all(&script).map_err(Error::stdout)?;
     Ok(Status::Clean)
 }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use kyverno_engine::jmespath::{self, Expression};
 use kyverno_engine::{Arena, Value, yaml};
 
-use crate::coverage::Coverage;
-use crate::error::{Error, Result};
+use super::status::Status;
+use crate::base::error::{Error, Result};
+use crate::base::log;
 use crate::load::Files;
-use crate::log;
-use crate::status::Status;
+use crate::model::coverage::Coverage;
 
 const STDIN: &str = "-";
 

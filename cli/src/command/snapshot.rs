@@ -5,21 +5,25 @@ use std::sync::Arc;
 
 use kyverno_engine::{Mode, RuleInfo};
 
-use super::choice::{Choice, Chosen, rules_to_list_for};
-use crate::args::PolicyArgs;
-use crate::coverage::{Coverage, Gap};
-use crate::error::{Error, Result};
-use crate::finding::rule_name;
-use crate::interrupt;
-use crate::load::StandInArgs;
-use crate::log::{self, Level};
-use crate::output::Destination;
-use crate::scan::{Feed, Judge, Policies, Scan, Setting, Tally};
-use crate::site::{Access, Site};
+use super::status::Status;
+use crate::base::destination::Destination;
+use crate::base::error::{Error, Result};
+use crate::base::interrupt;
+use crate::base::log::{self, Level};
+use crate::cluster::{Cluster, ClusterArgs, ObjectQuery};
+use crate::lookup::owners::cluster_owner_lookup;
+use crate::model::coverage::{Coverage, Gap};
+use crate::model::finding::rule_name;
+use crate::model::tally::Tally;
+use crate::scan::{ObjectStream, Policies, Scan, ScanConfig, StreamContext};
+use crate::setup::args::PolicyArgs;
+use crate::setup::clusters::{Access, ClusterSource};
+use crate::setup::policy_filter::PolicyFilter;
+use crate::setup::scan::rules_to_list_for;
+use crate::setup::spec::{ClusterChoice, ScanSpec};
+use crate::setup::stand_ins::StandInSources;
 use crate::snapshot::{Recorder, Withheld};
-use crate::source::cluster::{Cluster, ClusterArgs, Order};
-use crate::status::Status;
-use crate::triage::{Triage, ask_cluster};
+use crate::triage::Triage;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -74,7 +78,24 @@ pub struct Args {
     policy: PolicyArgs,
 
     #[command(flatten)]
-    stand_ins: StandInArgs,
+    stand_ins: StandInSources,
+}
+
+impl Args {
+    /// Describes the scan whose reads are saved.
+    fn spec(&self) -> ScanSpec {
+        ScanSpec {
+            policies: self
+                .policy
+                .sources(&self.policies, PolicyFilter::default(), &[]),
+            cluster: ClusterChoice::Live(Box::new(self.source.connection.clone())),
+            scope: self.source.scope(&self.resource),
+            manifests: Vec::new(),
+            json_files: Vec::new(),
+            stand_ins: self.stand_ins.clone(),
+            allow_http: self.policy.allow_http,
+        }
+    }
 }
 
 pub fn run(args: &Args) -> Result<Status> {
@@ -88,15 +109,17 @@ pub fn run(args: &Args) -> Result<Status> {
         path if path == Path::new("-") => Destination::Stdout,
         path => Destination::OwnersFile(path.clone()),
     };
-    let recorder = Recorder::create(
-        destination,
-        &args.source,
-        &args.resource,
-        args.include_secret_data,
-    )?;
+    let spec = args.spec();
+    let recorder = Recorder::create(destination, &spec.scope, args.include_secret_data)?;
     let coverage = Coverage::default();
     let saved = match Cluster::connect(&args.source.connection) {
-        Ok(cluster) => take(args, cluster, &recorder, &coverage),
+        Ok(cluster) => take(
+            &spec,
+            args.include_secret_data,
+            cluster,
+            &recorder,
+            &coverage,
+        ),
         Err(gap) => {
             coverage.gap(gap);
             Ok(None)
@@ -131,52 +154,48 @@ struct Saved {
 
 /// `None` if there is nothing worth keeping, and a gap says why.
 fn take(
-    args: &Args,
+    spec: &ScanSpec,
+    include_secret_data: bool,
     cluster: Cluster,
     recorder: &Recorder,
     coverage: &Coverage,
 ) -> Result<Option<Saved>> {
-    let site = Site::new(Access::Live(cluster.clone()), coverage);
-    let choice = Choice::new(&args.policies, &args.policy, &[], coverage);
-    let installed = site.installed(&args.policies, &args.source);
-    installed
-        .iter()
-        .for_each(|(installed, wanted)| recorder.installed(installed, *wanted));
-    let Chosen {
-        policies: set,
-        sources,
-        ..
-    } = choice.load(installed.as_ref(), coverage);
-    let (mut policies, every_kind) = (Policies::default(), args.policies.is_empty());
-    let set = policies.add(set);
-    if site.catalog().is_none() || (set.rules().is_empty() && !every_kind) {
+    let cluster_source = ClusterSource::only(Access::Live(cluster.clone()), coverage);
+    let files = spec.policies.files(coverage);
+    let installed = cluster_source.installed(spec);
+    if let Some((installed, wanted)) = &installed {
+        recorder.installed(installed, *wanted);
+    }
+    let loaded = spec.policies.load(&files, installed.as_ref(), coverage);
+    let every_kind = spec.policies.named.is_empty();
+    let mut policies = Policies::default();
+    let set = policies.add(loaded.set);
+    if cluster_source.catalog().is_none() || (set.rules().is_empty() && !every_kind) {
         return Ok(None);
     }
-    recorder.namespaces(&cluster, &args.source);
+    recorder.namespaces(&cluster, &spec.scope);
 
-    let live = recorder.lookup(site.lookup(args.policy.allow_http), coverage);
-    let stand_ins = args.stand_ins.load(&choice.files, live)?;
-    let rules = rules_to_list_for(&set, &args.stand_ins);
+    let live = recorder.lookup(cluster_source.lookup(spec.allow_http), coverage);
+    let stand_ins = spec.stand_ins.load(&files, live)?;
+    let rules = rules_to_list_for(&set, spec);
     // Only what goes wrong with the objects is stored: a later scan has policies of its own.
     let source = Coverage::default();
-    let order = Order {
-        args: &args.source.filter,
-        names: &args.resource,
-        rules: &rules,
+    let query = ObjectQuery {
         every_kind,
+        ..spec.scope.query(&rules)
     };
-    let feed = Feed {
+    let stream = ObjectStream {
         batches: recorder.batches(
-            order.place(Arc::new(cluster.clone()), &source),
-            ask_cluster(&cluster),
+            query.fetch(Arc::new(cluster.clone()), &source),
+            cluster_owner_lookup(&cluster),
             coverage,
         ),
-        setting: Setting {
+        context: StreamContext {
             mode: Mode::Live,
             policies: Arc::clone(&set),
             lookup: stand_ins.lookup,
-            withheld: (!args.include_secret_data)
-                .then(|| Arc::new(Withheld::new(set.rules(), &sources))),
+            withheld: (!include_secret_data)
+                .then(|| Arc::new(Withheld::new(set.rules(), &loaded.documents))),
             cluster: String::new(),
             owners: None,
         },
@@ -186,19 +205,19 @@ fn take(
         all_violations: true,
         ..Triage::default()
     };
-    let judge = Arc::new(Judge {
+    let config = Arc::new(ScanConfig {
         policies,
         inputs: stand_ins.inputs,
         audit_warn: false,
         triage,
     });
     let tally = Scan {
-        judge: &judge,
+        config: &config,
         coverage: &source,
         outputs: &mut [],
         keep_going: true,
     }
-    .run(vec![feed])?;
+    .run(vec![stream])?;
     source.gaps().into_iter().for_each(|gap| coverage.gap(gap));
     source
         .notices()
@@ -209,7 +228,7 @@ fn take(
         return Ok(None);
     }
     report_unchecked(set.rules(), &tally, coverage);
-    let Some(catalog) = site.catalog() else {
+    let Some(catalog) = cluster_source.catalog() else {
         return Ok(None);
     };
     Ok(Some(Saved {

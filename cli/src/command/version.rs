@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use crate::error::{Error, Result};
-use crate::status::Status;
+use super::status::Status;
+use crate::base::error::{Error, Result};
 
 /// The release whose verdicts ours are held to.
 const KYVERNO_RELEASE: &str = "1.17.1";

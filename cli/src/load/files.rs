@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rustc_hash::{FxHashMap, FxHashSet};
 use walkdir::{DirEntry, WalkDir};
 
+use super::builtin;
 use super::remote::{self, Checkout, GitAccess, Repository};
-use super::{Fault, Text};
-use crate::builtin;
-use crate::coverage::Coverage;
+use crate::base::fault::Fault;
+use crate::base::text::Text;
+use crate::model::coverage::Coverage;
 
 const STDIN: &str = "-";
 

@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use kyverno_engine::{Arena, FieldPath, Step, Value, yaml};
 
-use super::{Entry, Fault, Files, Text};
+use super::{Entry, Files};
+use crate::base::fault::Fault;
+use crate::base::text::Text;
 
 /// A document, or one item of a document that is a List.
 #[derive(Clone)]

@@ -5,8 +5,10 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 use kyverno_engine::{Added, Arena, Document, PolicyError, PolicySetBuilder, Value};
 use rustc_hash::FxHashMap;
 
-use super::{Fault, Files, Manifest, Text};
-use crate::coverage::Gap;
+use super::{Files, Manifest};
+use crate::base::fault::Fault;
+use crate::base::text::Text;
+use crate::model::coverage::Gap;
 
 const POLICY_GROUPS: [&str; 3] = [
     "kyverno.io",

@@ -12,9 +12,9 @@ use tempfile::TempDir;
 use ureq::tls::RootCerts;
 use url::Url;
 
-use super::Fault;
 use super::files::has_manifest_extension;
-use crate::web;
+use crate::base::fault::Fault;
+use crate::base::http;
 
 /// How long a download may take, and how long a clone may stall.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -58,7 +58,7 @@ pub(super) fn outline(text: &str) -> String {
 
 pub(super) fn download(url: &Url) -> io::Result<impl Read + use<>> {
     let config =
-        web::client(RootCerts::PlatformVerifier, TIMEOUT).https_only(url.scheme() == "https");
+        http::client(RootCerts::PlatformVerifier, TIMEOUT).https_only(url.scheme() == "https");
     let response = config
         .build()
         .new_agent()

@@ -2,7 +2,8 @@
 
 use kyverno_engine::{Arena, Document, ResourceType, Value};
 
-use super::{Entry, Fault, Files, Manifest};
+use super::{Entry, Files, Manifest};
+use crate::base::fault::Fault;
 
 /// Fields that a template may leave without a value, and that then hold no entries.
 const MAP_FIELDS: [&str; 6] = [

@@ -12,7 +12,8 @@ use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor,
 };
 
-use super::{Fault, Files, Manifest};
+use super::{Files, Manifest};
+use crate::base::fault::Fault;
 
 impl Files {
     /// Reads a file of one document. An empty one reads as an empty map.

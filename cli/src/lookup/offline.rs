@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use kyverno_engine::{Arena, Document, Lookup, LookupError, Query, ResourceType};
 
-use crate::coverage::Coverage;
+use crate::cluster::labels::Selector;
 use crate::load::Types;
-use crate::source::cluster::labels::Selector;
+use crate::model::coverage::Coverage;
 
 type Answer = Result<Arc<Document>, LookupError>;
 

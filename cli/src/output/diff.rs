@@ -5,8 +5,8 @@ use std::fmt::Write;
 use kyverno_engine::{Value, yaml};
 use similar::{ChangeTag, TextDiff};
 
-use super::plain;
 use super::style::{self, Paint};
+use crate::base::printable;
 
 const CONTEXT_LINES: usize = 3;
 
@@ -28,7 +28,7 @@ pub fn unified(before: Value<'_>, after: Value<'_>, paint: Paint) -> String {
     {
         let _ = writeln!(text, "{}", paint.apply(style::NAME, hunk.header()));
         for change in hunk.iter_changes() {
-            let line = plain::line(change.value().trim_end_matches('\n'));
+            let line = printable::line(change.value().trim_end_matches('\n'));
             let _ = match change.tag() {
                 ChangeTag::Equal => writeln!(text, " {line}"),
                 ChangeTag::Delete => {

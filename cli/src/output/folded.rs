@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use super::{Renderer, Spool};
-use crate::finding::Counts;
-use crate::scan::Summary;
+use crate::model::finding::Counts;
+use crate::model::summary::Summary;
 use crate::triage::fold::Fold;
 
 pub struct Folded {

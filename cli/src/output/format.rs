@@ -6,8 +6,9 @@ use std::sync::Arc;
 use clap::ValueEnum;
 use kyverno_engine::RuleInfo;
 
+use super::Renderer;
 use super::render::{CsvReport, Html, JsonReport, Junit, Markdown, Prometheus, Sarif, YamlReport};
-use super::{Destination, Renderer};
+use crate::base::destination::Destination;
 
 /// `yaml` and `json` are the policy report. A doc comment on a variant would triple the length of `--help`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use owo_colors::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::plain;
 use super::style::{self, Paint};
-use crate::finding::Grade;
+use crate::base::printable;
+use crate::model::finding::Grade;
 
 /// With more rows than this, the first heading counts them.
 const UNCOUNTED_ROWS: usize = 10;
@@ -76,7 +76,7 @@ impl Grid {
         for (width, cell) in self.widths.iter_mut().zip([id].iter().chain(cells)) {
             let widest = cell
                 .lines()
-                .map(|line| plain::line(line).width())
+                .map(|line| printable::line(line).width())
                 .max()
                 .unwrap_or_default();
             *width = widest.clamp(*width, MAX_COLUMN_WIDTH);
@@ -91,7 +91,7 @@ impl Grid {
         let mut columns: Vec<_> = cells.map(|cell| cell.lines().peekable()).collect();
         while columns.iter_mut().any(|lines| lines.peek().is_some()) {
             for (column, (width, lines)) in self.widths.iter().zip(&mut columns).enumerate() {
-                let line = plain::line(lines.next().unwrap_or_default());
+                let line = printable::line(lines.next().unwrap_or_default());
                 let padding = width.saturating_sub(line.width());
                 write!(
                     out,

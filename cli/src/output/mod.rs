@@ -3,14 +3,11 @@
 //! A [`Renderer`] turns findings into bytes, and an [`Output`] joins one to a [`Destination`]. One scan
 //! feeds any number of outputs. They finish in order, so those that do not stream can share a destination.
 
-mod destination;
 pub mod diff;
 mod folded;
 mod format;
 pub mod grid;
-pub mod place;
-pub mod plain;
-pub mod quote;
+pub mod position;
 pub mod render;
 mod spool;
 pub mod style;
@@ -18,11 +15,11 @@ pub mod style;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use crate::coverage::Coverage;
-use crate::error::Result;
-use crate::finding::Judged;
-use crate::scan::Summary;
-pub use destination::{Destination, Draft, Sink};
+use crate::base::destination::{Destination, Sink};
+use crate::base::error::Result;
+use crate::model::coverage::Coverage;
+use crate::model::finding::Judged;
+use crate::model::summary::Summary;
 pub use folded::Folded;
 pub use format::{Format, Report};
 pub use spool::Spool;

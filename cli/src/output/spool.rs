@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::Stream;
-use crate::coverage::Coverage;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::model::coverage::Coverage;
 
 /// More than this goes to a temporary file that has no name.
 const MEMORY_BYTES: usize = 2 << 20;

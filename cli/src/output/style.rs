@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal};
 
 use owo_colors::Style;
 
-use crate::finding::Grade;
+use crate::model::finding::Grade;
 
 pub const GOOD: Style = Style::new().green();
 pub const BAD: Style = Style::new().red();

@@ -3,7 +3,7 @@
 use clap::{Args, ValueEnum};
 use kyverno_engine::ResourceType;
 
-use crate::source::cluster::catalog::Catalog;
+use crate::cluster::catalog::Catalog;
 
 #[derive(Args, Clone, Copy, Debug)]
 pub struct PublishArgs {

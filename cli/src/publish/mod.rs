@@ -18,14 +18,14 @@ use std::sync::OnceLock;
 pub use api::{Api, PublishArgs};
 pub use store::VERBS;
 
-use crate::coverage::Coverage;
-use crate::covered::Covered;
-use crate::error::{Error, Result};
-use crate::finding::Judged;
+use crate::base::error::{Error, Result};
+use crate::cluster::access::NamespaceScope;
+use crate::cluster::{Cluster, discovery_gap};
+use crate::model::checked::CheckedScope;
+use crate::model::coverage::Coverage;
+use crate::model::finding::Judged;
+use crate::model::summary::Summary;
 use crate::output::{Renderer, Spool};
-use crate::scan::Summary;
-use crate::source::cluster::access::Reach;
-use crate::source::cluster::{Cluster, discovery_gap};
 use records::Records;
 use store::Store;
 use update::{Progress, Update};
@@ -34,7 +34,7 @@ pub struct Publisher {
     pub flags: PublishArgs,
     /// Each with the name that its results carry.
     pub clusters: Vec<(String, Cluster)>,
-    pub reach: Reach,
+    pub reach: NamespaceScope,
     /// Whether nothing but namespaces was left out. Then results of rules that the scan lacks are stale.
     pub is_unfiltered: bool,
     pub started: jiff::Timestamp,
@@ -66,7 +66,7 @@ impl Publisher {
                 Ok(api) => api,
                 Err(problem) => return vec![problem],
             };
-        let (store, covered) = (Store { cluster, api }, Covered::new(summary));
+        let (store, covered) = (Store { cluster, api }, CheckedScope::new(summary));
         let update = Update {
             publisher: self,
             cluster: name,
@@ -94,7 +94,7 @@ impl Publisher {
 
 impl Renderer for Publisher {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
-        if matches!(judged.origin, crate::source::Origin::Cluster) {
+        if matches!(judged.origin, crate::model::batch::Origin::Cluster) {
             records::write(
                 judged,
                 self.flags.publish_passes,

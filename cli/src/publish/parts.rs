@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ledger;
 use super::results::{Entry, ObjectKey, ObjectResults, Results};
-use crate::finding::{Counts, Grade};
+use crate::model::finding::{Counts, Grade};
 
 /// A sixth of what etcd takes by default. It is also all that an object's annotations may hold.
 const PART_BYTES: usize = 256 << 10;

@@ -11,7 +11,7 @@ use kyverno_engine::RuleInfo;
 use serde::{Deserialize, Serialize};
 
 use super::results::{Entry, ObjectKey, Results, RuleKey};
-use crate::finding::{Grade, Judged, policy_name};
+use crate::model::finding::{Grade, Judged, policy_name};
 use crate::output::Spool;
 
 #[derive(Serialize, Deserialize)]

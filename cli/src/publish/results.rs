@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::finding::{Counts, Finding, Grade, Resource, policy_name};
+use crate::model::finding::{Counts, Finding, Grade, Resource, policy_name};
 use crate::output::render::policy_report;
 
 /// A message or a property is cut to this many characters.
@@ -123,12 +123,12 @@ pub type RuleKey = std::sync::Arc<(String, String)>;
 
 /// What one rule said of one object. A rule with targets, or two policies of one name, can say several things.
 #[derive(Debug, Default)]
-pub struct Said {
+pub struct RuleResults {
     pub listed: Vec<Entry>,
     pub unlisted_passes: usize,
 }
 
-pub type ObjectResults = BTreeMap<RuleKey, Said>;
+pub type ObjectResults = BTreeMap<RuleKey, RuleResults>;
 
 /// An object that a scan judged is here even if no rule had anything to say.
 #[derive(Debug, Default)]
@@ -143,7 +143,7 @@ pub struct Missing<'a> {
 }
 
 impl Results {
-    pub fn said(&mut self, object: ObjectKey, rule: RuleKey) -> &mut Said {
+    pub fn said(&mut self, object: ObjectKey, rule: RuleKey) -> &mut RuleResults {
         self.0.entry(object).or_default().entry(rule).or_default()
     }
 
@@ -201,8 +201,8 @@ impl Results {
     }
 }
 
-impl Said {
-    fn keep_times(&mut self, before: &Said) {
+impl RuleResults {
+    fn keep_times(&mut self, before: &RuleResults) {
         for entry in &mut self.listed {
             if let Some(same) = before
                 .listed

@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::parts::{self, Part};
 use super::{Api, ledger};
-use crate::source::cluster::Cluster;
-use crate::source::cluster::address::{self, Address, escape};
-use crate::source::cluster::client::Call;
-use crate::source::cluster::failure::{Failure, ListMeta};
+use crate::cluster::Cluster;
+use crate::cluster::api::address::{self, Address, escape};
+use crate::cluster::api::client::Call;
+use crate::cluster::api::failure::{Failure, ListMeta};
 
 /// What these requests need of RBAC. Applying an object that does not exist yet takes `create` as well as `patch`.
 pub const VERBS: [&str; 4] = ["create", "delete", "list", "patch"];

@@ -7,8 +7,8 @@ use super::parts::{self, Division};
 use super::records::Records;
 use super::results::{Missing, Results};
 use super::store::{Problem, Store};
-use crate::covered::{Covered, Question};
-use crate::scan::Summary;
+use crate::model::checked::{CheckedScope, ResultKey};
+use crate::model::summary::Summary;
 
 /// Tries at a namespace whose reports someone else keeps changing.
 const ATTEMPTS: usize = 3;
@@ -20,7 +20,7 @@ pub struct Update<'a> {
     pub cluster: &'a str,
     pub store: Store<'a>,
     pub summary: &'a Summary<'a>,
-    pub covered: Covered<'a>,
+    pub covered: CheckedScope<'a>,
     pub records: &'a Records<'a>,
 }
 
@@ -136,7 +136,7 @@ impl Update<'_> {
             was_judged,
         } = *missing;
         let (cluster, (policy, rule)) = (self.cluster, &**rule);
-        let question = Question {
+        let question = ResultKey {
             cluster,
             policy,
             rule,

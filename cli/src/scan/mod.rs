@@ -7,8 +7,6 @@
 
 mod policies;
 mod progress;
-mod summary;
-mod tally;
 mod worker;
 
 use std::collections::BTreeSet;
@@ -20,17 +18,17 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, Sender, select_biased};
 use kyverno_engine::{Inputs, Lookup, Mode, PolicySet};
 
-use crate::coverage::{Coverage, Gap};
-use crate::error::{Error, Result};
-use crate::interrupt;
+use crate::base::error::{Error, Result};
+use crate::base::interrupt;
+use crate::lookup::owners::Owners;
+use crate::model::batch::Batches;
+use crate::model::coverage::{Coverage, Gap};
+use crate::model::tally::Tally;
 use crate::output::Output;
 use crate::snapshot::Withheld;
-use crate::source::Batches;
-use crate::triage::{Owners, Triage};
+use crate::triage::Triage;
 pub use policies::Policies;
 use progress::Progress;
-pub use summary::Summary;
-pub use tally::Tally;
 use worker::{Part, Queue, Shared};
 
 /// Enough for the deepest object and expression that the engine accepts. Unused pages cost nothing.
@@ -39,20 +37,20 @@ const WORKER_STACK_BYTES: usize = 16 << 20;
 const QUEUED_BATCHES_PER_WORKER: usize = 2;
 
 /// What is the same for every object of a scan.
-pub struct Judge {
+pub struct ScanConfig {
     pub policies: Policies,
     pub inputs: Inputs,
     pub audit_warn: bool,
     pub triage: Triage,
 }
 
-/// Objects to judge, and the setting to judge them in.
-pub struct Feed {
+/// Objects to judge, and the context to judge them in.
+pub struct ObjectStream {
     pub batches: Batches,
-    pub setting: Setting,
+    pub context: StreamContext,
 }
 
-pub struct Setting {
+pub struct StreamContext {
     pub mode: Mode,
     /// One of the sets that were added to the judge's [`Policies`].
     pub policies: Arc<PolicySet>,
@@ -65,7 +63,7 @@ pub struct Setting {
     pub owners: Option<Owners>,
 }
 
-impl Setting {
+impl StreamContext {
     pub fn rule_indexes(&self) -> BTreeSet<usize> {
         self.policies
             .rules()
@@ -76,7 +74,7 @@ impl Setting {
 }
 
 pub struct Scan<'a> {
-    pub judge: &'a Arc<Judge>,
+    pub config: &'a Arc<ScanConfig>,
     pub coverage: &'a Coverage,
     pub outputs: &'a mut [Output],
     /// Whether to go on after a gap.
@@ -91,8 +89,8 @@ enum Stop {
 }
 
 impl Scan<'_> {
-    /// Judges the feeds one after another, and passes what the renderers make of them to the outputs.
-    pub fn run(mut self, feeds: Vec<Feed>) -> Result<Tally> {
+    /// Judges the streams one after another, and passes what the renderers make of them to the outputs.
+    pub fn run(mut self, streams: Vec<ObjectStream>) -> Result<Tally> {
         let signal = interrupt::listen();
         let threads = thread::available_parallelism().map_or(1, NonZero::get);
         let (order, queued) = crossbeam_channel::bounded(threads * QUEUED_BATCHES_PER_WORKER);
@@ -100,13 +98,13 @@ impl Scan<'_> {
         let workers = spawn_workers(
             threads,
             Shared {
-                judge: Arc::clone(self.judge),
+                config: Arc::clone(self.config),
                 renderers: self.outputs.iter().map(Output::renderer).collect(),
-                queue: Mutex::new(Queue::new(feeds, order)),
+                queue: Mutex::new(Queue::new(streams, order)),
                 spare,
             },
         )?;
-        let mut tally = Tally::new(self.judge.policies.rules().len());
+        let mut tally = Tally::new(self.config.policies.rules().len());
         tally.timings.threads = workers.len();
         // After a stop the workers are left behind: they may be waiting for a server that never answers.
         match self.write(&queued, &signal, &recycle, &mut tally) {

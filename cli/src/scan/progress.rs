@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::Tally;
-use crate::finding::Grade;
-use crate::log;
+use crate::base::log;
+use crate::model::finding::Grade;
+use crate::model::tally::Tally;
 use crate::output::Output;
 
 /// A cluster does not say beforehand how many objects it has, so the bar sweeps instead of filling.

@@ -9,13 +9,14 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender};
 use kyverno_engine::{Arena, Request, ResourceType, Value, Verdict};
 
-use super::{Feed, Judge, Setting, Tally};
-use crate::coverage::in_cluster;
-use crate::finding::{Finding, Judged, Resource};
+use super::{ObjectStream, ScanConfig, StreamContext};
+use crate::model::batch::{Batch, Batches, Origin};
+use crate::model::coverage::in_cluster;
+use crate::model::finding::{Finding, Judged, Resource};
+use crate::model::tally::Tally;
 use crate::output::Renderer;
-use crate::secrets::{Secrets, Watch};
+use crate::secrets::{RecordingLookup, Secrets};
 use crate::snapshot::Withheld;
-use crate::source::{Batch, Batches, Origin};
 use crate::triage;
 
 /// Output goes to the writer in parts of about this size, which stay in the processor's cache.
@@ -31,7 +32,7 @@ pub struct Part {
 }
 
 pub struct Shared {
-    pub judge: Arc<Judge>,
+    pub config: Arc<ScanConfig>,
     pub renderers: Vec<Arc<dyn Renderer>>,
     pub queue: Mutex<Queue>,
     /// Parts that the writer has emptied.
@@ -39,46 +40,46 @@ pub struct Shared {
 }
 
 pub struct Queue {
-    feeds: VecDeque<(Batches, Arc<Setting>)>,
+    streams: VecDeque<(Batches, Arc<StreamContext>)>,
     order: Sender<Receiver<Part>>,
 }
 
 struct Job {
     batch: Box<dyn Batch>,
-    setting: Arc<Setting>,
+    context: Arc<StreamContext>,
     parts: Sender<Part>,
     /// How long the source took to give the batch.
     waited: Duration,
 }
 
 impl Queue {
-    pub fn new(feeds: Vec<Feed>, order: Sender<Receiver<Part>>) -> Self {
+    pub fn new(streams: Vec<ObjectStream>, order: Sender<Receiver<Part>>) -> Self {
         Queue {
-            feeds: feeds
+            streams: streams
                 .into_iter()
-                .map(|feed| (feed.batches, Arc::new(feed.setting)))
+                .map(|stream| (stream.batches, Arc::new(stream.context)))
                 .collect(),
             order,
         }
     }
 
-    /// None when the feeds are exhausted, or the writer has stopped.
+    /// None when the streams are exhausted, or the writer has stopped.
     fn next_job(&mut self) -> Option<Job> {
         let started = Instant::now();
         loop {
-            let (batches, setting) = self.feeds.front_mut()?;
+            let (batches, context) = self.streams.front_mut()?;
             if let Some(batch) = batches.next() {
                 let waited = started.elapsed();
                 let (parts, receiver) = crossbeam_channel::bounded(PARTS_PER_BATCH);
                 self.order.send(receiver).ok()?;
                 return Some(Job {
                     batch,
-                    setting: Arc::clone(setting),
+                    context: Arc::clone(context),
                     parts,
                     waited,
                 });
             }
-            self.feeds.pop_front();
+            self.streams.pop_front();
         }
     }
 }
@@ -105,7 +106,7 @@ impl Shared {
             .for_each(arena, &mut |arena, object, resource_type, origin| {
                 part.tally.timings.parsing += lap(&mut clock);
                 self.judge(
-                    &job.setting,
+                    &job.context,
                     Object {
                         arena,
                         value: object,
@@ -125,20 +126,26 @@ impl Shared {
         let _ = job.parts.send(part);
     }
 
-    fn judge(&self, setting: &Setting, object: Object<'_>, part: &mut Part, clock: &mut Instant) {
+    fn judge(
+        &self,
+        context: &StreamContext,
+        object: Object<'_>,
+        part: &mut Part,
+        clock: &mut Instant,
+    ) {
         let Object {
             arena,
             value,
             resource_type,
             origin,
         } = object;
-        let lookup = Watch::new(&*setting.lookup);
+        let lookup = RecordingLookup::new(&*context.lookup);
         let mut request = Request::new(value, resource_type);
-        request.mode = setting.mode;
-        request.inputs = &self.judge.inputs;
+        request.mode = context.mode;
+        request.inputs = &self.config.inputs;
         request.lookup = &lookup;
-        request.all_violations = self.judge.triage.all_violations;
-        let evaluation = setting.policies.evaluate(arena, request);
+        request.all_violations = self.config.triage.all_violations;
+        let evaluation = context.policies.evaluate(arena, request);
         part.tally.timings.judging += lap(clock);
 
         let secrets = lookup.secrets(value, evaluation.verdicts);
@@ -148,10 +155,10 @@ impl Shared {
                 .add(secrets.mask(arena, name));
         }
         let mut verdicts = Cow::Borrowed(evaluation.verdicts);
-        for rule in setting
+        for rule in context
             .withheld
             .iter()
-            .flat_map(|data| data.blind(value, resource_type, evaluation.verdicts))
+            .flat_map(|data| data.rules_needing_data(value, resource_type, evaluation.verdicts))
         {
             verdicts
                 .to_mut()
@@ -160,13 +167,13 @@ impl Shared {
         }
         let findings = self.findings(
             arena,
-            &setting.cluster,
+            &context.cluster,
             &verdicts,
             &secrets,
             &mut part.tally,
         );
         let resource = Resource::of(value);
-        let top = setting
+        let top = context
             .owners
             .as_ref()
             .filter(|_| !findings.is_empty())
@@ -176,7 +183,7 @@ impl Shared {
             top_owner: top.map(|top| top.owner),
             resource_type,
             origin,
-            cluster: &setting.cluster,
+            cluster: &context.cluster,
             object: secrets.mask_object(arena, value, Value::Null),
             findings: &findings,
             known: &[],
@@ -184,7 +191,7 @@ impl Shared {
             secrets: &secrets,
         };
         let sifted = self
-            .judge
+            .config
             .triage
             .baseline
             .as_ref()
@@ -192,7 +199,7 @@ impl Shared {
         if let Some((shown, known)) = &sifted {
             (judged.findings, judged.known) = (shown, known);
         }
-        if let Some(fold) = &self.judge.triage.fold {
+        if let Some(fold) = &self.config.triage.fold {
             fold.add(&judged, top.map_or(0, |top| top.distance));
         }
         part.tally.add(&judged);
@@ -213,9 +220,9 @@ impl Shared {
     ) -> Vec<Finding<'a>> {
         let mut findings = Vec::with_capacity(verdicts.len());
         for verdict in verdicts {
-            match Finding::of(verdict, self.judge.audit_warn) {
+            match Finding::of(verdict, self.config.audit_warn) {
                 Some(mut finding) => {
-                    secrets.mask_finding(arena, &mut finding);
+                    finding.mask(arena, secrets);
                     triage::add_violations_property(arena, &mut finding);
                     findings.push(finding);
                 }
@@ -231,7 +238,7 @@ impl Shared {
     fn empty_part(&self) -> Part {
         self.spare.try_recv().unwrap_or_else(|_| Part {
             bodies: vec![Vec::new(); self.renderers.len()],
-            tally: Tally::new(self.judge.policies.rules().len()),
+            tally: Tally::new(self.config.policies.rules().len()),
         })
     }
 }

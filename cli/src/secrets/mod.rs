@@ -5,18 +5,18 @@
 //! [`texts`] finds data that is quoted as it is, and [`derived`] what a policy has made of it.
 
 mod derived;
+mod recording;
 mod texts;
-mod watch;
 
 use std::sync::Arc;
 
 use kyverno_engine::{Arena, Effect, Value};
 
-use crate::finding::Finding;
+pub use recording::RecordingLookup;
 use texts::Texts;
-pub use watch::Watch;
 
-const MASK: &str = "***";
+/// What is shown in place of a secret.
+pub const MASK: &str = "***";
 const CHANGED_MASK: &str = "*** (changed)";
 pub const DATA_FIELDS: [&str; 2] = ["data", "stringData"];
 /// Annotations in which tools keep a copy of the data.
@@ -61,44 +61,14 @@ impl Secrets {
             .chain([&self.own])
     }
 
-    fn is_empty(&self) -> bool {
+    /// Whether there is nothing to mask.
+    pub fn is_empty(&self) -> bool {
         self.texts().all(Texts::is_empty)
     }
 
     /// Whether `object` cannot be shown as it is.
     pub fn appear_in(&self, object: Value<'_>) -> bool {
         !self.is_empty() && self.mask_object(&Arena::new(), object, Value::Null) != object
-    }
-
-    pub fn mask_finding<'a>(&self, arena: &'a Arena, finding: &mut Finding<'a>) {
-        if self.is_empty() {
-            return;
-        }
-        finding.message = self.mask(arena, finding.message);
-        for (_, value) in finding.properties.to_mut() {
-            *value = self.mask(arena, value);
-        }
-        for violation in finding.violations.to_mut() {
-            violation.expected = self.mask(arena, violation.expected);
-            violation.found = violation.found.map(|found| match found {
-                Value::Int(_) | Value::Float(_)
-                    if self.mask(arena, arena.str(&found.to_string())) == MASK =>
-                {
-                    Value::Str(MASK)
-                }
-                _ => self.mask_value(arena, found),
-            });
-        }
-        for effect in finding.effects.to_mut() {
-            match effect {
-                Effect::Patch { before, after } | Effect::PatchTarget { before, after } => {
-                    *after = self.mask_object(arena, *after, *before);
-                    *before = self.mask_object(arena, *before, Value::Null);
-                }
-                Effect::Generate(object) => *object = self.mask_object(arena, *object, Value::Null),
-                _ => {}
-            }
-        }
     }
 
     /// Masks a whole object but for what identifies it. Data that differs from `earlier` is marked.
@@ -143,7 +113,8 @@ impl Secrets {
         masked
     }
 
-    fn mask_value<'a>(&self, arena: &'a Arena, value: Value<'a>) -> Value<'a> {
+    /// Masks every string inside `value`.
+    pub fn mask_value<'a>(&self, arena: &'a Arena, value: Value<'a>) -> Value<'a> {
         let child = |value| self.mask_value(arena, value);
         match value {
             Value::Str(text) => Value::Str(self.mask(arena, text)),

@@ -14,9 +14,9 @@ use flate2::{Compression, Crc, CrcReader};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
-use crate::output::{Destination, Sink};
-use crate::source::cluster::client::Body;
+use crate::base::destination::{Destination, Sink};
+use crate::base::error::Result;
+use crate::cluster::api::client::Body;
 
 const FORMAT: &str = "kyverno-snapshot";
 const VERSION: u64 = 1;

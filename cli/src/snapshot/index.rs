@@ -9,11 +9,11 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::file::Extent;
-use crate::coverage::{Gap, Scope};
-use crate::finding::Owner;
-use crate::source::cluster::catalog::{Catalog, GroupVersion, Served, Traits};
-use crate::source::cluster::{FilterArgs, Installed};
-use crate::triage::Controller;
+use crate::cluster::catalog::{Catalog, GroupVersion, Served, Traits};
+use crate::cluster::{FilterArgs, Installed};
+use crate::lookup::owners::Controller;
+use crate::model::coverage::{Gap, Scope};
+use crate::model::finding::Owner;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use kyverno_engine::{Arena, Document, Lookup, LookupError, Query, ResourceType, Value};
 
 use super::index::{self, query_key};
-use super::reach::{describe, lacks};
 use super::replay::Snapshot;
+use super::replay::{describe, lacks};
 use super::secret;
+use crate::cluster::api::address::Address;
+use crate::cluster::labels::Selector;
 use crate::lookup::live::cache::{self, Cache};
 use crate::lookup::live::{ANSWER_LIMIT, Answer, NO_SUCH_RESOURCE, unavailable};
-use crate::source::cluster::address::Address;
-use crate::source::cluster::labels::Selector;
 
 impl Snapshot {
     pub fn lookup(self: &Arc<Self>) -> Arc<dyn Lookup + Send> {

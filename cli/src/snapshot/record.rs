@@ -12,14 +12,14 @@ use super::index::{
     type_key,
 };
 use super::secret;
-use crate::coverage::{Coverage, Gap};
-use crate::error::{Error, Result};
-use crate::finding::{Resource, policy_name};
-use crate::output::Destination;
-use crate::source::cluster::catalog::{Catalog, GroupVersion};
-use crate::source::cluster::{Cluster, ClusterArgs, Installed, Wanted};
-use crate::source::{Batch, Batches, Visit};
-use crate::triage::{Ask, Owners};
+use crate::base::destination::Destination;
+use crate::base::error::{Error, Result};
+use crate::cluster::catalog::{Catalog, GroupVersion};
+use crate::cluster::{Cluster, ClusterScope, Installed, Wanted};
+use crate::lookup::owners::{OwnerLookup, Owners};
+use crate::model::batch::{Batch, Batches, Visit};
+use crate::model::coverage::{Coverage, Gap};
+use crate::model::finding::{Resource, policy_name};
 
 /// Clones write to the same file, from any thread.
 #[derive(Clone)]
@@ -34,22 +34,21 @@ struct State {
     error: Option<Error>,
     index: Index,
     /// By the number of their batch, since workers finish in any order.
-    parts: BTreeMap<usize, Vec<(Place, Extent)>>,
+    parts: BTreeMap<usize, Vec<(ListKey, Extent)>>,
 }
 
 /// A type, by its key, and a namespace.
-type Place = (String, String);
+type ListKey = (String, String);
 
 impl Recorder {
     pub fn create(
         destination: Destination,
-        args: &ClusterArgs,
-        names: &[String],
+        args: &ClusterScope,
         secret_data: bool,
     ) -> Result<Self> {
         let index = Index {
             taken: format!("{:.0}", jiff::Timestamp::now()),
-            filters: Filters::new(&args.filter, names, &args.exception_namespace),
+            filters: Filters::new(&args.filter, &args.names, &args.exception_namespace),
             secret_data,
             ..Index::default()
         };
@@ -70,7 +69,7 @@ impl Recorder {
     }
 
     /// Saves the names of all namespaces, and the Namespaces that the filters select, if they can be listed.
-    pub fn namespaces(&self, cluster: &Cluster, args: &ClusterArgs) {
+    pub fn namespaces(&self, cluster: &Cluster, args: &ClusterScope) {
         let Ok(all) = cluster.namespaces() else {
             return;
         };
@@ -89,7 +88,7 @@ impl Recorder {
     }
 
     /// The same batches, whose objects are saved with their owners as they are visited. The visitor sees what is saved.
-    pub fn batches(&self, batches: Batches, ask: Ask, coverage: &Coverage) -> Batches {
+    pub fn batches(&self, batches: Batches, ask: OwnerLookup, coverage: &Coverage) -> Batches {
         let owners = Arc::new(Owners::of_cluster(self.owners(ask), false, coverage));
         let (recorder, watcher) = (self.clone(), self.clone());
         let batches = batches
@@ -167,7 +166,7 @@ impl Recorder {
         self.state().writer = None;
     }
 
-    fn owners(&self, ask: Ask) -> Ask {
+    fn owners(&self, ask: OwnerLookup) -> OwnerLookup {
         let recorder = self.clone();
         Box::new(move |owner, namespace| {
             let answer = ask(owner, namespace);
@@ -224,7 +223,7 @@ struct Saving {
 impl Batch for Saving {
     /// A batch has objects of one type. Each namespace gets its own part, which can be read without the others.
     fn for_each(&self, arena: &mut Arena, visit: &mut Visit<'_>) {
-        let mut lists: Vec<(Place, Vec<u8>)> = Vec::new();
+        let mut lists: Vec<(ListKey, Vec<u8>)> = Vec::new();
         self.inner
             .for_each(arena, &mut |arena, object, resource_type, origin| {
                 let object = if self.recorder.secret_data {

@@ -6,8 +6,8 @@ use kyverno_engine::{
     Arena, Document, Lookup, LookupError, Query, ResourceType, RuleInfo, Value, Verdict,
 };
 
-use crate::finding::is_classic;
-use crate::secrets::{COPIES, DATA_FIELDS, Watch, is_secret};
+use crate::model::finding::is_classic;
+use crate::secrets::{COPIES, DATA_FIELDS, RecordingLookup, is_secret};
 
 pub const LEFT_OUT: &str = "the snapshot has no Secret data; take one with --include-secret-data";
 
@@ -43,7 +43,7 @@ pub fn fetch_unless_secret(
     lookup: &dyn Lookup,
     query: &Query<'_>,
 ) -> Result<Arc<Document>, LookupError> {
-    let watch = Watch::new(lookup);
+    let watch = RecordingLookup::new(lookup);
     let answer = watch.fetch(query)?;
     if watch.has_seen_secrets() {
         Err(LookupError::Unavailable(LEFT_OUT.into()))
@@ -85,7 +85,7 @@ impl Withheld {
     }
 
     /// The rules whose verdict on `object`, or whose lack of one, may come from what was left out.
-    pub fn blind(
+    pub fn rules_needing_data(
         &self,
         object: Value<'_>,
         resource_type: &ResourceType,

@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use kyverno_engine::{Arena, Document, Evaluation, ResourceType, RuleInfo, Value, Violation};
 use rustc_hash::FxHashMap;
 
-use crate::finding::{Behind, Finding, Grade, Judged, Resource};
-use crate::output::render::wording::is_problem;
+use crate::model::batch::Origin;
+use crate::model::finding::{Finding, FoldedObjects, Grade, Judged, Resource};
+use crate::model::wording::is_problem;
 use crate::secrets::Secrets;
-use crate::source::Origin;
 
 pub struct Fold {
     /// For the index of each rule, that of the rule as its author wrote it.
@@ -34,11 +34,11 @@ struct Key {
     name: String,
     group: String,
     /// Only this tells objects without a name apart.
-    place: Option<Place>,
+    place: Option<DocumentId>,
 }
 
 /// The path of a file, the start of a document in it, and the item of a List.
-type Place = (String, usize, Option<usize>);
+type DocumentId = (String, usize, Option<usize>);
 
 /// What the objects under one top owner came to.
 #[derive(Default)]
@@ -64,7 +64,7 @@ struct Member {
     distance: usize,
     kind: String,
     name: String,
-    place: Option<Place>,
+    place: Option<DocumentId>,
     /// The top owner's `apiVersion` and uid.
     top: [String; 2],
     /// For a manifest that has a problem, the file and the object, from which a report finds the line.
@@ -239,7 +239,7 @@ impl Key {
     }
 }
 
-fn place(origin: Origin<'_>) -> Option<Place> {
+fn place(origin: Origin<'_>) -> Option<DocumentId> {
     let Origin::File {
         path,
         document,
@@ -272,7 +272,7 @@ impl Group {
 
 impl Merged {
     /// Such as `5 objects: Deployment, ReplicaSet, 3 × Pod`. It is empty for an object that stands alone.
-    fn behind<'a>(&self, arena: &'a Arena, top_kind: &str, top_passes: bool) -> Behind<'a> {
+    fn behind<'a>(&self, arena: &'a Arena, top_kind: &str, top_passes: bool) -> FoldedObjects<'a> {
         let (
             objects,
             Member {
@@ -300,7 +300,7 @@ impl Merged {
         if top_passes && *distance > 0 {
             text += &format!("; the {top_kind} itself passes");
         }
-        Behind {
+        FoldedObjects {
             objects,
             text: arena.str(&text),
         }
@@ -365,7 +365,7 @@ impl Details {
         arena: &'a Arena,
         rule: &'a RuleInfo,
         grade: Grade,
-        behind: Behind<'a>,
+        behind: FoldedObjects<'a>,
     ) -> Finding<'a> {
         let violations = self
             .violations

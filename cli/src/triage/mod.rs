@@ -1,29 +1,24 @@
 //! From thousands of failures to a list that someone can act on.
 //!
-//! Before a scan, [`choice`] picks the policies. During it, [`owners`] finds each object's top controller,
-//! the [`baseline`] sets known failures aside, and the [`fold`] gathers the rest by owner. After it,
-//! [`threshold`] says which failures fail the run.
+//! During a scan, the [`baseline`] sets known failures aside, and the [`fold`] gathers the rest by
+//! top owner. After it, [`threshold`] says which failures fail the run.
 
 mod args;
 pub mod baseline;
-mod choice;
 pub mod fold;
-mod owners;
 pub mod threshold;
 
 use std::sync::Arc;
 
 use kyverno_engine::{Arena, RuleInfo};
 
-use crate::coverage::Coverage;
-use crate::error::Result;
-use crate::finding::{Finding, written_rule};
-use crate::output::render::wording;
-pub use args::{ChoiceArgs, TriageArgs};
+use crate::base::error::Result;
+use crate::model::coverage::Coverage;
+use crate::model::finding::{Finding, written_rule};
+use crate::model::wording;
+pub use args::TriageArgs;
 use baseline::Baseline;
-pub use choice::choose_policies;
 use fold::Fold;
-pub use owners::{Ask, Controller, Owners, ask_cluster};
 
 /// What the workers do with findings beyond rendering them. The default is nothing.
 #[derive(Default)]

@@ -2,11 +2,10 @@
 
 use kyverno_engine::RuleInfo;
 
-use super::choice::some_names;
-use crate::coverage::Coverage;
-use crate::finding::Grade;
-use crate::scan::Summary;
-use crate::severity::Severity;
+use crate::model::coverage::Coverage;
+use crate::model::finding::{Grade, some_names};
+use crate::model::severity::Severity;
+use crate::model::summary::Summary;
 
 /// How many failures are of a policy below `least`. One without a severity is never below: nobody
 /// has said that it does not matter.

@@ -8,13 +8,14 @@ mod cel_policies;
 mod cluster;
 mod create;
 mod files;
-mod fleet;
 mod formats;
 mod jp;
+mod layers;
 #[cfg(target_os = "linux")]
 mod limits;
 mod remote;
 mod sandbox;
+mod scheduled;
 mod support;
 mod test_command;
 mod triage;

@@ -2,14 +2,13 @@
 
 use super::exception::{Exception, excuse};
 use super::generate::Generation;
-use super::mutate::{Mutation, Sequel};
+use super::mutate::{Mutation, MutationExtras};
 use super::problem::{Attempt, Problem};
 use super::template::Scope;
 use super::validate::Validation;
-use crate::admission::ClassicCel;
-use crate::pod_security;
+use crate::cel_policy::ClassicCel;
 use crate::policy::{Node, Parsed, Run};
-use crate::{Need, RuleInfo, Stage, Verdict};
+use crate::{Need, RuleInfo, Stage, Verdict, pod_security};
 
 pub(super) enum Body {
     Validation(Validation),
@@ -97,14 +96,14 @@ impl Body {
     }
 
     /// `exceptions` are those that cover the object. `None` when there was nothing to do, or when
-    /// the rule has targets, whose verdicts go to `sequel`.
+    /// the rule has targets, whose verdicts go to `extras`.
     pub(super) fn evaluate<'a>(
         &'a self,
         rule: &'a RuleInfo,
         run: &Run<'a>,
         scope: Scope<'a>,
         exceptions: &[&'a Exception],
-        sequel: &mut Sequel<'a>,
+        extras: &mut MutationExtras<'a>,
     ) -> Attempt<'a, Option<Verdict<'a>>> {
         match self {
             Body::PodSecurity(_) if scope.is_delete() => Ok(None),
@@ -112,7 +111,7 @@ impl Body {
             _ if !exceptions.is_empty() => Ok(Some(excuse(run.arena, rule, exceptions, "exceptions"))),
             Body::Validation(validation) => validation.evaluate(rule, scope),
             Body::Cel(cel) => Ok(Some(cel.evaluate(rule, run, scope.operation()))),
-            Body::Mutation(mutation) => mutation.evaluate(rule, scope, sequel),
+            Body::Mutation(mutation) => mutation.evaluate(rule, scope, extras),
             Body::Generation(generation) => generation.evaluate(rule, scope).map(Some),
             Body::Unsupported(feature) => Err(Problem::Unchecked(run.arena.format(format_args!(
                 "`{feature}` is not supported; check this rule with Kyverno itself, or leave its policy out"

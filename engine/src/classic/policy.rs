@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::autogen;
 use super::exception::Exception;
-use super::mutate::Sequel;
+use super::mutate::MutationExtras;
 use super::problem::Problem;
 use super::rule::Rule;
 use super::template::Scope;
@@ -129,7 +129,7 @@ impl Program for Policy {
         let operation = inputs.operation(name, run.name);
         let new_scope =
             |run: &Run<'a>| Scope::new(run, operation).supply(inputs.for_resource(name, run.name));
-        let (mut shared_scope, mut sequel) = (None, Sequel::default());
+        let (mut shared_scope, mut extras) = (None, MutationExtras::default());
         for (rule, info) in self.rules.iter().zip(infos) {
             if !run.may_match(info) || info.stage != stage {
                 continue;
@@ -148,13 +148,13 @@ impl Program for Policy {
             }) {
                 Ok(true) => {
                     let scope = *shared_scope.get_or_insert_with(|| new_scope(run));
-                    rule.evaluate(info, run, scope, &mut sequel)
+                    rule.evaluate(info, run, scope, &mut extras)
                 }
                 Ok(false) => continue,
                 Err(cause) => Some(Problem::Unchecked(cause).verdict(info)),
             };
             run.verdicts
-                .extend(sequel.per_target.drain(..).chain(verdict));
+                .extend(extras.per_target.drain(..).chain(verdict));
             // `images` goes on describing the object as the policy found it.
             if let Some(&[Effect::Patch { after, .. }]) = verdict.map(|verdict| verdict.effects) {
                 (run.object, shared_scope) = (
@@ -164,7 +164,7 @@ impl Program for Policy {
             }
             let has_applied =
                 |verdict: &Verdict<'_>| matches!(verdict.outcome, Outcome::Pass | Outcome::Fail);
-            if sequel.ends_policy
+            if extras.ends_policy
                 || (self.stops_at_first && run.verdicts[first..].iter().any(has_applied))
             {
                 break;

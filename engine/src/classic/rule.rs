@@ -8,7 +8,7 @@ use super::body::Body;
 use super::condition::Conditions;
 use super::exception::Exceptions;
 use super::generate;
-use super::mutate::Sequel;
+use super::mutate::MutationExtras;
 use super::problem::{Attempt, Problem, catch};
 use super::template::{Context, Scope, Text};
 use crate::inputs::Operation;
@@ -86,16 +86,16 @@ impl Rule {
     }
 
     /// The verdict on an object that the rule applies to, if it gives one. A mutation of
-    /// targets adds one for each to `sequel` instead.
+    /// targets adds one for each to `extras` instead.
     pub(super) fn evaluate<'a>(
         &'a self,
         info: &'a RuleInfo,
         run: &mut Run<'a>,
         scope: Scope<'a>,
-        sequel: &mut Sequel<'a>,
+        extras: &mut MutationExtras<'a>,
     ) -> Option<Verdict<'a>> {
         let verdict = self
-            .judge(info, run, scope, sequel)
+            .judge(info, run, scope, extras)
             .unwrap_or_else(|problem| Some(problem.verdict(info)));
         scope.finish_rule(info, run);
         verdict
@@ -106,10 +106,10 @@ impl Rule {
         info: &'a RuleInfo,
         run: &Run<'a>,
         base: Scope<'a>,
-        sequel: &mut Sequel<'a>,
+        extras: &mut MutationExtras<'a>,
     ) -> Attempt<'a, Option<Verdict<'a>>> {
         let scope = self.context.enter(with_supplied_values(base, info));
-        let Some(mut verdict) = self.run_body(info, run, scope, sequel)? else {
+        let Some(mut verdict) = self.run_body(info, run, scope, extras)? else {
             return Ok(None);
         };
         if verdict.outcome == Outcome::Fail {
@@ -139,7 +139,7 @@ impl Rule {
         info: &'a RuleInfo,
         run: &Run<'a>,
         scope: Scope<'a>,
-        sequel: &mut Sequel<'a>,
+        extras: &mut MutationExtras<'a>,
     ) -> Attempt<'a, Option<Verdict<'a>>> {
         let unmet = match self.body {
             Body::Generation(_) => generate::unmet(&self.preconditions, scope)?,
@@ -154,7 +154,7 @@ impl Rule {
             operation: scope.operation(),
         };
         let covering = self.exceptions.covering(candidate, scope)?;
-        self.body.evaluate(info, run, scope, &covering, sequel)
+        self.body.evaluate(info, run, scope, &covering, extras)
     }
 
     /// Whether this is an UPDATE of an object that already broke the rule, which Kyverno lets through.
@@ -179,7 +179,7 @@ impl Rule {
             operation: Operation::Create,
         };
         Ok(self.applies(candidate).map_err(Problem::Unchecked)?
-            && catch(self.run_body(info, run, before, &mut Sequel::default()))?
+            && catch(self.run_body(info, run, before, &mut MutationExtras::default()))?
                 .ok()
                 .flatten()
                 .is_some_and(|old| old.outcome == Outcome::Fail))

@@ -1,16 +1,11 @@
-//! Loading policies of every family, and running them as one set.
+//! What every family of policy shares: reading its fields, describing it, and the form that it compiles to.
 
-mod builder;
-mod index;
 mod info;
 mod node;
 mod program;
-mod set;
 mod words;
 
-pub use builder::{Added, PolicySetBuilder};
 pub use info::{Need, PolicyInfo, RuleInfo, Stage, Target};
 pub use node::PolicyError;
 pub(crate) use node::{Node, Parsed};
 pub(crate) use program::{Attachment, Compiled, Program, Run};
-pub use set::PolicySet;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::{FieldPath, Step, Value};
+use crate::{FieldPath, Step, Value, nearest_name};
 
 /// A fault in a policy, with the field that has it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -34,16 +34,16 @@ pub(crate) type Parsed<T> = Result<T, PolicyError>;
 pub(crate) struct Node<'a> {
     value: Value<'a>,
     /// `None` at the root.
-    place: Option<Rc<Place<'a>>>,
+    place: Option<Rc<PathLink<'a>>>,
     warnings: &'a RefCell<Vec<PolicyError>>,
 }
 
 /// A path from its last step backwards, which becomes a [`FieldPath`] only for an error.
-struct Place<'a> {
+struct PathLink<'a> {
     key: &'a str,
     /// For an item of a list, which has no key.
     index: Option<usize>,
-    parent: Option<Rc<Place<'a>>>,
+    parent: Option<Rc<PathLink<'a>>>,
 }
 
 impl<'a> Node<'a> {
@@ -82,7 +82,7 @@ impl<'a> Node<'a> {
     fn child(&self, key: &'a str, index: Option<usize>, value: Value<'a>) -> Self {
         Node {
             value,
-            place: Some(Rc::new(Place {
+            place: Some(Rc::new(PathLink {
                 key,
                 index,
                 parent: self.place.clone(),
@@ -202,10 +202,12 @@ impl<'a> Node<'a> {
             return Ok(chosen);
         }
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-        Err(self.error(match nearest(given, names.iter().copied()) {
-            Some(name) => format!("unknown value `{given}`; did you mean `{name}`?"),
-            None => format!("unknown value `{given}`; use one of {}", names.join(", ")),
-        }))
+        Err(
+            self.error(match nearest_name(given, names.iter().copied()) {
+                Some(name) => format!("unknown value `{given}`; did you mean `{name}`?"),
+                None => format!("unknown value `{given}`; use one of {}", names.join(", ")),
+            }),
+        )
     }
 
     /// Checks that this is a map of `known` fields, given as words. One that looks like a slip of
@@ -217,7 +219,7 @@ impl<'a> Node<'a> {
         let keys = self.value.entries().iter().map(|(key, _)| *key);
         for key in keys.filter(|key| !known.split_ascii_whitespace().any(|name| name == *key)) {
             let field = self.field(key);
-            match nearest(key, known.split_ascii_whitespace()) {
+            match nearest_name(key, known.split_ascii_whitespace()) {
                 Some(name) => {
                     return Err(
                         field.error(format!("unknown field `{key}`; did you mean `{name}`?"))
@@ -228,17 +230,4 @@ impl<'a> Node<'a> {
         }
         Ok(())
     }
-}
-
-/// The name that `given` is most likely a misspelling of.
-fn nearest<'n>(given: &str, names: impl IntoIterator<Item = &'n str>) -> Option<&'n str> {
-    let given = given.to_lowercase();
-    let tolerance = (given.len() / 4).clamp(1, 3);
-    let distances = names
-        .into_iter()
-        .map(|name| (strsim::osa_distance(&given, &name.to_lowercase()), name));
-    distances
-        .filter(|(distance, _)| *distance <= tolerance)
-        .min()
-        .map(|(_, name)| name)
 }

@@ -42,7 +42,7 @@ pub(crate) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(arena: &'a Arena, request: Request<'a>, candidates: &'a [bool]) -> Self {
+    pub(crate) fn new(arena: &'a Arena, request: Request<'a>, candidates: &'a [bool]) -> Self {
         let object = request.object;
         let (name, namespace) = (
             object.str_at(&["metadata", "name"]),

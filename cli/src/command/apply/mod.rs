@@ -1,22 +1,24 @@
-//! `kyverno apply`: flags become a [`Plan`], which names the policies, the feeds and the outputs of a scan.
+//! `kyverno apply`: flags become a [`Plan`], which names the policies, the streams and the outputs of a scan.
 
+mod args;
 mod outputs;
 mod plan;
 mod publishing;
-mod setup;
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::args::ApplyArgs;
-use crate::coverage::Coverage;
-use crate::error::Result;
-use crate::interrupt;
-use crate::scan::{Scan, Summary};
-use crate::status::Status;
+use super::status::Status;
+use crate::base::error::Result;
+use crate::base::interrupt;
+use crate::model::coverage::Coverage;
+use crate::model::summary::Summary;
+use crate::scan::Scan;
+use crate::scan::ScanConfig;
+use crate::setup::scan::PreparedScan;
 use crate::triage::{Triage, threshold};
+pub use args::ApplyArgs;
 use plan::Plan;
-use setup::Setup;
 
 pub fn run(args: &ApplyArgs) -> Result<Status> {
     interrupt::handle_signals();
@@ -29,38 +31,50 @@ pub fn run(args: &ApplyArgs) -> Result<Status> {
 fn apply(args: &ApplyArgs, coverage: &Coverage) -> Result<Status> {
     let started = Instant::now();
     let plan = Plan::resolve(args, coverage)?;
-    let Setup {
-        mut judge,
-        feeds,
+    let scan = PreparedScan::new(&plan.spec, plan.owner_need(), coverage)?;
+    let PreparedScan {
+        policies,
+        inputs,
+        streams,
         exceptions,
-        clusters,
-    } = Setup::load(&plan, coverage)?;
-    judge.triage = Triage::new(&args.triage, judge.policies.rules(), coverage)?;
-    let (judge, loading) = (Arc::new(judge), started.elapsed());
-    let rules = judge.policies.rules();
-    let mut outputs = outputs::open(&plan, &judge, exceptions, loading, coverage)?;
+        live_clusters: clusters,
+    } = scan;
+    let config = Arc::new(ScanConfig {
+        triage: Triage::new(&args.triage, policies.rules(), coverage)?,
+        policies,
+        inputs,
+        audit_warn: args.status.audit_warn,
+    });
+    let loading = started.elapsed();
+    let rules = config.policies.rules();
+    let mut outputs = outputs::open(&plan, &config, exceptions, loading, coverage)?;
     let publisher = publishing::open(&plan, clusters, &mut outputs, coverage)?;
     // Gaps wait for the end, where the results do not push them off the screen.
     coverage.print_notices();
 
-    let keep_going = args.objects.continue_on_error;
-    let rules_by_cluster = feeds
+    let keep_going = args.scan.objects.continue_on_error;
+    let rules_by_cluster = streams
         .iter()
-        .map(|feed| (feed.setting.cluster.clone(), feed.setting.rule_indexes()))
+        .map(|stream| {
+            (
+                stream.context.cluster.clone(),
+                stream.context.rule_indexes(),
+            )
+        })
         .collect();
     let tally = Scan {
-        judge: &judge,
+        config: &config,
         coverage,
         outputs: &mut outputs,
         keep_going,
     }
-    .run(feeds)?;
+    .run(streams)?;
     let mut summary = Summary {
         rules_by_cluster,
         ..Summary::new(rules, tally, coverage, started.elapsed())
     };
-    if let Some(baseline) = &judge.triage.baseline {
-        summary.baseline = baseline.standing(&summary, &plan.manifests);
+    if let Some(baseline) = &config.triage.baseline {
+        summary.baseline = baseline.standing(&summary, &plan.spec.manifests);
         // Reports list the notices, and would otherwise not say that failures were left out.
         summary
             .notices

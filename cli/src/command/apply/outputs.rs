@@ -8,22 +8,23 @@ use std::time::Duration;
 use kyverno_engine::{RuleInfo, Stage};
 
 use super::plan::{ManifestOutput, Plan, Stdout};
-use crate::coverage::Coverage;
-use crate::error::Result;
+use crate::base::destination::Destination;
+use crate::base::error::Result;
+use crate::model::coverage::Coverage;
 use crate::output::render::{
     Banner, BaselineFile, BaselineLine, Changes, CoverageText, Exceptions, FlagsGiven,
     ManifestFolder, Manifests, Mutations, Overview, Performance, Table, Text,
 };
 use crate::output::style::Paint;
-use crate::output::{Destination, Folded, Format, Output, Renderer};
-use crate::scan::Judge;
+use crate::output::{Folded, Format, Output, Renderer};
+use crate::scan::ScanConfig;
 
 type Route = (Arc<dyn Renderer>, Destination);
 
 /// Files come first, so that they are written even if the reader of standard output has gone.
 pub fn open(
     plan: &Plan<'_>,
-    judge: &Judge,
+    config: &ScanConfig,
     exceptions: usize,
     loading: Duration,
     coverage: &Coverage,
@@ -32,8 +33,8 @@ pub fn open(
         // If this fails, so does opening the file, with a better message.
         let _ = path.parent().map(fs::create_dir_all);
     }
-    let mut routes = files(plan, judge, coverage);
-    routes.extend(screen(plan, judge, exceptions, coverage));
+    let mut routes = files(plan, config, coverage);
+    routes.extend(screen(plan, config, exceptions, coverage));
     if plan.args.output.show_performance {
         routes.push(route(Performance { loading }, Destination::Log));
     }
@@ -43,8 +44,8 @@ pub fn open(
         .collect()
 }
 
-fn files(plan: &Plan<'_>, judge: &Judge, coverage: &Coverage) -> Vec<Route> {
-    let rules = judge.policies.rules();
+fn files(plan: &Plan<'_>, config: &ScanConfig, coverage: &Coverage) -> Vec<Route> {
+    let rules = config.policies.rules();
     let reports = plan
         .args
         .output
@@ -54,16 +55,16 @@ fn files(plan: &Plan<'_>, judge: &Judge, coverage: &Coverage) -> Vec<Route> {
     let mut routes: Vec<_> = reports
         .map(|report| {
             by_owner(
-                judge,
+                config,
                 (report.format.renderer(rules), report.destination.clone()),
             )
         })
         .collect();
     if let (Some(baseline), Some(path)) = (
-        judge.triage.baseline.clone(),
+        config.triage.baseline.clone(),
         &plan.args.triage.write_baseline,
     ) {
-        let (manifests, coverage) = (plan.manifests.clone(), coverage.clone());
+        let (manifests, coverage) = (plan.spec.manifests.clone(), coverage.clone());
         let file = BaselineFile {
             baseline,
             path: path.clone(),
@@ -95,8 +96,13 @@ fn files(plan: &Plan<'_>, judge: &Judge, coverage: &Coverage) -> Vec<Route> {
 }
 
 /// What is for people goes to standard output, unless that is taken by something for programs.
-fn screen(plan: &Plan<'_>, judge: &Judge, exceptions: usize, coverage: &Coverage) -> Vec<Route> {
-    let (flags, rules) = (&plan.args.output, judge.policies.rules());
+fn screen(
+    plan: &Plan<'_>,
+    config: &ScanConfig,
+    exceptions: usize,
+    coverage: &Coverage,
+) -> Vec<Route> {
+    let (flags, rules) = (&plan.args.output, config.policies.rules());
     let (people, paint) = match plan.stdout.is_for_people() {
         true => (Destination::Stdout, Paint::for_stdout(flags.remove_color)),
         false => (Destination::Log, Paint::default()),
@@ -108,7 +114,7 @@ fn screen(plan: &Plan<'_>, judge: &Judge, exceptions: usize, coverage: &Coverage
     if flags.show_diff {
         routes.push(route(Changes { paint }, people.clone()));
     } else if plan.stdout.is_for_people()
-        && !plan.is_live()
+        && !plan.spec.judges_cluster()
         && flags.output.is_none()
         && makes_manifests(rules)
     {
@@ -119,11 +125,11 @@ fn screen(plan: &Plan<'_>, judge: &Judge, exceptions: usize, coverage: &Coverage
             Destination::Stdout,
         ));
     }
-    let text = |failures| by_owner(judge, route(Text { paint, failures }, people.clone()));
+    let text = |failures| by_owner(config, route(Text { paint, failures }, people.clone()));
     match plan.stdout {
         Stdout::Text => routes.push(text(true)),
         Stdout::Table => routes.push(by_owner(
-            judge,
+            config,
             route(
                 Table {
                     paint,
@@ -133,7 +139,7 @@ fn screen(plan: &Plan<'_>, judge: &Judge, exceptions: usize, coverage: &Coverage
             ),
         )),
         Stdout::Report(format) => routes.push(by_owner(
-            judge,
+            config,
             (format.renderer(rules), Destination::Stdout),
         )),
         Stdout::Exceptions => {
@@ -172,7 +178,7 @@ fn screen(plan: &Plan<'_>, judge: &Judge, exceptions: usize, coverage: &Coverage
     }
     if plan.stdout.is_for_people() && io::stdout().is_terminal() {
         routes.push(by_owner(
-            judge,
+            config,
             route(Overview::new(paint, flags_given(plan)), Destination::Stdout),
         ));
     }
@@ -180,8 +186,8 @@ fn screen(plan: &Plan<'_>, judge: &Judge, exceptions: usize, coverage: &Coverage
 }
 
 /// Results fold with `--by-owner`. Manifests, diffs and exceptions are about single objects, and do not come here.
-fn by_owner(judge: &Judge, (renderer, destination): Route) -> Route {
-    match judge.triage.fold.clone() {
+fn by_owner(config: &ScanConfig, (renderer, destination): Route) -> Route {
+    match config.triage.fold.clone() {
         Some(fold) => route(Folded { renderer, fold }, destination),
         None => (renderer, destination),
     }

@@ -2,18 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::args::{ApplyArgs, OutputArgs};
-use crate::coverage::Coverage;
-use crate::error::{Error, Result};
-use crate::output::{Destination, Format};
-use crate::source::cluster::FilterArgs;
+use super::args::{ApplyArgs, OutputArgs};
+use crate::base::destination::Destination;
+use crate::base::error::{Error, Result};
+use crate::model::coverage::Coverage;
+use crate::output::Format;
+use crate::setup::scan::OwnerNeed;
+use crate::setup::spec::ScanSpec;
 
 pub struct Plan<'a> {
     pub args: &'a ApplyArgs,
-    /// The values of `--resource` that are files.
-    pub manifests: Vec<String>,
-    /// The values of `--resource` that choose objects in the cluster.
-    pub names: Vec<String>,
+    pub spec: ScanSpec,
     pub stdout: Stdout,
     pub manifest_output: Option<ManifestOutput>,
 }
@@ -36,70 +35,54 @@ pub enum ManifestOutput {
 
 impl<'a> Plan<'a> {
     pub fn resolve(args: &'a ApplyArgs, coverage: &Coverage) -> Result<Self> {
-        let objects = &args.objects;
-        if !objects.has_cluster() && objects.resource.is_empty() && objects.json.is_empty() {
-            return usage("nothing to check: give --cluster, --resource or --json");
-        } else if !objects.has_cluster() && args.policies.is_empty() {
-            return usage(
-                "no policy: name a file, a folder or builtin:baseline, or give --cluster to use the cluster's",
-            );
-        }
-        let (manifests, names): (Vec<_>, Vec<_>) = objects
-            .resource
-            .iter()
-            .cloned()
-            .partition(|value| !objects.has_cluster() || is_manifest(value));
-        if !manifests.is_empty()
-            && let Some(name) = names.first()
-        {
-            return usage(&format!(
-                "--resource has both manifests and the name {name}: if that is a file or a folder, write ./{name}"
-            ));
-        }
+        let spec = ScanSpec::from_flags(
+            &args.policies,
+            args.policy_filter.clone(),
+            &args.scan,
+            coverage,
+        )?;
         check_report_paths(args)?;
         let mut plan = Plan {
             args,
-            manifests,
-            names,
+            spec,
             stdout: stdout(&args.output)?,
             manifest_output: None,
         };
-        if plan.is_live() && plan.stdout == Stdout::Manifests {
+        if plan.spec.judges_cluster() && plan.stdout == Stdout::Manifests {
             return usage(
                 "--stdin does not print a cluster's objects: --show-diff shows what would change",
             );
-        } else if plan.is_live() && args.output.output.is_some() {
+        } else if plan.spec.judges_cluster() && args.output.output.is_some() {
             coverage.notice(
                 "--output does not write a cluster's objects: --show-diff shows what would change",
             );
         } else {
             plan.manifest_output = args.output.output.as_deref().map(ManifestOutput::of);
         }
-        if args.publishing.publish.is_some() && !plan.is_live() {
+        if args.publishing.publish.is_some() && !plan.spec.judges_cluster() {
             return usage(
                 "--publish is for a scan of a cluster's own objects: give --cluster, and no manifests",
             );
         }
-        if !plan.is_live() && has_filters(&args.cluster.filter) {
-            coverage.notice("namespace, kind and label filters choose a cluster's objects: every manifest is checked");
-        }
         Ok(plan)
     }
 
-    /// The HTML report groups its findings by top owner.
-    pub fn needs_owners(&self) -> bool {
+    /// Says whether top owners must be found. A baseline is keyed by them, and `--by-owner` and
+    /// the HTML report group by them.
+    pub fn owner_need(&self) -> OwnerNeed {
         let ApplyArgs { triage, output, .. } = self.args;
-        let mut formats = output
-            .report
-            .iter()
-            .map(|report| report.format)
-            .chain([output.output_format]);
-        triage.by_owner || triage.has_baseline() || formats.any(|format| format == Format::Html)
-    }
-
-    /// Whether the objects to judge are the cluster's own.
-    pub fn is_live(&self) -> bool {
-        self.args.objects.has_cluster() && self.manifests.is_empty()
+        let has_html = output.output_format == Format::Html
+            || output
+                .report
+                .iter()
+                .any(|report| report.format == Format::Html);
+        if triage.has_baseline() {
+            OwnerNeed::Essential
+        } else if triage.by_owner || has_html {
+            OwnerNeed::Helpful
+        } else {
+            OwnerNeed::Unneeded
+        }
     }
 }
 
@@ -173,26 +156,6 @@ fn check_report_paths(ApplyArgs { output, triage, .. }: &ApplyArgs) -> Result<()
         taken.push(path);
     }
     Ok(())
-}
-
-fn has_filters(filter: &FilterArgs) -> bool {
-    [
-        filter.namespace.len(),
-        filter.exclude_namespace.len(),
-        filter.kind.len(),
-        filter.selector.len(),
-    ] != [0; 4]
-        || filter.shard.is_some()
-}
-
-/// With `--cluster`, whether a value of `--resource` is a manifest rather than a name.
-fn is_manifest(value: &str) -> bool {
-    let path = Path::new(value);
-    matches!(value, "-" | "." | "..")
-        || ["./", "../", "/", "https://", "http://"]
-            .iter()
-            .any(|start| value.starts_with(start))
-        || (has_extension(path, &["yaml", "yml", "json"]) && path.is_file())
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {

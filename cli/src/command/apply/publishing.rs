@@ -3,12 +3,13 @@
 use std::sync::{Arc, OnceLock};
 
 use super::plan::Plan;
-use crate::coverage::Coverage;
-use crate::error::Result;
-use crate::output::{Destination, Output};
+use crate::base::destination::Destination;
+use crate::base::error::Result;
+use crate::cluster::Cluster;
+use crate::cluster::access::NamespaceScope;
+use crate::model::coverage::Coverage;
+use crate::output::Output;
 use crate::publish::Publisher;
-use crate::source::cluster::Cluster;
-use crate::source::cluster::access::Reach;
 
 /// It goes first, so that it is done even if another output cannot be written.
 pub fn open(
@@ -17,17 +18,18 @@ pub fn open(
     outputs: &mut Vec<Output>,
     coverage: &Coverage,
 ) -> Result<Option<Arc<Publisher>>> {
-    let (args, filter) = (plan.args, &plan.args.cluster.filter);
+    let (args, filter) = (plan.args, &plan.spec.scope.filter);
     if args.publishing.publish.is_none() {
         return Ok(None);
     }
     let has_all_objects =
-        filter.kind.is_empty() && filter.selector.is_empty() && plan.names.is_empty();
-    let has_all_rules = !args.policy.background && args.triage.choice.is_everything();
+        filter.kind.is_empty() && filter.selector.is_empty() && plan.spec.scope.names.is_empty();
+    let has_all_rules =
+        !plan.spec.policies.background_only && plan.spec.policies.filter.is_everything();
     let publisher = Arc::new(Publisher {
         flags: args.publishing,
         clusters,
-        reach: Reach::of(filter),
+        reach: NamespaceScope::of(filter),
         is_unfiltered: has_all_objects && has_all_rules,
         started: jiff::Timestamp::now(),
         coverage: coverage.clone(),

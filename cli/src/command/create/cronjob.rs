@@ -7,10 +7,10 @@ use jiff::SignedDuration;
 use kyverno_engine::{Document, yaml};
 use serde_json::{Value, json};
 
+use super::CommandLineCheck;
 use super::scan_role::{self, Requirements};
-use crate::args::Cli;
-use crate::coverage::Coverage;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::model::coverage::Coverage;
 
 const POLICY_FOLDER: &str = "/etc/kyverno";
 const POLICIES: &str = "policies.yaml";
@@ -54,7 +54,7 @@ pub struct Args {
 type Files = BTreeMap<&'static str, String>;
 
 impl Args {
-    pub fn documents(&self, coverage: &Coverage) -> Result<Vec<Value>> {
+    pub fn documents(&self, check: CommandLineCheck, coverage: &Coverage) -> Result<Vec<Value>> {
         if self.shards > 1 && self.scan.scope.filter.shard.is_some() {
             return Err(Error::Usage("give --shards or --shard, not both".into()));
         }
@@ -72,13 +72,13 @@ impl Args {
             "apiVersion": "batch/v1",
             "kind": "CronJob",
             "metadata": metadata,
-            "spec": { "schedule": self.schedule, "concurrencyPolicy": "Forbid", "jobTemplate": { "spec": self.job(&files)? } },
+            "spec": { "schedule": self.schedule, "concurrencyPolicy": "Forbid", "jobTemplate": { "spec": self.job(&files, check)? } },
         }));
         Ok(all)
     }
 
     /// Status 1 is an answer, which another try would only repeat. Among shards it must not stop the others.
-    fn job(&self, files: &Files) -> Result<Value> {
+    fn job(&self, files: &Files, check: CommandLineCheck) -> Result<Value> {
         let shards = (self.shards > 1).then_some(self.shards);
         Ok(json!({
             "activeDeadlineSeconds": self.deadline,
@@ -91,11 +91,11 @@ impl Args {
                 { "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget", "status": "True" }] },
                 { "action": shards.map_or("FailJob", |_| "FailIndex"), "onExitCodes": { "operator": "In", "values": [1] } },
             ] },
-            "template": { "metadata": { "labels": { "app.kubernetes.io/name": self.scan.name } }, "spec": self.pod(files)? },
+            "template": { "metadata": { "labels": { "app.kubernetes.io/name": self.scan.name } }, "spec": self.pod(files, check)? },
         }))
     }
 
-    fn pod(&self, files: &Files) -> Result<Value> {
+    fn pod(&self, files: &Files, check: CommandLineCheck) -> Result<Value> {
         let mut volumes = vec![json!({ "name": "tmp", "emptyDir": { "sizeLimit": "2Gi" } })];
         let mut mounts = vec![json!({ "name": "tmp", "mountPath": "/tmp" })];
         if !files.is_empty() {
@@ -117,7 +117,7 @@ impl Args {
                 "name": "scan",
                 "image": self.image,
                 "command": ["kyverno"],
-                "args": self.arguments(files)?,
+                "args": self.arguments(files, check)?,
                 "env": (self.shards > 1).then(|| [json!({ "name": INDEX_VARIABLE, "valueFrom": index })]),
                 "resources": { "requests": { "cpu": "250m", "memory": "256Mi" }, "limits": { "cpu": "2", "memory": "1Gi" } },
                 "securityContext": {
@@ -131,7 +131,7 @@ impl Args {
         }))
     }
 
-    fn arguments(&self, files: &Files) -> Result<Vec<String>> {
+    fn arguments(&self, files: &Files, check: CommandLineCheck) -> Result<Vec<String>> {
         let mut arguments = vec!["apply".to_owned()];
         arguments.extend(
             files
@@ -146,10 +146,8 @@ impl Args {
         );
         arguments.extend(scan_flags(&self.scan));
         arguments.extend(self.more.iter().cloned());
-        // Better refused now than at night.
-        if let Err(error) =
-            Cli::try_read(std::iter::once("kyverno").chain(arguments.iter().map(String::as_str)))
-        {
+        // Parse the arguments now, so that a typo does not fail the scheduled run.
+        if let Err(error) = check(&arguments) {
             let cause = error
                 .to_string()
                 .lines()

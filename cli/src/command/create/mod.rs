@@ -12,12 +12,15 @@ use std::path::PathBuf;
 use kyverno_engine::{Document, yaml};
 use serde_json::Value;
 
-use crate::coverage::Coverage;
-use crate::error::{Error, Result};
-use crate::output::{Destination, Sink};
-use crate::status::Status;
+use super::status::Status;
+use crate::base::destination::{Destination, Sink};
+use crate::base::error::{Error, Result};
+use crate::model::coverage::Coverage;
 
 const CLI_API_VERSION: &str = "cli.kyverno.io/v1alpha1";
+
+/// Tells whether some arguments are a valid command line. Only the root command knows.
+pub type CommandLineCheck = fn(&[String]) -> Result<(), clap::Error>;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -46,9 +49,9 @@ enum Template {
 }
 
 impl Template {
-    fn documents(&self, coverage: &Coverage) -> Result<Vec<Value>> {
+    fn documents(&self, check: CommandLineCheck, coverage: &Coverage) -> Result<Vec<Value>> {
         Ok(match self {
-            Template::Cronjob(args) => args.documents(coverage)?,
+            Template::Cronjob(args) => args.documents(check, coverage)?,
             Template::Exception(args) => vec![args.document()],
             Template::ScanRole(args) => args.requirements(false, coverage)?.roles,
             Template::Test(args) => vec![args.document()],
@@ -58,9 +61,9 @@ impl Template {
     }
 }
 
-pub fn run(args: &Args) -> Result<Status> {
+pub fn run(args: &Args, check: CommandLineCheck) -> Result<Status> {
     let coverage = Coverage::default();
-    let documents = args.template.documents(&coverage);
+    let documents = args.template.documents(check, &coverage);
     coverage.print_new();
     let text = documents?
         .into_iter()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::load::assignment;
+use crate::setup::stand_ins::assignment;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

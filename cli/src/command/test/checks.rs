@@ -4,8 +4,8 @@ use kyverno_engine::jmespath::Expression;
 use kyverno_engine::{Arena, Document, Outcome, Stage, Value, Verdict};
 use serde::Deserialize;
 
-use super::expectation::Judge;
-use super::row::{Row, Standing, outcome_name};
+use super::expectation::SuiteRun;
+use super::row::{Row, TestStatus, outcome_name};
 use super::session::Subject;
 
 #[derive(Default, Deserialize)]
@@ -31,7 +31,7 @@ struct Filter {
 type Departure = Result<Option<String>, String>;
 
 impl Check {
-    pub fn rows(&self, judge: &Judge<'_>) -> Vec<Row> {
+    pub fn rows(&self, judge: &SuiteRun<'_>) -> Vec<Row> {
         let results = judge
             .subjects
             .iter()
@@ -47,7 +47,7 @@ impl Check {
 
     fn verdict_rows(
         &self,
-        judge: &Judge<'_>,
+        judge: &SuiteRun<'_>,
         subject: &Subject<'_>,
         verdict: &Verdict<'_>,
     ) -> Vec<Row> {
@@ -88,7 +88,7 @@ impl Check {
                 Ok(None) => {}
                 Ok(Some(_)) => return Vec::new(),
                 Err(fault) => {
-                    return vec![row.with(Standing::Failed, subject.secrets.mask(arena, &fault))];
+                    return vec![row.with(TestStatus::Failed, subject.secrets.mask(arena, &fault))];
                 }
             }
         }
@@ -107,9 +107,9 @@ impl Check {
                 Err(fault) => (false, fault),
             };
             let standing = if passed {
-                Standing::Passed
+                TestStatus::Passed
             } else {
-                Standing::Failed
+                TestStatus::Failed
             };
             Some(
                 row.clone()

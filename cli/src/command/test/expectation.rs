@@ -5,16 +5,16 @@ use std::cell::OnceCell;
 use kyverno_engine::{Arena, Document, Effect, Outcome, RuleInfo, Stage, Value, Verdict};
 
 use super::compare::{Comparison, compare};
-use super::row::{Row, Standing, outcome_name};
+use super::row::{Row, TestStatus, outcome_name};
 use super::session::{Session, Subject, label};
 use super::suite::{Expected, ResourceSpec};
-use crate::coverage::Gap;
 use crate::load::Files;
+use crate::model::coverage::Gap;
 
 const NOT_COMPARED: &str = "Not compared";
 
 /// Everything that happened in one suite.
-pub struct Judge<'a> {
+pub struct SuiteRun<'a> {
     pub files: &'a Files,
     pub arena: &'a Arena,
     pub session: &'a Session,
@@ -22,7 +22,7 @@ pub struct Judge<'a> {
     pub strict: bool,
 }
 
-impl Judge<'_> {
+impl SuiteRun<'_> {
     pub fn rows(&self, expected: &Expected) -> Vec<Row> {
         let case = Case {
             judge: self,
@@ -40,7 +40,7 @@ impl Judge<'_> {
             format!("{} was not checked: {}", row.policy, row.message),
             "",
         ));
-        row.with(Standing::Failed, "Not checked")
+        row.with(TestStatus::Failed, "Not checked")
     }
 }
 
@@ -79,7 +79,7 @@ impl Name<'_> {
 
 /// One expected result.
 struct Case<'a> {
-    judge: &'a Judge<'a>,
+    judge: &'a SuiteRun<'a>,
     expected: &'a Expected,
     wanted: Outcome,
     // Read when first compared: a rule that does not match needs no file.
@@ -105,7 +105,7 @@ impl Case<'_> {
         }
         for name in unknown {
             if self.judge.strict {
-                rows.push(self.row(name.into()).with(Standing::Failed, "Not found"));
+                rows.push(self.row(name.into()).with(TestStatus::Failed, "Not found"));
             } else {
                 self.judge.files.coverage.notice(format!(
                     "a test of {} names {name}, which is not among its resources",
@@ -171,7 +171,7 @@ impl Case<'_> {
                     message: "Not found".into(),
                     ..row
                 }
-                .with(Standing::Failed, "Not found"),
+                .with(TestStatus::Failed, "Not found"),
             ]
         }
     }
@@ -184,9 +184,9 @@ impl Case<'_> {
         // Kyverno compares a target only in a test that names it.
         let targets = targets(verdict).map(|target| {
             match self.patch_row(subject, verdict, label(target), target) {
-                row if row.diff.is_empty() || row.standing != Standing::Failed => row,
+                row if row.diff.is_empty() || row.standing != TestStatus::Failed => row,
                 row => Row {
-                    standing: Standing::Lenient,
+                    standing: TestStatus::Lenient,
                     ..row
                 },
             }
@@ -206,7 +206,7 @@ impl Case<'_> {
         let expected_object =
             verdict.outcome == Outcome::Pass && self.expected.generated_resource.is_some();
         vec![
-            if generated_nothing && (expected_object || row.standing == Standing::Failed) {
+            if generated_nothing && (expected_object || row.standing == TestStatus::Failed) {
                 self.excluded(row)
             } else {
                 row
@@ -258,7 +258,7 @@ impl Case<'_> {
             Some(Comparison::Differs(diff)) => self.mismatch(Row { diff, ..row }, "Resource diff"),
             Some(Comparison::Absent) => {
                 let message = format!("patchedResources does not hold {}", label(object));
-                Row { message, ..row }.with(Standing::Lenient, NOT_COMPARED)
+                Row { message, ..row }.with(TestStatus::Lenient, NOT_COMPARED)
             }
         }
     }
@@ -288,9 +288,9 @@ impl Case<'_> {
         };
         let standing = match verdict.outcome {
             Outcome::Unchecked => return self.judge.unchecked(row),
-            actual if actual == self.wanted => return row.with(Standing::Passed, "Ok"),
-            _ if self.expected.accepts_anything() => Standing::Lenient,
-            _ => Standing::Failed,
+            actual if actual == self.wanted => return row.with(TestStatus::Passed, "Ok"),
+            _ if self.expected.accepts_anything() => TestStatus::Lenient,
+            _ => TestStatus::Failed,
         };
         let reason = format!(
             "Want {}, got {}",
@@ -314,9 +314,9 @@ impl Case<'_> {
     fn mismatch(&self, row: Row, reason: &str) -> Row {
         row.with(
             if self.expected.accepts_anything() {
-                Standing::Passed
+                TestStatus::Passed
             } else {
-                Standing::Failed
+                TestStatus::Failed
             },
             reason,
         )
@@ -324,9 +324,9 @@ impl Case<'_> {
 
     fn excluded(&self, row: Row) -> Row {
         let standing = if self.wanted == Outcome::Skip {
-            Standing::Passed
+            TestStatus::Passed
         } else {
-            Standing::Lenient
+            TestStatus::Lenient
         };
         let message = if row.message.is_empty() {
             "Excluded".into()

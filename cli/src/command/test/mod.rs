@@ -17,16 +17,16 @@ use std::path::Path;
 
 use kyverno_engine::{Arena, wildcard_matches};
 
-use crate::coverage::Coverage;
-use crate::error::{Error, Result};
-use crate::load::{Fault, Files, GitAccess};
-use crate::log;
-use crate::output::plain;
+use super::status::Status;
+use crate::base::error::{Error, Result};
+use crate::base::fault::Fault;
+use crate::base::{log, printable};
+use crate::load::{Files, GitAccess};
+use crate::model::coverage::Coverage;
 use crate::output::style::Paint;
-use crate::secrets::Watch;
-use crate::status::Status;
+use crate::secrets::RecordingLookup;
 use render::{Format, Report};
-use row::{Row, Standing};
+use row::{Row, TestStatus};
 use selector::Selector;
 use session::Session;
 use suite::Suite;
@@ -120,7 +120,7 @@ pub fn run(args: &Args) -> Result<Status> {
     }
 
     let count = |standing| rows.iter().filter(|row| row.standing == standing).count();
-    let (failed, lenient) = (count(Standing::Failed), count(Standing::Lenient));
+    let (failed, lenient) = (count(TestStatus::Failed), count(TestStatus::Lenient));
     let summary = match rows.len() {
         _ if entries.is_empty() => "No test yamls available".into(),
         all if args.fail_only => format!("Test Summary: {failed} out of {all} tests failed"),
@@ -130,7 +130,7 @@ pub fn run(args: &Args) -> Result<Status> {
         ),
     };
     let ran_nothing = rows.is_empty();
-    rows.retain(|row| !args.fail_only || row.standing == Standing::Failed);
+    rows.retain(|row| !args.fail_only || row.standing == TestStatus::Failed);
     print_ending(args, &report, &rows, &summary)?;
     if lenient > 0 {
         coverage.notice(format!(
@@ -160,7 +160,7 @@ fn run_suite(args: &Args, files: &Files, report: &Report, suite: &Suite) -> Resu
     if shows_progress {
         print(&format!(
             "Loading test  ( {} ) ...\n",
-            plain::line(&suite.file)
+            printable::line(&suite.file)
         ))?;
     }
     let (steps, rows) = match judge(args, files, suite) {
@@ -185,9 +185,9 @@ fn run_suite(args: &Args, files: &Files, report: &Report, suite: &Suite) -> Resu
 /// The lines that say what was loaded, and the rows.
 fn judge(args: &Args, files: &Files, suite: &Suite) -> Result<(String, Vec<Row>), Fault> {
     let (session, arena) = (Session::load(files, suite, args.allow_http)?, Arena::new());
-    let lookup = Watch::new(&*session.stand_ins.lookup);
+    let lookup = RecordingLookup::new(&*session.stand_ins.lookup);
     let subjects = session.evaluate(&arena, &lookup);
-    let judge = expectation::Judge {
+    let judge = expectation::SuiteRun {
         files,
         arena: &arena,
         session: &session,
@@ -202,9 +202,9 @@ fn judge(args: &Args, files: &Files, suite: &Suite) -> Result<(String, Vec<Row>)
     rows.extend(suite.checks.iter().flat_map(|check| check.rows(&judge)));
     for row in rows
         .iter_mut()
-        .filter(|row| args.strict && row.standing == Standing::Lenient)
+        .filter(|row| args.strict && row.standing == TestStatus::Lenient)
     {
-        row.standing = Standing::Failed;
+        row.standing = TestStatus::Failed;
     }
     Ok((session.steps(), rows))
 }

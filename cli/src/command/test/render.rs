@@ -6,9 +6,10 @@ use kyverno_engine::{Arena, Value, yaml};
 use owo_colors::Style;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::row::{Row, Standing};
+use super::row::{Row, TestStatus};
+use crate::base::printable;
+use crate::output::grid;
 use crate::output::style::{self, Paint};
-use crate::output::{grid, plain};
 
 const HEADINGS: [&str; 6] = ["POLICY", "RULE", "RESOURCE", "RESULT", "REASON", "MESSAGE"];
 
@@ -36,12 +37,12 @@ impl Report {
         for (row, id) in rows
             .iter()
             .zip(1..)
-            .filter(|(row, _)| row.standing == Standing::Failed && !row.diff.is_empty())
+            .filter(|(row, _)| row.standing == TestStatus::Failed && !row.diff.is_empty())
         {
             writeln!(
                 out,
                 "\nTest {id}, {} (- expected, + actual):",
-                plain::line(&row.resource)
+                printable::line(&row.resource)
             )?;
             row.diff.lines().try_for_each(|line| {
                 writeln!(out, "{}", self.paint.apply(diff_style(line), line))
@@ -54,7 +55,7 @@ impl Report {
         let arena = Arena::new();
         Ok(match format {
             Format::Json => {
-                plain::json(&serde_json::to_string_pretty(&self.records(&arena, rows))?) + "\n"
+                printable::json(&serde_json::to_string_pretty(&self.records(&arena, rows))?) + "\n"
             }
             Format::Yaml => yaml::to_string(self.records(&arena, rows)),
             Format::Markdown => self.markdown(rows),
@@ -90,9 +91,11 @@ impl Report {
     fn markdown(&self, rows: &[Row]) -> String {
         let columns = self.headings().len();
         let line = |id: &str, cells: &[&str]| {
-            let escaped = cells[..columns]
-                .iter()
-                .map(|cell| plain::line(cell).replace('|', "\\|").replace('<', "&lt;"));
+            let escaped = cells[..columns].iter().map(|cell| {
+                printable::line(cell)
+                    .replace('|', "\\|")
+                    .replace('<', "&lt;")
+            });
             format!("| {id} | {} |\n", escaped.collect::<Vec<_>>().join(" | "))
         };
         let body = rows
@@ -112,7 +115,7 @@ impl Report {
         let counts = |rows: &[Row]| {
             let failures = rows
                 .iter()
-                .filter(|row| row.standing == Standing::Failed)
+                .filter(|row| row.standing == TestStatus::Failed)
                 .count();
             [rows.len(), failures].map(|count| count.to_string())
         };
@@ -125,7 +128,8 @@ impl Report {
         suites.write_inner_content(|xml| {
             rows.chunk_by(|a, b| a.policy == b.policy)
                 .try_for_each(|rows| {
-                    let ([tests, failures], name) = (counts(rows), plain::line(&rows[0].policy));
+                    let ([tests, failures], name) =
+                        (counts(rows), printable::line(&rows[0].policy));
                     let attributes = [("name", &*name), ("tests", &tests), ("failures", &failures)];
                     let suite = xml.create_element("testsuite").with_attributes(attributes);
                     suite
@@ -140,18 +144,18 @@ impl Report {
 
     fn test_case(&self, xml: &mut quick_xml::Writer<Vec<u8>>, row: &Row) -> io::Result<()> {
         let [policy, rule, resource, reason] =
-            [&row.policy, &row.rule, &row.resource, &row.reason].map(|it| plain::line(it));
+            [&row.policy, &row.rule, &row.resource, &row.reason].map(|it| printable::line(it));
         let mut body =
             format!("Reason: {reason}\nPolicy: {policy}\nRule: {rule}\nResource: {resource}");
         if self.detailed {
-            body += &format!("\nMessage: {}\n{}", plain::line(&row.message), row.diff);
+            body += &format!("\nMessage: {}\n{}", printable::line(&row.message), row.diff);
         }
         let case = xml
             .create_element("testcase")
             .with_attributes([("classname", &*rule), ("name", &resource)]);
         case.write_inner_content(|xml| {
             let detail = match row.standing {
-                Standing::Failed => xml
+                TestStatus::Failed => xml
                     .create_element("failure")
                     .with_attribute(("message", &*reason)),
                 _ => xml.create_element("system-out"),

@@ -3,7 +3,7 @@
 use kyverno_engine::Outcome;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Standing {
+pub enum TestStatus {
     #[default]
     Passed,
     /// What was expected did not happen, but Kyverno lets the test pass, and published suites rely on it.
@@ -16,7 +16,7 @@ pub struct Row {
     pub policy: String,
     pub rule: String,
     pub resource: String,
-    pub standing: Standing,
+    pub standing: TestStatus,
     pub reason: String,
     pub message: String,
     /// From the expected object to the actual one, or empty.
@@ -24,7 +24,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn with(self, standing: Standing, reason: impl Into<String>) -> Self {
+    pub fn with(self, standing: TestStatus, reason: impl Into<String>) -> Self {
         Row {
             standing,
             reason: reason.into(),
@@ -45,7 +45,7 @@ impl Row {
     }
 
     pub fn result(&self) -> &'static str {
-        if self.standing == Standing::Failed {
+        if self.standing == TestStatus::Failed {
             "Fail"
         } else {
             "Pass"

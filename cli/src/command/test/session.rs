@@ -10,9 +10,11 @@ use kyverno_engine::{
 use rustc_hash::FxHashSet;
 
 use super::suite::Suite;
-use crate::load::{Fault, Files, Manifest, PolicyLoader, StandInArgs, StandIns};
+use crate::base::fault::Fault;
+use crate::load::{Files, Manifest, PolicyLoader};
 use crate::lookup::live::LiveLookup;
-use crate::secrets::{Secrets, Watch};
+use crate::secrets::{RecordingLookup, Secrets};
+use crate::setup::stand_ins::{StandInSources, StandIns};
 
 pub struct Session {
     pub policies: PolicySet,
@@ -43,7 +45,7 @@ impl Session {
             .results
             .iter()
             .filter_map(|expected| expected.clone_source_resource.clone());
-        let stand_ins = StandInArgs {
+        let stand_ins = StandInSources {
             values_file: suite.variables.clone(),
             values: suite.values.clone(),
             userinfo: suite.userinfo.clone(),
@@ -56,7 +58,7 @@ impl Session {
                 .chain(clone_sources)
                 .collect(),
             cluster_resources: suite.cluster_resources.clone(),
-            ..StandInArgs::default()
+            ..StandInSources::default()
         };
         let stand_ins = stand_ins.load(files, Arc::new(LiveLookup::new(None, allow_http)))?;
         let mut loader = PolicyLoader::new(files);
@@ -86,7 +88,11 @@ impl Session {
         })
     }
 
-    pub fn evaluate<'a>(&'a self, arena: &'a Arena, lookup: &'a Watch<'_>) -> Vec<Subject<'a>> {
+    pub fn evaluate<'a>(
+        &'a self,
+        arena: &'a Arena,
+        lookup: &'a RecordingLookup<'_>,
+    ) -> Vec<Subject<'a>> {
         let judge = |label, object: &'a Document, resource_type, mode| {
             let mut request = Request::new(object.value(), resource_type);
             (request.mode, request.inputs, request.lookup) = (mode, &self.stand_ins.inputs, lookup);

@@ -6,10 +6,10 @@ use http::{Method, StatusCode};
 use kyverno_engine::{Document, LookupError};
 
 use super::{ANSWER_LIMIT, Answer, unavailable};
-use crate::source::cluster::Cluster;
-use crate::source::cluster::address::Address;
-use crate::source::cluster::client::{Body, Call};
-use crate::source::cluster::failure::Failure;
+use crate::cluster::Cluster;
+use crate::cluster::api::address::Address;
+use crate::cluster::api::client::{Body, Call};
+use crate::cluster::api::failure::Failure;
 
 pub const NO_SUCH_RESOURCE: &str = "the server could not find the requested resource";
 

@@ -6,7 +6,7 @@ use kyverno_engine::jmespath::Expression;
 use kyverno_engine::{Arena, Document, Lookup, LookupError, Query, Value};
 
 use super::{Answer, unavailable};
-use crate::source::cluster::{Cluster, discovery_gap};
+use crate::cluster::{Cluster, discovery_gap};
 
 const GROUP: &str = "kyverno.io";
 const KIND: &str = "GlobalContextEntry";

@@ -4,7 +4,7 @@ use kyverno_engine::LookupError;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::unavailable;
-use crate::source::cluster::address::Address;
+use crate::cluster::api::address::Address;
 
 /// What cannot stand in a URL. Escapes that the policy wrote stay as they are.
 const UNSAFE: &AsciiSet = &CONTROLS

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use kyverno_engine::{Document, Lookup, LookupError, Query};
 
-use crate::source::cluster::Cluster;
+use crate::cluster::Cluster;
 pub use api::NO_SUCH_RESOURCE;
 use cache::Cache;
 use objects::Objects;

@@ -8,10 +8,10 @@ use kyverno_engine::{Document, LookupError, ResourceType};
 
 use super::cache::Cache;
 use super::{ANSWER_LIMIT, Answer, api, unavailable};
-use crate::source::cluster::address::{self, Address, escape};
-use crate::source::cluster::catalog::Catalog;
-use crate::source::cluster::pager::List;
-use crate::source::cluster::{Cluster, discovery_gap};
+use crate::cluster::api::address::{self, Address, escape};
+use crate::cluster::catalog::Catalog;
+use crate::cluster::pager::List;
+use crate::cluster::{Cluster, discovery_gap};
 
 /// After this many Namespaces have been read one by one, a single list fetches the rest.
 const SINGLE_NAMESPACE_READS: usize = 3;

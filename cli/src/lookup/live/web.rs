@@ -77,7 +77,7 @@ impl Web {
             return Ok(agent.clone());
         }
         let agent = Agent::from(
-            crate::web::client(roots(ca_bundle)?, TIMEOUT)
+            crate::base::http::client(roots(ca_bundle)?, TIMEOUT)
                 .http_status_as_error(false)
                 .build(),
         );

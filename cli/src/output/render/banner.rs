@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use crate::finding::is_classic;
+use crate::model::finding::is_classic;
+use crate::model::summary::Summary;
 use crate::output::{Renderer, Spool};
-use crate::scan::Summary;
 
 pub struct Banner {
     pub exceptions: usize,

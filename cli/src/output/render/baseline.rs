@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::coverage::Coverage;
-use crate::finding::Grade;
+use crate::model::coverage::Coverage;
+use crate::model::finding::Grade;
+use crate::model::summary::Summary;
 use crate::output::{Renderer, Spool};
-use crate::scan::Summary;
 use crate::triage::baseline::Baseline;
 
 pub struct BaselineFile {

@@ -4,10 +4,11 @@ use std::io::{self, Write};
 
 use kyverno_engine::{Effect, Value};
 
-use crate::finding::{Judged, Resource, rule_name};
+use crate::base::printable;
+use crate::model::finding::{Judged, Resource, rule_name};
+use crate::model::summary::Summary;
 use crate::output::style::{self, Paint};
-use crate::output::{Renderer, Spool, diff, plain};
-use crate::scan::Summary;
+use crate::output::{Renderer, Spool, diff};
 
 pub struct Changes {
     pub paint: Paint,
@@ -40,7 +41,7 @@ impl Renderer for Changes {
                 let _ = write!(
                     body,
                     "{}\n{hunks}\n",
-                    self.paint.apply(style::STRONG, plain::line(&heading))
+                    self.paint.apply(style::STRONG, printable::line(&heading))
                 );
             }
         }

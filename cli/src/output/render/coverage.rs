@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
-use crate::output::{Renderer, Spool, plain};
-use crate::scan::Summary;
+use crate::base::printable;
+use crate::model::summary::Summary;
+use crate::output::{Renderer, Spool};
 
 pub struct CoverageText;
 
@@ -37,7 +38,7 @@ impl Renderer for CoverageText {
             writeln!(out, "  {title}:")?;
             entries
                 .iter()
-                .try_for_each(|entry| writeln!(out, "    {}", plain::line(entry)))?;
+                .try_for_each(|entry| writeln!(out, "    {}", printable::line(entry)))?;
         }
         Ok(())
     }

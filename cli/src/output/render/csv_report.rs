@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use super::wording;
-use crate::finding::{Judged, policy_name};
-use crate::output::place::Place;
-use crate::output::{Renderer, Spool, Stream, plain};
-use crate::scan::Summary;
-use crate::severity::Severity;
+use crate::base::printable;
+use crate::model::finding::{Judged, policy_name};
+use crate::model::severity::Severity;
+use crate::model::summary::Summary;
+use crate::model::wording;
+use crate::output::position::Position;
+use crate::output::{Renderer, Spool, Stream};
 
 const HEAD: &str =
     "result,severity,policy,rule,cluster,namespace,kind,name,file,line,field,message,violations\n";
@@ -39,7 +40,7 @@ impl Renderer for CsvReport {
         for finding in judged.findings {
             let field = wording::field(finding);
             let place = wording::is_problem(finding.grade)
-                .then(|| Place::of(judged, field))
+                .then(|| Position::of(judged, field))
                 .flatten();
             let row = Row {
                 result: finding.grade.name(),
@@ -128,7 +129,7 @@ fn as_text(cell: &str) -> Cow<'_, str> {
             .trim_start_matches(['"', ' '])
             .starts_with(FORMULA_STARTS)
     };
-    let cell = plain::line(cell);
+    let cell = printable::line(cell);
     if !cell.split(';').any(is_formula) {
         return cell;
     }

@@ -7,10 +7,11 @@ use kyverno_engine::{Document, RuleInfo, Stage, yaml};
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
-use crate::coverage::Coverage;
-use crate::finding::{Grade, Judged, is_classic, policy_name, rule_name};
-use crate::output::{Renderer, Spool, Stream, plain, quote};
-use crate::scan::Summary;
+use crate::base::{printable, quote};
+use crate::model::coverage::Coverage;
+use crate::model::finding::{Grade, Judged, is_classic, policy_name, rule_name};
+use crate::model::summary::Summary;
+use crate::output::{Renderer, Spool, Stream};
 
 const TTL_LABEL: &str = "cleanup.kyverno.io/ttl";
 /// An object's name may have 253 characters, and the hash needs some.
@@ -47,7 +48,7 @@ impl Renderer for Exceptions {
         for rule in failed.into_iter().map(|finding| finding.rule) {
             match self.exception(rule, &subject) {
                 Ok(exception) if self.json => {
-                    drop(write!(body, ",{}", plain::json(&exception.to_string())))
+                    drop(write!(body, ",{}", printable::json(&exception.to_string())))
                 }
                 Ok(exception) => {
                     let text = Document::from_json(&exception.to_string())

@@ -9,12 +9,13 @@ use kyverno_engine::RuleInfo;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::wording;
-use crate::finding::{Finding, Grade, Judged, Resource, policy_name};
-use crate::output::place::Place;
-use crate::output::{Renderer, Spool, plain};
-use crate::scan::Summary;
-use crate::severity::Severity;
+use crate::base::printable;
+use crate::model::finding::{Finding, Grade, Judged, Resource, policy_name};
+use crate::model::severity::Severity;
+use crate::model::summary::Summary;
+use crate::model::wording;
+use crate::output::position::Position;
+use crate::output::{Renderer, Spool};
 
 const PAGE: &str = include_str!("../../../web/page.html");
 const STYLES: [&str; 3] = [
@@ -54,11 +55,11 @@ impl Renderer for Html {
             uid,
             wording::file(judged),
         ]
-        .map(plain::line);
+        .map(printable::line);
         let owner = judged
             .top_owner
             .or(owner)
-            .map(|owner| [owner.kind, owner.name, owner.uid].map(plain::line));
+            .map(|owner| [owner.kind, owner.name, owner.uid].map(printable::line));
         let (passes, others): (Vec<_>, Vec<_>) = judged
             .findings
             .iter()
@@ -104,7 +105,7 @@ impl Renderer for Html {
 
 fn result(judged: &Judged<'_>, finding: &Finding<'_>) -> Value {
     let place = wording::is_problem(finding.grade)
-        .then(|| Place::of(judged, wording::field(finding)))
+        .then(|| Position::of(judged, wording::field(finding)))
         .flatten();
     let violations: Vec<_> = finding
         .violations
@@ -128,7 +129,9 @@ fn summary_json(summary: &Summary<'_>) -> Value {
         .iter()
         .filter(|(resource_type, _)| !resource_type.kind.is_empty())
     {
-        *kinds.entry(plain::line(&resource_type.kind)).or_default() += objects;
+        *kinds
+            .entry(printable::line(&resource_type.kind))
+            .or_default() += objects;
     }
     let gaps = summary
         .gaps
@@ -149,8 +152,8 @@ fn summary_json(summary: &Summary<'_>) -> Value {
 fn rule_json(rule: &RuleInfo) -> Value {
     let policy = &rule.policy;
     json!({
-        "name": plain::line(&rule.name),
-        "policy": plain::line(&policy_name(policy)),
+        "name": printable::line(&rule.name),
+        "policy": printable::line(&policy_name(policy)),
         "title": lines(&policy.title),
         "description": lines(&policy.description),
         "category": lines(&policy.category),
@@ -200,5 +203,8 @@ fn for_script(json: &str) -> String {
 
 /// Keeps line breaks, and shows other unsafe characters as escapes.
 fn lines(text: &str) -> String {
-    text.lines().map(plain::line).collect::<Vec<_>>().join("\n")
+    text.lines()
+        .map(printable::line)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

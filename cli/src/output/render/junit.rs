@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use super::wording;
-use crate::finding::{Counts, Finding, Grade, Judged, rule_name};
-use crate::output::place::Place;
-use crate::output::{Renderer, Spool, plain};
-use crate::scan::Summary;
+use crate::base::printable;
+use crate::model::finding::{Counts, Finding, Grade, Judged, rule_name};
+use crate::model::summary::Summary;
+use crate::model::wording;
+use crate::output::position::Position;
+use crate::output::{Renderer, Spool};
 
 pub struct Junit;
 
@@ -131,7 +132,7 @@ fn details(judged: &Judged<'_>, finding: &Finding<'_>) -> String {
             .iter()
             .map(|violation| format!("- {}", escape(&wording::violation(violation)))),
     );
-    if let Some(Place { line, column }) = Place::of(judged, wording::field(finding)) {
+    if let Some(Position { line, column }) = Position::of(judged, wording::field(finding)) {
         lines.push(format!(
             "at {}:{line}:{column}",
             escape(wording::file(judged))
@@ -152,7 +153,7 @@ fn totals(counts: Counts) -> String {
 /// XML cannot hold most control characters, or U+FFFE and U+FFFF, even as references.
 fn escape(text: &str) -> String {
     const NOT_XML: [char; 2] = ['\u{fffe}', '\u{ffff}'];
-    let mut text = plain::line(text);
+    let mut text = printable::line(text);
     if !text.is_ascii() {
         text = Cow::Owned(text.replace(NOT_XML, "\u{fffd}"));
     }

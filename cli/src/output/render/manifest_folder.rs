@@ -10,10 +10,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
 use super::manifests::{Manifest, manifests};
-use crate::coverage::Coverage;
-use crate::finding::{Judged, Resource};
-use crate::output::{Draft, Renderer, Spool};
-use crate::scan::Summary;
+use crate::base::destination::Draft;
+use crate::model::coverage::Coverage;
+use crate::model::finding::{Judged, Resource};
+use crate::model::summary::Summary;
+use crate::output::{Renderer, Spool};
 
 /// What is escaped in a file name: `/` above all, and `_` because it joins the parts.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use kyverno_engine::{Effect, RuleInfo, Value, yaml};
 
-use crate::coverage::{Coverage, Gap};
-use crate::finding::{Judged, Resource};
+use crate::model::coverage::{Coverage, Gap};
+use crate::model::finding::{Judged, Resource};
+use crate::model::summary::Summary;
 use crate::output::{Renderer, Spool, Stream};
-use crate::scan::Summary;
 
 pub enum Manifests {
     /// For a file, which gets Secrets as they are.

@@ -9,12 +9,13 @@ use std::io::{self, BufRead, Write};
 use kyverno_engine::PolicyInfo;
 use serde::{Deserialize, Serialize};
 
-use super::wording;
-use crate::finding::{Counts, Grade, Judged, policy_name};
-use crate::output::place::Place;
-use crate::output::{Renderer, Spool, plain};
-use crate::scan::Summary;
-use crate::severity::Severity;
+use crate::base::printable;
+use crate::model::finding::{Counts, Grade, Judged, policy_name};
+use crate::model::severity::Severity;
+use crate::model::summary::Summary;
+use crate::model::wording;
+use crate::output::position::Position;
+use crate::output::{Renderer, Spool};
 
 // What each part may take. Together they stay below the 65,536 characters that GitHub allows a comment.
 const GAP_BYTES: usize = 10_000;
@@ -57,7 +58,7 @@ impl Renderer for Markdown {
                 finding.grade.name(),
                 code(&wording::object(judged))
             );
-            if let Some(place) = Place::of(judged, wording::field(finding)) {
+            if let Some(place) = Position::of(judged, wording::field(finding)) {
                 markdown += &format!(
                     " in {}",
                     code(&format!("{}:{}", wording::file(judged), place.line))
@@ -301,7 +302,7 @@ fn code(name: &str) -> String {
 
 /// Text that makes no markup, link or mention. Unlike a backslash, a character reference works within HTML too.
 fn text(raw: &str) -> String {
-    let line = plain::line(raw.trim());
+    let line = printable::line(raw.trim());
     let mut out = String::with_capacity(line.len());
     for (at, character) in line.char_indices().take(TEXT_CHARS) {
         let starts_list = match character {

@@ -20,7 +20,6 @@ mod prometheus;
 mod sarif;
 mod table;
 mod text;
-pub mod wording;
 mod yaml_report;
 
 pub use banner::Banner;

@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use kyverno_engine::{Effect, Stage, Value, yaml};
 
-use crate::finding::{Grade, Judged};
-use crate::output::{Renderer, Spool, plain};
-use crate::scan::Summary;
+use crate::base::printable;
+use crate::model::finding::{Grade, Judged};
+use crate::model::summary::Summary;
+use crate::output::{Renderer, Spool};
 
 pub struct Mutations {
     /// Whether a table follows. The totals, unlike a table or a failure, begin with a line break.
@@ -62,7 +63,7 @@ impl Renderer for Mutations {
 }
 
 fn section(body: &mut Vec<u8>, heading: &str, object: Value<'_>) {
-    let _ = write!(body, "\n{}", plain::line(heading));
+    let _ = write!(body, "\n{}", printable::line(heading));
     document(body, object);
 }
 
@@ -76,7 +77,7 @@ fn patched_targets(body: &mut Vec<u8>, targets: &[Value<'_>]) {
 
 fn document(body: &mut Vec<u8>, object: Value<'_>) {
     for line in yaml::to_string(object).lines() {
-        let _ = write!(body, "\n{}", plain::line(line));
+        let _ = write!(body, "\n{}", printable::line(line));
     }
     body.extend_from_slice(b"\n\n---\n");
 }

@@ -8,11 +8,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use owo_colors::Style;
 use unicode_width::UnicodeWidthStr;
 
-use crate::finding::{Grade, Judged, policy_name};
+use crate::base::printable;
+use crate::model::finding::{Grade, Judged, policy_name};
+use crate::model::severity::Severity;
+use crate::model::summary::Summary;
 use crate::output::style::{self, Paint};
-use crate::output::{Renderer, Spool, plain};
-use crate::scan::Summary;
-use crate::severity::Severity;
+use crate::output::{Renderer, Spool};
 
 /// With its other lines, two tables of this length fit a screen of 24.
 const ROWS: usize = 5;
@@ -345,7 +346,7 @@ impl Overview {
         writeln!(
             out,
             "{label}  {objects}{} in {:.2} s: {state}",
-            plain::line(&kinds),
+            printable::line(&kinds),
             summary.elapsed.as_secs_f64()
         )
     }
@@ -361,7 +362,7 @@ impl Overview {
         let (given, many) = (self.flags, failures > FEW_FAILURES);
         let worst = policies
             .first()
-            .map(|(name, _)| format!("--policy {}", plain::line(name)))
+            .map(|(name, _)| format!("--policy {}", printable::line(name)))
             .unwrap_or_default();
         let has_fixed = summary.baseline.is_some_and(|standing| standing.fixed > 0);
         let can_record = summary.is_complete() && !given.write_baseline;
@@ -439,7 +440,7 @@ fn colour(severity: Severity) -> Style {
 
 /// Cut or padded to `width` columns.
 fn fitted(name: &str, width: usize) -> String {
-    let mut text = plain::line(name).into_owned();
+    let mut text = printable::line(name).into_owned();
     if text.width() > width {
         text.truncate(text.floor_char_boundary(width - 1));
         text.push('…');

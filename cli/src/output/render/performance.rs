@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use crate::model::summary::Summary;
 use crate::output::{Renderer, Spool};
-use crate::scan::Summary;
 
 pub struct Performance {
     /// How long it took to get the policies, before the scan began.

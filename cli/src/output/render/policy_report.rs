@@ -3,8 +3,8 @@
 use kyverno_engine::{PolicyInfo, RuleInfo};
 use serde_json::json;
 
-use crate::finding::{Finding, Judged, is_classic};
-use crate::scan::Summary;
+use crate::model::finding::{Finding, Judged, is_classic};
+use crate::model::summary::Summary;
 
 /// The schema has no field for coverage, so it goes in annotations, which may hold 256 KiB in all.
 const COMPLETE_ANNOTATION: &str = "kyverno-rs/complete";

@@ -5,10 +5,11 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::finding::{Counts, Grade, Judged, policy_name};
-use crate::output::{Renderer, Spool, plain};
-use crate::scan::Summary;
-use crate::severity::Severity;
+use crate::base::printable;
+use crate::model::finding::{Counts, Grade, Judged, policy_name};
+use crate::model::severity::Severity;
+use crate::model::summary::Summary;
+use crate::output::{Renderer, Spool};
 
 /// By cluster and namespace, then by the index of the rule.
 type Results = BTreeMap<(String, String), BTreeMap<usize, Counts>>;
@@ -143,7 +144,7 @@ fn describe(out: &mut dyn Write, name: &str, help: &str) -> io::Result<()> {
 fn label(name: &str, value: &str) -> String {
     format!(
         r#"{name}="{}""#,
-        plain::line(value)
+        printable::line(value)
             .replace('\\', r"\\")
             .replace('"', r#"\""#)
     )

@@ -11,12 +11,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::wording;
-use crate::finding::{Finding, Grade, Judged, Resource, policy_name, rule_name};
-use crate::output::place::Place;
-use crate::output::{Renderer, Spool, Stream, plain};
-use crate::scan::Summary;
-use crate::severity::Severity;
+use crate::base::printable;
+use crate::model::finding::{Finding, Grade, Judged, Resource, policy_name, rule_name};
+use crate::model::severity::Severity;
+use crate::model::summary::Summary;
+use crate::model::wording;
+use crate::output::position::Position;
+use crate::output::{Renderer, Spool, Stream};
 
 const HEAD: &str = concat!(
     r#"{"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","#,
@@ -135,7 +136,7 @@ impl Subject<'_, '_> {
             ""
         };
         let mut result = json!({
-            "ruleId": plain::line(&rule),
+            "ruleId": printable::line(&rule),
             "level": level(finding.grade, Severity::of(&finding.rule.policy)),
             "message": message(&format!("{}{cause}: {}", self.name, wording::message(finding))),
             "locations": [self.location(wording::field(finding))],
@@ -159,11 +160,11 @@ impl Subject<'_, '_> {
 
     fn location(&self, field: &str) -> Value {
         let (name, full_name) = (
-            plain::line(self.judged.resource.name),
-            plain::line(&self.name),
+            printable::line(self.judged.resource.name),
+            printable::line(&self.name),
         );
         let mut location = json!({ "logicalLocations": [{ "kind": "resource", "name": name, "fullyQualifiedName": full_name }] });
-        if let Some(Place { line, column }) = Place::of(self.judged, field) {
+        if let Some(Position { line, column }) = Position::of(self.judged, field) {
             location["physicalLocation"] = json!({
                 "artifactLocation": { "uri": self.uri },
                 "region": { "startLine": line, "startColumn": column },
@@ -183,7 +184,7 @@ impl Subject<'_, '_> {
         // Only its place tells an object with no name from the next.
         let start = name
             .is_empty()
-            .then(|| Place::of(self.judged, ""))
+            .then(|| Position::of(self.judged, ""))
             .flatten();
         let name = start.map_or_else(
             || name.to_owned(),
@@ -209,7 +210,7 @@ fn rules(summary: &Summary<'_>) -> Vec<Value> {
         .iter()
         .filter(|rule| summary.tally.rules[rule.index].matched());
     let by_id: BTreeMap<_, _> = matched
-        .map(|rule| (plain::line(&rule_name(rule)).into_owned(), rule))
+        .map(|rule| (printable::line(&rule_name(rule)).into_owned(), rule))
         .collect();
     by_id
         .into_iter()
@@ -279,7 +280,11 @@ fn notification(level: &str, text: &str) -> Value {
 
 /// In a message, `{0}` is a placeholder and `[text](target)` a link, unless they are escaped.
 fn message(text: &str) -> Value {
-    let mut text = text.lines().map(plain::line).collect::<Vec<_>>().join("\n");
+    let mut text = text
+        .lines()
+        .map(printable::line)
+        .collect::<Vec<_>>()
+        .join("\n");
     if text.contains(['{', '}']) {
         text = text.replace('{', "{{").replace('}', "}}");
     }

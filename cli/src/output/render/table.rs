@@ -2,11 +2,11 @@
 
 use std::io::{self, BufRead, Write};
 
-use super::wording;
-use crate::finding::{Finding, Grade, Judged, Resource, policy_name};
+use crate::model::finding::{Finding, Grade, Judged, Resource, policy_name};
+use crate::model::summary::Summary;
+use crate::model::wording;
 use crate::output::style::Paint;
 use crate::output::{Renderer, Spool, grid};
-use crate::scan::Summary;
 
 const HEADINGS: [&str; 6] = ["POLICY", "RULE", "RESOURCE", "RESULT", "REASON", "MESSAGE"];
 

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use kyverno_engine::Stage;
 use owo_colors::Style;
 
-use super::wording;
-use crate::finding::{Finding, Grade, Judged};
+use crate::base::printable;
+use crate::model::finding::{Finding, Grade, Judged};
+use crate::model::summary::Summary;
+use crate::model::wording;
 use crate::output::style::{self, Paint};
-use crate::output::{Renderer, Spool, plain};
-use crate::scan::Summary;
+use crate::output::{Renderer, Spool};
 
 pub struct Text {
     pub paint: Paint,
@@ -58,8 +59,9 @@ impl Renderer for Text {
         {
             let policy = self
                 .paint
-                .apply(style::NAME, plain::line(&findings[0].rule.policy.name));
-            let resource = resource.get_or_insert_with(|| plain::line(&judged.path()).into_owned());
+                .apply(style::NAME, printable::line(&findings[0].rule.policy.name));
+            let resource =
+                resource.get_or_insert_with(|| printable::line(&judged.path()).into_owned());
             let resource = self.paint.apply(style::STRONG, resource);
             if self.failures && findings.iter().all(is_skipped_mutation) {
                 let _ = writeln!(
@@ -120,7 +122,7 @@ fn is_skipped_mutation(finding: &Finding<'_>) -> bool {
 
 /// Further lines of a message are indented, so that none can pass for a heading or the totals.
 fn entry(body: &mut Vec<u8>, number: usize, finding: &Finding<'_>) {
-    let _ = write!(body, "{number} - {} ", plain::line(&finding.rule.name));
+    let _ = write!(body, "{number} - {} ", printable::line(&finding.rule.name));
     for (index, line) in finding.message.lines().enumerate() {
         // Some readers trim a line before they look for the totals, or for a CI system's command.
         let is_disguised = ["pass:", "::", "##"]
@@ -129,13 +131,13 @@ fn entry(body: &mut Vec<u8>, number: usize, finding: &Finding<'_>) {
         if index > 0 {
             body.extend_from_slice(if is_disguised { b"\\n" } else { b"\n    " });
         }
-        body.extend_from_slice(plain::line(line).as_bytes());
+        body.extend_from_slice(printable::line(line).as_bytes());
     }
     body.push(b'\n');
     for violation in wording::violations(finding) {
-        let _ = writeln!(body, "    - {}", plain::line(&violation));
+        let _ = writeln!(body, "    - {}", printable::line(&violation));
     }
     if let Some(behind) = finding.behind.filter(|behind| !behind.text.is_empty()) {
-        let _ = writeln!(body, "    ({})", plain::line(behind.text));
+        let _ = writeln!(body, "    ({})", printable::line(behind.text));
     }
 }

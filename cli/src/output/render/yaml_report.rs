@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use kyverno_engine::RuleInfo;
 
 use super::policy_report;
-use crate::finding::{Grade, Judged, Resource, policy_name};
-use crate::output::{Renderer, Spool, Stream, quote};
-use crate::scan::Summary;
+use crate::base::quote;
+use crate::model::finding::{Grade, Judged, Resource, policy_name};
+use crate::model::summary::Summary;
+use crate::output::{Renderer, Spool, Stream};
 
 const HEAD: &str = "apiVersion: openreports.io/v1alpha1\nkind: ClusterReport\nresults:";
 

@@ -7,15 +7,16 @@ use std::path::Path;
 use kyverno_engine::{Arena, Value, yaml};
 use serde::Deserialize;
 
-use crate::error::{Error, Result};
-use crate::load::{Fault, Files, Manifest, typed};
-use crate::output::quote;
+use crate::base::error::{Error, Result};
+use crate::base::fault::Fault;
+use crate::base::quote;
+use crate::load::{Files, Manifest, typed};
 
 /// A change that an older program would misread needs a new version.
 const VERSION: i64 = 1;
 const HEAD: &str = "# Known failures, for `kyverno apply --baseline`. Written by `kyverno apply --write-baseline`.";
 
-pub type Entries = BTreeMap<Key, BTreeSet<Site>>;
+pub type Entries = BTreeMap<Key, BTreeSet<SeenAt>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -37,7 +38,7 @@ pub struct Subject {
 
 /// Where a failure was seen, and so where a scan must look before it calls the failure fixed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Site {
+pub enum SeenAt {
     /// A cluster's objects of one kind, such as `Pod` or `ReplicaSet.apps`.
     Kind(String),
     File(String),
@@ -118,8 +119,8 @@ pub fn read(files: &Files, path: &Path) -> Result<Entries> {
         } = entry;
         let sites = kinds
             .into_iter()
-            .map(Site::Kind)
-            .chain(files.into_iter().map(Site::File));
+            .map(SeenAt::Kind)
+            .chain(files.into_iter().map(SeenAt::File));
         entries
             .entry(Key {
                 subject: Subject {
@@ -158,8 +159,8 @@ pub fn write(entries: &Entries, out: &mut dyn Write) -> io::Result<()> {
     {
         let (mut kinds, mut files) = (Vec::new(), Vec::new());
         sites.iter().for_each(|site| match site {
-            Site::Kind(kind) => kinds.push(scalar(kind)),
-            Site::File(file) => files.push(scalar(file)),
+            SeenAt::Kind(kind) => kinds.push(scalar(kind)),
+            SeenAt::File(file) => files.push(scalar(file)),
         });
         let optional = [("cluster", cluster), ("namespace", namespace)]
             .into_iter()

@@ -3,7 +3,6 @@
 mod file;
 mod review;
 
-use std::fmt;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,14 +11,15 @@ use kyverno_engine::RuleInfo;
 use rustc_hash::FxHashSet;
 
 use super::TriageArgs;
-use crate::coverage::Coverage;
-use crate::error::{Error, Result};
-use crate::finding::{Finding, Grade, Judged, policy_name};
+use crate::base::error::{Error, Result};
 use crate::load::Files;
-use crate::output::render::wording::is_problem;
-use crate::scan::Summary;
-use crate::source::Origin;
-use file::{Entries, Key, Site, Subject};
+use crate::model::batch::Origin;
+use crate::model::coverage::Coverage;
+use crate::model::finding::{Finding, Grade, Judged, policy_name};
+use crate::model::summary::BaselineCounts;
+use crate::model::summary::Summary;
+use crate::model::wording::is_problem;
+use file::{Entries, Key, SeenAt, Subject};
 use review::Review;
 
 pub struct Baseline {
@@ -40,32 +40,7 @@ struct Seen {
     failures: Entries,
     errors: FxHashSet<Key>,
     /// The sites of the known owners that were judged, whatever the filters and the results.
-    visits: FxHashSet<(Subject, Site)>,
-}
-
-/// How a scan compares with a baseline, in entries.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
-pub struct Standing {
-    pub new: usize,
-    pub known: usize,
-    pub fixed: usize,
-    /// Those that this scan says nothing about.
-    pub unchecked: usize,
-}
-
-impl fmt::Display for Standing {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Standing {
-            new,
-            known,
-            fixed,
-            unchecked,
-        } = self;
-        write!(
-            formatter,
-            "baseline, by rule and top owner: {new} new, {known} known, {fixed} fixed, {unchecked} not checked"
-        )
-    }
+    visits: FxHashSet<(Subject, SeenAt)>,
 }
 
 impl Baseline {
@@ -148,7 +123,7 @@ impl Baseline {
             is_new
         });
         // One Pod does not vouch for the others of its owner, but a file is read whole.
-        if (judged.resource.owner.is_none() || matches!(site, Site::File(_)))
+        if (judged.resource.owner.is_none() || matches!(site, SeenAt::File(_)))
             && self.subjects.contains(&subject)
         {
             seen.visits.insert((subject, site));
@@ -157,10 +132,10 @@ impl Baseline {
     }
 
     /// None without `--baseline`. `manifests` are the files and folders that the scan was given.
-    pub fn standing(&self, summary: &Summary<'_>, manifests: &[String]) -> Option<Standing> {
+    pub fn standing(&self, summary: &Summary<'_>, manifests: &[String]) -> Option<BaselineCounts> {
         let (known, seen) = (self.known.as_ref()?, self.seen());
         let review = Review::new(summary, manifests, &seen);
-        let mut standing = Standing::default();
+        let mut standing = BaselineCounts::default();
         for (key, sites) in known {
             if seen.failures.contains_key(key) {
                 standing.known += 1;
@@ -170,7 +145,7 @@ impl Baseline {
                 standing.unchecked += 1;
             }
         }
-        Some(Standing {
+        Some(BaselineCounts {
             new: seen.failures.len() - standing.known,
             ..standing
         })
@@ -252,9 +227,9 @@ fn subject(judged: &Judged<'_>) -> Subject {
     }
 }
 
-fn site(judged: &Judged<'_>) -> Site {
+fn site(judged: &Judged<'_>) -> SeenAt {
     match judged.origin {
-        Origin::Cluster => Site::Kind(judged.resource.as_owner().qualified_kind()),
-        Origin::File { path, .. } => Site::File(path.into()),
+        Origin::Cluster => SeenAt::Kind(judged.resource.as_owner().qualified_kind()),
+        Origin::File { path, .. } => SeenAt::File(path.into()),
     }
 }

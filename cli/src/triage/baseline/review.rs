@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use super::Seen;
-use super::file::{Key, Site};
-use crate::covered::{Covered, Question};
-use crate::scan::Summary;
+use super::file::{Key, SeenAt};
+use crate::model::checked::{CheckedScope, ResultKey};
+use crate::model::summary::Summary;
 
 pub struct Review<'a> {
-    covered: Covered<'a>,
+    covered: CheckedScope<'a>,
     seen: &'a Seen,
     /// The files and folders that were scanned. A pipe is none of them: it holds other objects each time.
     roots: Vec<PathBuf>,
@@ -25,7 +25,7 @@ impl<'a> Review<'a> {
             .map(without_dots)
             .collect();
         Review {
-            covered: Covered::new(summary),
+            covered: CheckedScope::new(summary),
             seen,
             roots,
         }
@@ -35,8 +35,8 @@ impl<'a> Review<'a> {
     pub fn unchecked_sites<'s>(
         &self,
         key: &Key,
-        sites: &'s BTreeSet<Site>,
-    ) -> Option<Vec<&'s Site>> {
+        sites: &'s BTreeSet<SeenAt>,
+    ) -> Option<Vec<&'s SeenAt>> {
         let unchecked: Vec<_> = sites
             .iter()
             .filter(|site| !self.checked(key, site))
@@ -44,7 +44,7 @@ impl<'a> Review<'a> {
         (sites.is_empty() || !unchecked.is_empty()).then_some(unchecked)
     }
 
-    fn checked(&self, key: &Key, site: &Site) -> bool {
+    fn checked(&self, key: &Key, site: &SeenAt) -> bool {
         let Key {
             subject,
             policy,
@@ -52,15 +52,15 @@ impl<'a> Review<'a> {
         } = key;
         let (owner_kind, name) = subject.owner.split_once('/').unwrap_or_default();
         let qualified_kind = match site {
-            Site::Kind(kind) => kind,
-            Site::File(_) => owner_kind,
+            SeenAt::Kind(kind) => kind,
+            SeenAt::File(_) => owner_kind,
         };
         let (kind, group) = qualified_kind
             .split_once('.')
             .unwrap_or((qualified_kind, ""));
         let (cluster, namespace) = (&subject.cluster, &subject.namespace);
         let name = (qualified_kind == owner_kind).then_some(name);
-        let question = Question {
+        let question = ResultKey {
             cluster,
             policy,
             rule,
@@ -70,8 +70,8 @@ impl<'a> Review<'a> {
             name,
         };
         let was_in_reach = || match site {
-            Site::Kind(_) => self.covered.includes(&question),
-            Site::File(path) => {
+            SeenAt::Kind(_) => self.covered.includes(&question),
+            SeenAt::File(path) => {
                 cluster.is_empty() && self.roots.iter().any(|root| would_be_read(path, root))
             }
         };

@@ -1,9 +1,9 @@
 //! `apply --cluster` against a real API server.
 
 mod connection;
+mod demo_policies;
 mod faults;
 mod filters;
-mod founding;
 mod installed;
 mod kinds;
 mod lookups;

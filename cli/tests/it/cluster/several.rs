@@ -32,7 +32,7 @@ fn access(sandbox: Sandbox) -> (Value, Value) {
 }
 
 /// A sandbox with the contexts `east`, which is the world, and `west`.
-fn fleet(west: Sandbox) -> Sandbox {
+fn two_clusters(west: Sandbox) -> Sandbox {
     let sites = [
         ("west", access(west)),
         ("east", access(world::server().sandbox())),
@@ -63,7 +63,7 @@ fn results_by_cluster(run: &Run) -> Vec<String> {
 
 #[test]
 fn two_clusters_come_in_the_order_of_their_names() {
-    let sandbox = fleet(other().sandbox());
+    let sandbox = two_clusters(other().sandbox());
     for contexts in [
         "--context west --context east --context west",
         "--all-contexts",
@@ -83,7 +83,7 @@ fn two_clusters_come_in_the_order_of_their_names() {
 
 #[test]
 fn every_format_names_the_cluster() {
-    let sandbox = fleet(other().sandbox());
+    let sandbox = two_clusters(other().sandbox());
     let run = |flags: &str| {
         sandbox.run(&format!(
             "apply policy.json --cluster -n team --all-contexts {flags}"
@@ -116,7 +116,7 @@ fn every_format_names_the_cluster() {
 
 #[test]
 fn each_cluster_uses_its_own_policies() {
-    let sandbox = fleet(other().sandbox());
+    let sandbox = two_clusters(other().sandbox());
     let together = scan(&sandbox, "-n team --all-contexts");
     let alone = ["east", "west"].map(|name| {
         let results = results(&scan(&sandbox, &format!("-n team --context {name}")));
@@ -144,7 +144,7 @@ fn each_cluster_uses_its_own_policies() {
 #[test]
 fn a_cluster_that_fails_is_one_gap() {
     let proxy = Proxy::start(other(), [Action::Status(503).on("")]);
-    let sandbox = fleet(proxy.sandbox());
+    let sandbox = two_clusters(proxy.sandbox());
     for (contexts, gap) in [
         ("--all-contexts --retry-timeout 100ms", "cluster west: "),
         (
@@ -160,7 +160,7 @@ fn a_cluster_that_fails_is_one_gap() {
 
 #[test]
 fn a_rule_that_ran_in_one_cluster_fixes_nothing_in_another() {
-    let sandbox = fleet(other().sandbox());
+    let sandbox = two_clusters(other().sandbox());
     let entry = |cluster| {
         format!(
             "- {{cluster: {cluster}, namespace: team, owner: Pod/db, policy: own, rule: ok, kinds: [Pod]}}\n"

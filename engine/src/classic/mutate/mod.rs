@@ -31,7 +31,7 @@ enum Change {
 
 /// What a mutation has to say beyond one verdict.
 #[derive(Default)]
-pub(super) struct Sequel<'a> {
+pub(super) struct MutationExtras<'a> {
     pub(super) per_target: Vec<Verdict<'a>>,
     /// Whether a patch failed, after which Kyverno runs none of the policy's other mutations.
     pub(super) ends_policy: bool,
@@ -60,8 +60,9 @@ impl Mutation {
             }
             (None, Some(loops)) => Change::Each(loops),
             _ => {
-                return Err(mutate
-                    .error("give exactly one of patchStrategicMerge, patchesJson6902 and foreach"));
+                return Err(mutate.error(
+                    "give exactly one of patchStrategicMerge, patchesJson6902 and foreach",
+                ));
             }
         };
         Ok(Mutation {
@@ -83,25 +84,25 @@ impl Mutation {
             .collect()
     }
 
-    /// The verdict on the judged object. A rule with targets adds one for each to `sequel` instead.
+    /// The verdict on the judged object. A rule with targets adds one for each to `extras` instead.
     pub(super) fn evaluate<'a>(
         &'a self,
         rule: &'a RuleInfo,
         scope: Scope<'a>,
-        sequel: &mut Sequel<'a>,
+        extras: &mut MutationExtras<'a>,
     ) -> Attempt<'a, Option<Verdict<'a>>> {
         if self.targets.is_empty() {
             let verdict = self.apply(rule, scope, scope.object());
-            sequel.ends_policy = matches!(verdict, Err(Problem::Error(_)));
+            extras.ends_policy = matches!(verdict, Err(Problem::Error(_)));
             return verdict.map(Some);
         }
         for (place, target) in self.targets.iter().enumerate() {
             match target.find(place, scope, &rule.policy.namespace) {
-                Ok(objects) => sequel.per_target.extend(objects.iter().map(|object| {
+                Ok(objects) => extras.per_target.extend(objects.iter().map(|object| {
                     self.apply_to_target(rule, scope, target, *object)
                         .unwrap_or_else(|problem| problem.verdict(rule))
                 })),
-                Err(problem) => sequel.per_target.push(problem.verdict(rule)),
+                Err(problem) => extras.per_target.push(problem.verdict(rule)),
             }
         }
         Ok(None)

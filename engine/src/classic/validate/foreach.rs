@@ -1,6 +1,6 @@
 //! `validate.foreach`: a check for each element of a list.
 
-use super::{Check, Site};
+use super::{Check, CheckContext};
 use crate::classic::elements::Elements;
 use crate::classic::problem::{Attempt, Problem, catch};
 use crate::policy::{Node, Parsed};
@@ -22,7 +22,10 @@ struct Tally<'a> {
     violations: Vec<Violation<'a>>,
 }
 
-pub(super) fn evaluate<'a>(loops: &'a [Loop], site: Site<'a>) -> Attempt<'a, Option<Verdict<'a>>> {
+pub(super) fn evaluate<'a>(
+    loops: &'a [Loop],
+    site: CheckContext<'a>,
+) -> Attempt<'a, Option<Verdict<'a>>> {
     let mut tally = Tally::default();
     for each in loops {
         match each.evaluate(site, &mut tally) {
@@ -57,7 +60,7 @@ impl Loop {
         self.elements.needs().chain(self.check.needs()).collect()
     }
 
-    fn evaluate<'a>(&'a self, site: Site<'a>, tally: &mut Tally<'a>) -> Attempt<'a, ()> {
+    fn evaluate<'a>(&'a self, site: CheckContext<'a>, tally: &mut Tally<'a>) -> Attempt<'a, ()> {
         let arena = site.scope.arena();
         // A list that is not there has no elements to object to.
         let elements = catch(self.elements.list(site.scope))?.unwrap_or_default();
@@ -81,7 +84,7 @@ impl Loop {
                 .elements
                 .enter(site.scope, element, index, site.depth)
                 .and_then(|scope| {
-                    let site = |scope| Site {
+                    let site = |scope| CheckContext {
                         scope,
                         element: scoped.or(site.element),
                         depth: site.depth + 1,
@@ -122,9 +125,9 @@ impl Loop {
 }
 
 impl<'a> Tally<'a> {
-    fn fail(&mut self, failure: Verdict<'a>, element: Value<'a>, site: Site<'a>) {
+    fn fail(&mut self, failure: Verdict<'a>, element: Value<'a>, site: CheckContext<'a>) {
         let arena = site.scope.arena();
-        let mut place = Place::default();
+        let mut place = ElementPath::default();
         place.find(site.element.unwrap_or(site.scope.object()), element, "");
         let within = |path: &str| match place.steps.len() {
             0 => "",
@@ -160,13 +163,13 @@ impl<'a> Tally<'a> {
 /// Where an element stands in the object. An expression gives no paths, but the element that it
 /// gives is the very memory that the object holds, unless the expression computed it.
 #[derive(Default)]
-struct Place<'a> {
+struct ElementPath<'a> {
     /// Innermost first.
     steps: Vec<String>,
     container: &'a str,
 }
 
-impl<'a> Place<'a> {
+impl<'a> ElementPath<'a> {
     fn find(&mut self, value: Value<'a>, element: Value<'a>, key: &str) -> bool {
         let step = match (value, element) {
             (Value::Map(a), Value::Map(b))

@@ -30,7 +30,7 @@ enum Check {
 
 /// Where a check runs: on the whole object, or on an element of a loop.
 #[derive(Clone, Copy)]
-struct Site<'a> {
+struct CheckContext<'a> {
     rule: &'a RuleInfo,
     wording: &'a Wording,
     scope: Scope<'a>,
@@ -59,7 +59,7 @@ impl Validation {
         rule: &'a RuleInfo,
         scope: Scope<'a>,
     ) -> Attempt<'a, Option<Verdict<'a>>> {
-        self.check.evaluate(Site {
+        self.check.evaluate(CheckContext {
             rule,
             wording: &self.wording,
             scope,
@@ -107,7 +107,7 @@ impl Check {
         }
     }
 
-    fn evaluate<'a>(&'a self, site: Site<'a>) -> Attempt<'a, Option<Verdict<'a>>> {
+    fn evaluate<'a>(&'a self, site: CheckContext<'a>) -> Attempt<'a, Option<Verdict<'a>>> {
         match self {
             Check::Patterns(patterns) => patterns.evaluate(site),
             Check::Deny(conditions) => deny(conditions, site).map(Some),
@@ -116,8 +116,8 @@ impl Check {
     }
 }
 
-fn deny<'a>(conditions: &'a Conditions, site: Site<'a>) -> Attempt<'a, Verdict<'a>> {
-    let Site {
+fn deny<'a>(conditions: &'a Conditions, site: CheckContext<'a>) -> Attempt<'a, Verdict<'a>> {
+    let CheckContext {
         rule,
         wording,
         scope,

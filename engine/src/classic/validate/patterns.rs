@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::Site;
+use super::CheckContext;
 use crate::classic::pattern::{Miss, Pattern, check_metadata, resolve_references};
 use crate::classic::problem::{Attempt, catch};
 use crate::classic::template::Template;
@@ -48,7 +48,10 @@ impl Patterns {
         })
     }
 
-    pub(super) fn evaluate<'a>(&'a self, site: Site<'a>) -> Attempt<'a, Option<Verdict<'a>>> {
+    pub(super) fn evaluate<'a>(
+        &'a self,
+        site: CheckContext<'a>,
+    ) -> Attempt<'a, Option<Verdict<'a>>> {
         let (scope, arena) = (site.scope, site.scope.arena());
         let patterns = match &self.source {
             Source::Compiled(patterns) => patterns,
@@ -74,7 +77,11 @@ impl Patterns {
     }
 }
 
-fn one<'a>(pattern: &'a Pattern, object: Value<'a>, site: Site<'a>) -> Attempt<'a, Verdict<'a>> {
+fn one<'a>(
+    pattern: &'a Pattern,
+    object: Value<'a>,
+    site: CheckContext<'a>,
+) -> Attempt<'a, Verdict<'a>> {
     let (rule, arena) = (site.rule, site.scope.arena());
     let name = &rule.name;
     Ok(match pattern.check(arena, object) {
@@ -108,7 +115,11 @@ fn one<'a>(pattern: &'a Pattern, object: Value<'a>, site: Site<'a>) -> Attempt<'
     })
 }
 
-fn any<'a>(patterns: &'a [Pattern], object: Value<'a>, site: Site<'a>) -> Attempt<'a, Verdict<'a>> {
+fn any<'a>(
+    patterns: &'a [Pattern],
+    object: Value<'a>,
+    site: CheckContext<'a>,
+) -> Attempt<'a, Verdict<'a>> {
     let (rule, arena) = (site.rule, site.scope.arena());
     let name = &rule.name;
     let mut misses = arena.vec();
@@ -168,7 +179,7 @@ fn any<'a>(patterns: &'a [Pattern], object: Value<'a>, site: Site<'a>) -> Attemp
 fn violations<'a>(
     alternatives: &[&'a Pattern],
     object: Value<'a>,
-    site: Site<'a>,
+    site: CheckContext<'a>,
 ) -> &'a [Violation<'a>] {
     if !site.scope.request().all_violations {
         return &[];
@@ -181,7 +192,11 @@ fn violations<'a>(
 }
 
 /// The rule's message followed by `ending`, or by `cause` when the message has a variable without a value.
-fn explain<'a>(site: Site<'a>, ending: impl Display, cause: impl Display) -> Attempt<'a, &'a str> {
+fn explain<'a>(
+    site: CheckContext<'a>,
+    ending: impl Display,
+    cause: impl Display,
+) -> Attempt<'a, &'a str> {
     let (arena, message) = (site.scope.arena(), &site.wording.message);
     Ok(match catch(message.render_str(site.scope))? {
         Ok(_) if message.source().is_empty() => {

@@ -6,9 +6,9 @@ use kyverno_engine::{Need, ResourceType, RuleInfo};
 use serde_json::json;
 
 use super::grants::{Grant, Grants};
-use crate::coverage::Coverage;
-use crate::source::cluster::address::Address;
-use crate::source::cluster::catalog::Catalog;
+use crate::cluster::api::address::Address;
+use crate::cluster::catalog::Catalog;
+use crate::model::coverage::Coverage;
 
 pub struct Lookups<'a> {
     pub catalog: &'a Catalog,
@@ -17,8 +17,8 @@ pub struct Lookups<'a> {
 }
 
 impl Lookups<'_> {
-    /// `places` are the namespaces in which the rule judges objects, or the empty one for everywhere.
-    pub fn grant(&self, rule: &RuleInfo, places: &BTreeSet<&str>, grants: &mut Grants) {
+    /// `namespaces` are the namespaces in which the rule judges objects, or the empty one for everywhere.
+    pub fn grant(&self, rule: &RuleInfo, namespaces: &BTreeSet<&str>, grants: &mut Grants) {
         let warn = |text: String| {
             self.coverage
                 .notice(format!("policy {} {text}", rule.policy.name))
@@ -65,7 +65,7 @@ impl Lookups<'_> {
                     describe(need)
                 ));
             } else if !grant.resource.is_empty() {
-                grants.reads.extend(settle(&grant, places));
+                grants.reads.extend(settle(&grant, namespaces));
             }
         }
     }
@@ -122,7 +122,7 @@ fn request(address: &Address<'_>, is_post: bool) -> Grant {
 }
 
 /// A namespace that is known only at run time is taken to be the judged object's, and such a name to be any.
-fn settle(grant: &Grant, places: &BTreeSet<&str>) -> Vec<Grant> {
+fn settle(grant: &Grant, namespaces: &BTreeSet<&str>) -> Vec<Grant> {
     // A Role can allow reading the Namespace that it is in.
     let is_own_namespace =
         grant.group.is_empty() && grant.resource == "namespaces" && is_open(&grant.name);
@@ -138,7 +138,7 @@ fn settle(grant: &Grant, places: &BTreeSet<&str>) -> Vec<Grant> {
     };
     match &*grant.namespace {
         namespace if namespace == "*" || is_own_namespace => {
-            places.iter().copied().map(within).collect()
+            namespaces.iter().copied().map(within).collect()
         }
         namespace if is_open(namespace) => vec![within("")],
         namespace => vec![within(namespace)],

@@ -9,16 +9,16 @@ use std::collections::BTreeSet;
 use kyverno_engine::{Document, PolicySet, RuleInfo};
 use serde_json::{Value, json};
 
-use crate::args::PolicyArgs;
-use crate::command::choice::{Choice, Chosen, FALLBACK_POLICY};
-use crate::coverage::{Coverage, Gap};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::cluster::access::{self, NamespaceScope};
+use crate::cluster::catalog::Catalog;
+use crate::cluster::pager::List;
+use crate::cluster::{Cluster, ClusterArgs, Wanted, discovery_gap};
+use crate::model::coverage::{Coverage, Gap};
 use crate::publish::{self, Api, PublishArgs};
-use crate::source::cluster::access::{self, Reach};
-use crate::source::cluster::catalog::Catalog;
-use crate::source::cluster::pager::List;
-use crate::source::cluster::{Cluster, ClusterArgs, Wanted, discovery_gap};
-use crate::triage::ChoiceArgs;
+use crate::setup::args::PolicyArgs;
+use crate::setup::policies::FALLBACK_POLICY;
+use crate::setup::policy_filter::PolicyFilter;
 use grants::{Grant, Grants};
 use lookups::Lookups;
 
@@ -49,7 +49,7 @@ pub struct Args {
     pub policy: PolicyArgs,
 
     #[command(flatten)]
-    pub choice: ChoiceArgs,
+    pub choice: PolicyFilter,
 
     #[command(flatten)]
     pub scope: ClusterArgs,
@@ -103,7 +103,7 @@ impl Args {
         let catalog = discovered.unwrap_or_else(|| offline::catalog(&rules, coverage).into());
 
         let mut grants = self.to_judge(&catalog, &rules, coverage);
-        let reach = Reach::of(&self.scope.filter);
+        let reach = NamespaceScope::of(&self.scope.filter);
         if (is_sharded || self.scope.filter.shard.is_some()) && reach.named_namespaces().is_none() {
             grants.reads.insert(Grant {
                 resource: "namespaces".into(),
@@ -114,7 +114,7 @@ impl Args {
         if let Some(wanted) = self.installed() {
             grants.reads.extend(
                 catalog
-                    .installed_lists(&self.scope, wanted)
+                    .installed_lists(&self.scope.scope(&self.resource), wanted)
                     .iter()
                     .map(listing),
             );
@@ -159,9 +159,10 @@ impl Args {
             named = &fallback;
         }
         let installed = match (cluster, self.installed()) {
-            (Some(cluster), Some(wanted)) => {
-                Some((cluster.installed(&self.scope, wanted, coverage), wanted))
-            }
+            (Some(cluster), Some(wanted)) => Some((
+                cluster.installed(&self.scope.scope(&self.resource), wanted, coverage),
+                wanted,
+            )),
             (None, Some(_)) => {
                 return Err(Error::Usage(
                     "--exception-namespace needs --cluster here".into(),
@@ -173,13 +174,9 @@ impl Args {
             .iter()
             .flat_map(|(found, _)| &found.gaps)
             .for_each(|gap| coverage.gap(gap.clone()));
-        let mut choice = Choice::new(named, &self.policy, &[], coverage);
-        choice.triage = Some(&self.choice);
-        let Chosen {
-            policies,
-            mut sources,
-            ..
-        } = choice.load(installed.as_ref(), coverage);
+        let asked = self.policy.sources(named, self.choice.clone(), &[]);
+        let loaded = asked.load(&asked.files(coverage), installed.as_ref(), coverage);
+        let mut sources = loaded.documents;
         if let Some((found, _)) = &installed {
             sources.retain(|source| {
                 found
@@ -192,7 +189,7 @@ impl Args {
         sources.retain(|source| {
             !named.is_empty() || source.value().str_at(&["kind"]) == "PolicyException"
         });
-        Ok((policies, sources))
+        Ok((loaded.set, sources))
     }
 
     fn to_judge(&self, catalog: &Catalog, rules: &[&RuleInfo], coverage: &Coverage) -> Grants {
@@ -216,15 +213,15 @@ impl Args {
             let judged = lists
                 .iter()
                 .filter(|list| rule.matches(&list.resource_type));
-            let places: BTreeSet<_> = judged.map(|list| list.namespace.as_str()).collect();
-            if !places.is_empty() {
-                lookups.grant(rule, &places, &mut grants);
+            let namespaces: BTreeSet<_> = judged.map(|list| list.namespace.as_str()).collect();
+            if !namespaces.is_empty() {
+                lookups.grant(rule, &namespaces, &mut grants);
             }
         }
         grants
     }
 
-    fn warn(&self, grants: &Grants, reach: &Reach, coverage: &Coverage) {
+    fn warn(&self, grants: &Grants, reach: &NamespaceScope, coverage: &Coverage) {
         if grants.reads.iter().any(Grant::reads_secrets) {
             coverage.notice(
                 "the role can read Secrets, and so can whoever may run a Pod as its ServiceAccount",
@@ -251,7 +248,7 @@ fn listing(list: &List) -> Grant {
 }
 
 /// One rule for each role that needs one, with its namespace.
-fn to_publish(apis: &[Api], reach: &Reach) -> Vec<(String, Value)> {
+fn to_publish(apis: &[Api], reach: &NamespaceScope) -> Vec<(String, Value)> {
     let named = reach.named_namespaces();
     let cluster_wide = [
         named.is_none().then_some(true),

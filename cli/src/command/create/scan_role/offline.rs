@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use kyverno_engine::{ResourceType, RuleInfo, Target};
 
-use crate::coverage::Coverage;
-use crate::source::cluster::catalog::{Catalog, Served, Traits};
+use crate::cluster::catalog::{Catalog, Served, Traits};
+use crate::model::coverage::Coverage;
 
 /// Each line has an `apiVersion` and some of its kinds, with their short names.
 const BUILT_IN: &str = include_str!("built_in.txt");

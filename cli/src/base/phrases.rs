@@ -1,0 +1,27 @@
+//! Phrases that many messages share.
+
+use kyverno_engine::nearest_name;
+
+/// Asks "did you mean …?" with the candidate that `name` is most likely a misspelling of.
+/// Returns `None` if no candidate is close.
+pub fn did_you_mean<'a>(
+    name: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<String> {
+    nearest_name(name, candidates).map(|nearest| format!("did you mean {nearest}?"))
+}
+
+/// Joins the first `shown` names with commas and counts the others, as in `a, b and 3 more`.
+pub fn first_and_count<T: AsRef<str>>(names: impl IntoIterator<Item = T>, shown: usize) -> String {
+    let names: Vec<T> = names.into_iter().collect();
+    let first: Vec<&str> = names.iter().take(shown).map(T::as_ref).collect();
+    match names.len() - first.len() {
+        0 => first.join(", "),
+        others => format!("{} {}", first.join(", "), and_more(others)),
+    }
+}
+
+/// The end of a list that leaves out `count` entries.
+pub fn and_more(count: usize) -> String {
+    format!("and {count} more")
+}

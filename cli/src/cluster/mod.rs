@@ -1,0 +1,99 @@
+//! Objects from a live cluster.
+//!
+//! [`discovery`] tells which types the server has, and [`plan`] turns those, the rules and the
+//! [`filter`] into lists. A [`pager`] fetches one list through the [`api`] client.
+//! [`read_ahead`] runs several pagers at once and hands their pages over in order,
+//! unparsed. Tokio stays inside this module: every method of [`Cluster`] blocks.
+pub mod access;
+pub mod api;
+mod args;
+pub mod catalog;
+mod discovery;
+mod filter;
+mod installed;
+pub mod labels;
+mod namespaces;
+mod page;
+pub mod pager;
+mod plan;
+mod read_ahead;
+mod scan;
+mod scope;
+mod server;
+mod shard;
+
+use std::sync::{Arc, LazyLock};
+
+use tokio::runtime::{Builder, Runtime};
+
+pub use args::{ClusterArgs, ConnectionArgs, FilterArgs};
+pub use installed::{Installed, Wanted, is_wanted};
+pub use page::Page;
+pub use scan::{ObjectQuery, discovery_gap};
+pub use scope::ClusterScope;
+pub use server::{Pages, Server};
+pub use shard::Shard;
+
+use crate::model::coverage::Gap;
+use api::client::Client;
+use api::config;
+use api::failure::Failure;
+use catalog::{Catalog, GroupVersion};
+use discovery::Discovery;
+
+/// One thread moves the bytes for every cluster; parsing them is the workers' job. It is never shut
+/// down, so a request in flight cannot hold up the end of the program.
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    Builder::new_multi_thread()
+        .worker_threads(1)
+        .thread_name("network")
+        .enable_all()
+        .build()
+});
+
+/// A connection to one cluster. Clones share it.
+#[derive(Clone)]
+pub struct Cluster {
+    runtime: &'static Runtime,
+    client: Client,
+    discovery: Arc<Discovery>,
+    page_size: u32,
+    concurrency: usize,
+}
+
+impl Cluster {
+    /// Reads the configuration and starts discovery, which goes on in the background.
+    pub fn connect(args: &ConnectionArgs) -> Result<Self, Gap> {
+        let runtime = RUNTIME
+            .as_ref()
+            .map_err(|error| Gap::new(format!("cannot start a thread: {error}"), ""))?;
+        let client = runtime.block_on(async { Client::new(config::load(args).await?, args) })?;
+        let discovery = Arc::new(Discovery::new(client.clone()));
+        let started = Arc::clone(&discovery);
+        runtime.spawn(async move { started.catalog().await });
+        Ok(Cluster {
+            runtime,
+            client,
+            discovery,
+            page_size: args.batch_size.get(),
+            concurrency: args.concurrency(),
+        })
+    }
+
+    /// What the server serves, after another try at each unavailable group that `matters`.
+    pub fn catalog(
+        &self,
+        matters: impl Fn(&Catalog, &GroupVersion) -> bool,
+    ) -> Result<Arc<Catalog>, Failure> {
+        self.wait(self.discovery.recovered(matters))
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Blocks this thread until `work` is done.
+    pub fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+}

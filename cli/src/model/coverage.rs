@@ -1,0 +1,194 @@
+//! What a run did not check, and why.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use kyverno_engine::ResourceType;
+use serde::{Deserialize, Serialize};
+
+use super::checked::Listing;
+use crate::base::fault::Fault;
+use crate::base::log::{self, Level};
+
+/// Something that was asked for and not checked. It makes the scan incomplete.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Gap {
+    /// What went wrong, without a full stop.
+    pub cause: String,
+    /// What to do about it. Empty when the cause says so.
+    pub remedy: String,
+    /// Lines to show below, such as the offending line of a file.
+    pub excerpt: String,
+    /// Boxed, because a gap is also the error of many a `Result`.
+    pub scope: Box<Scope>,
+}
+
+/// The results that a gap may have kept from us. An empty part means all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Scope {
+    pub cluster: String,
+    pub kind: String,
+    pub namespace: String,
+    pub policy: String,
+}
+
+impl Gap {
+    pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Gap {
+            cause: cause.into(),
+            remedy: remedy.into(),
+            ..Gap::default()
+        }
+    }
+
+    pub fn with_excerpt(self, excerpt: impl Into<String>) -> Self {
+        Gap {
+            excerpt: excerpt.into(),
+            ..self
+        }
+    }
+
+    /// Narrows the gap to objects of one kind, in one namespace, or both.
+    pub fn within(mut self, kind: &str, namespace: &str) -> Self {
+        (self.scope.kind, self.scope.namespace) = (kind.into(), namespace.into());
+        self
+    }
+}
+
+impl From<Fault> for Gap {
+    fn from(fault: Fault) -> Self {
+        Gap::new(fault.message, "").with_excerpt(fault.excerpt)
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.remedy.as_str() {
+            "" => formatter.write_str(&self.cause),
+            remedy => write!(formatter, "{}; {remedy}", self.cause),
+        }
+    }
+}
+
+/// Collects gaps, notices and counts from every thread. Clones share one collection, in which
+/// equal entries count once and the order of arrival does not show.
+#[derive(Clone, Debug, Default)]
+pub struct Coverage {
+    state: Arc<Mutex<State>>,
+    /// The one of several clusters that this clone speaks of, or empty.
+    cluster: Arc<str>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    /// Each with whether it has been printed.
+    gaps: BTreeMap<Gap, bool>,
+    notices: BTreeMap<String, bool>,
+    scanned: BTreeMap<ResourceType, u64>,
+    listings: Vec<Listing>,
+}
+
+impl Coverage {
+    /// A clone that names a cluster in all that it is told.
+    pub fn of_cluster(&self, name: &str) -> Self {
+        Coverage {
+            state: Arc::clone(&self.state),
+            cluster: name.into(),
+        }
+    }
+
+    pub fn gap(&self, mut gap: Gap) {
+        gap.cause = in_cluster(&self.cluster, gap.cause);
+        if !self.cluster.is_empty() {
+            gap.scope.cluster = self.cluster.to_string();
+        }
+        self.state().gaps.entry(gap).or_default();
+    }
+
+    /// Something worth one line on standard error that leaves the exit status alone.
+    pub fn notice(&self, text: impl Into<String>) {
+        self.state()
+            .notices
+            .entry(in_cluster(&self.cluster, text.into()))
+            .or_default();
+    }
+
+    /// Counts judged objects. A source calls it with 0 for a type that it lists, so that an empty one shows.
+    pub fn scanned(&self, resource_type: &ResourceType, objects: u64) {
+        *self
+            .state()
+            .scanned
+            .entry(resource_type.clone())
+            .or_default() += objects;
+    }
+
+    /// Without this, nothing that a source leaves out is taken to be gone.
+    pub fn listed(&self, listing: Listing) {
+        self.state().listings.push(Listing {
+            cluster: self.cluster.to_string(),
+            ..listing
+        });
+    }
+
+    pub fn listings(&self) -> Vec<Listing> {
+        self.state().listings.clone()
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.state().gaps.is_empty()
+    }
+
+    pub fn gaps(&self) -> Vec<Gap> {
+        self.state().gaps.keys().cloned().collect()
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        self.state().notices.keys().cloned().collect()
+    }
+
+    /// How many objects of each type were judged.
+    pub fn kinds(&self) -> BTreeMap<ResourceType, u64> {
+        self.state().scanned.clone()
+    }
+
+    /// Prints the notices that have come since the last call.
+    pub fn print_notices(&self) {
+        for (notice, printed) in self
+            .state()
+            .notices
+            .iter_mut()
+            .filter(|(_, printed)| !**printed)
+        {
+            log::notice(notice);
+            *printed = true;
+        }
+    }
+
+    /// Prints the notices and gaps that have come since the last call.
+    pub fn print_new(&self) {
+        self.print_notices();
+        for (gap, printed) in self
+            .state()
+            .gaps
+            .iter_mut()
+            .filter(|(_, printed)| !**printed)
+        {
+            log::write(Level::Incomplete, &gap.to_string(), &gap.excerpt);
+            *printed = true;
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// `text`, after the name of its cluster if that has one.
+pub fn in_cluster(cluster: &str, text: String) -> String {
+    if cluster.is_empty() {
+        text
+    } else {
+        format!("cluster {cluster}: {text}")
+    }
+}

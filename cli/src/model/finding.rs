@@ -1,0 +1,344 @@
+//! What a scan found, in the one form that every renderer reads.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ops::AddAssign;
+
+use kyverno_engine::{
+    Action, Arena, Effect, Evaluation, Outcome, PolicyInfo, ResourceType, RuleInfo, Value, Verdict,
+    Violation,
+};
+
+use super::batch::Origin;
+use crate::base::phrases::first_and_count;
+use crate::secrets::{MASK, Secrets};
+
+/// One object, with what the rules said of it.
+#[derive(Clone, Copy)]
+pub struct Judged<'a> {
+    pub resource: Resource<'a>,
+    /// The controller at the top of its chain of owners, if it has one and the scan looks for them.
+    pub top_owner: Option<Owner<'a>>,
+    pub resource_type: &'a ResourceType,
+    pub origin: Origin<'a>,
+    /// The kubeconfig context, in a scan of several clusters. Otherwise empty.
+    pub cluster: &'a str,
+    /// The object as it was read, with Secret data masked.
+    pub object: Value<'a>,
+    /// In the order of [`Evaluation::verdicts`], with Secret data masked. There may be none.
+    pub findings: &'a [Finding<'a>],
+    /// The failures that `--baseline` knows. They are not among `findings`, nor in the totals.
+    pub known: &'a [Finding<'a>],
+    /// The engine's own answer, which may hold `secrets`. Only manifests are written from it.
+    pub unmasked: Evaluation<'a>,
+    pub secrets: &'a Secrets,
+}
+
+impl<'a> Judged<'a> {
+    /// The top owner, or else the object itself.
+    pub fn top(&self) -> Owner<'a> {
+        self.top_owner.unwrap_or_else(|| self.resource.as_owner())
+    }
+
+    /// What to put before the object's name: its cluster and a slash, or nothing.
+    pub fn cluster_prefix(&self) -> String {
+        if self.cluster.is_empty() {
+            String::new()
+        } else {
+            format!("{}/", self.cluster)
+        }
+    }
+
+    /// [`Resource::path`], after the cluster if that has a name.
+    pub fn path(&self) -> String {
+        self.cluster_prefix() + &self.resource.path()
+    }
+
+    /// The findings, in runs that share a policy and a stage.
+    pub fn by_policy(&self) -> impl Iterator<Item = &'a [Finding<'a>]> {
+        self.findings.chunk_by(|a, b| {
+            a.rule.stage == b.rule.stage && std::ptr::eq(&*a.rule.policy, &*b.rule.policy)
+        })
+    }
+}
+
+/// What identifies an object. A part that it lacks is empty.
+#[derive(Clone, Copy, Debug)]
+pub struct Resource<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub uid: &'a str,
+    pub resource_version: &'a str,
+    pub owner: Option<Owner<'a>>,
+}
+
+/// The controller that an object's `ownerReferences` name.
+#[derive(Clone, Copy, Debug)]
+pub struct Owner<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub name: &'a str,
+    pub uid: &'a str,
+}
+
+impl<'a> Owner<'a> {
+    pub fn group(&self) -> &'a str {
+        self.api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
+    }
+
+    /// Such as `Pod` or `Deployment.apps`.
+    pub fn qualified_kind(&self) -> String {
+        match self.group() {
+            "" => self.kind.into(),
+            group => format!("{}.{group}", self.kind),
+        }
+    }
+}
+
+impl<'a> Resource<'a> {
+    /// How the objects that it owns refer to it.
+    pub fn as_owner(&self) -> Owner<'a> {
+        Owner {
+            api_version: self.api_version,
+            kind: self.kind,
+            name: self.name,
+            uid: self.uid,
+        }
+    }
+
+    pub fn of(object: Value<'a>) -> Self {
+        let metadata = object.at(&["metadata"]);
+        let owners = metadata.at(&["ownerReferences"]).items();
+        let controller = owners
+            .iter()
+            .find(|owner| owner.at(&["controller"]).as_bool() == Some(true));
+        Resource {
+            api_version: object.str_at(&["apiVersion"]),
+            kind: object.str_at(&["kind"]),
+            namespace: metadata.str_at(&["namespace"]),
+            name: metadata.str_at(&["name"]),
+            uid: metadata.str_at(&["uid"]),
+            resource_version: metadata.str_at(&["resourceVersion"]),
+            owner: controller.map(|owner| Owner {
+                api_version: owner.str_at(&["apiVersion"]),
+                kind: owner.str_at(&["kind"]),
+                name: owner.str_at(&["name"]),
+                uid: owner.str_at(&["uid"]),
+            }),
+        }
+    }
+
+    /// `namespace/Kind/name`, as the text output names an object.
+    pub fn path(&self) -> String {
+        match (self.namespace, self.kind, self.name) {
+            ("", "", "") => "JSON payload".into(),
+            (namespace, kind, name) => format!("{namespace}/{kind}/{name}"),
+        }
+    }
+}
+
+/// The result of one rule on one object.
+#[derive(Clone, Debug)]
+pub struct Finding<'a> {
+    pub rule: &'a RuleInfo,
+    pub grade: Grade,
+    /// Whether it is a failure that `--audit-warn` made a warning.
+    pub audit_warning: bool,
+    pub message: &'a str,
+    /// The first offending field, such as `/spec/containers/0/image/`, or empty.
+    pub path: &'a str,
+    pub properties: Cow<'a, [(&'a str, &'a str)]>,
+    pub effects: Cow<'a, [Effect<'a>]>,
+    pub violations: Cow<'a, [Violation<'a>]>,
+    /// Only with `--by-owner`.
+    pub behind: Option<FoldedObjects<'a>>,
+}
+
+/// The objects whose results were folded into one.
+#[derive(Clone, Copy, Debug)]
+pub struct FoldedObjects<'a> {
+    pub objects: usize,
+    /// Such as `5 objects: Deployment, ReplicaSet, 3 × Pod`. Empty if it is the top owner alone.
+    pub text: &'a str,
+}
+
+impl<'a> Finding<'a> {
+    /// Hides the data of `secrets` wherever the finding quotes it.
+    pub fn mask(&mut self, arena: &'a Arena, secrets: &Secrets) {
+        if secrets.is_empty() {
+            return;
+        }
+        self.message = secrets.mask(arena, self.message);
+        for (_, value) in self.properties.to_mut() {
+            *value = secrets.mask(arena, value);
+        }
+        for violation in self.violations.to_mut() {
+            violation.expected = secrets.mask(arena, violation.expected);
+            violation.found = violation.found.map(|found| match found {
+                Value::Int(_) | Value::Float(_)
+                    if secrets.mask(arena, arena.str(&found.to_string())) == MASK =>
+                {
+                    Value::Str(MASK)
+                }
+                _ => secrets.mask_value(arena, found),
+            });
+        }
+        for effect in self.effects.to_mut() {
+            match effect {
+                Effect::Patch { before, after } | Effect::PatchTarget { before, after } => {
+                    *after = secrets.mask_object(arena, *after, *before);
+                    *before = secrets.mask_object(arena, *before, Value::Null);
+                }
+                Effect::Generate(object) => {
+                    *object = secrets.mask_object(arena, *object, Value::Null)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// None for a rule that went unchecked: that is a gap, not a result.
+    pub fn of(verdict: &Verdict<'a>, audit_warn: bool) -> Option<Self> {
+        let audit_warning =
+            audit_warn && verdict.outcome == Outcome::Fail && verdict.action == Action::Audit;
+        let grade = match verdict.outcome {
+            Outcome::Pass => Grade::Pass,
+            Outcome::Fail if audit_warning => Grade::Warn,
+            Outcome::Fail => Grade::Fail,
+            Outcome::Warn => Grade::Warn,
+            Outcome::Error => Grade::Error,
+            Outcome::Skip => Grade::Skip,
+            Outcome::Unchecked => return None,
+        };
+        Some(Finding {
+            rule: verdict.rule,
+            grade,
+            audit_warning,
+            message: verdict.message,
+            path: verdict.path,
+            properties: verdict.properties.into(),
+            effects: verdict.effects.into(),
+            violations: verdict.violations.into(),
+            behind: None,
+        })
+    }
+}
+
+/// The `result` of a policy report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Grade {
+    Pass,
+    Fail,
+    Warn,
+    Error,
+    Skip,
+}
+
+impl Grade {
+    pub const ALL: [Grade; 5] = [
+        Grade::Pass,
+        Grade::Fail,
+        Grade::Warn,
+        Grade::Error,
+        Grade::Skip,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Grade::Pass => "pass",
+            Grade::Fail => "fail",
+            Grade::Warn => "warn",
+            Grade::Error => "error",
+            Grade::Skip => "skip",
+        }
+    }
+}
+
+/// How many results there are of each grade.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts([u64; Grade::ALL.len()]);
+
+impl Counts {
+    pub fn add(&mut self, grade: Grade) {
+        self.0[grade as usize] += 1;
+    }
+
+    pub fn of(&self, grade: Grade) -> u64 {
+        self.0[grade as usize]
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0.iter().sum()
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Counts) {
+        self.0
+            .iter_mut()
+            .zip(other.0)
+            .for_each(|(count, more)| *count += more);
+    }
+}
+
+/// A policy's name in reports: `namespace/name` if it has a namespace.
+pub fn policy_name(policy: &PolicyInfo) -> Cow<'_, str> {
+    match policy.namespace.as_str() {
+        "" => Cow::Borrowed(&policy.name),
+        namespace => Cow::Owned(format!("{namespace}/{}", policy.name)),
+    }
+}
+
+/// `policy/rule`, or the policy alone where it is its own rule.
+pub fn rule_name(rule: &RuleInfo) -> String {
+    let policy = policy_name(&rule.policy);
+    if rule.name.is_empty() || rule.name == rule.policy.name {
+        policy.into()
+    } else {
+        format!("{policy}/{}", rule.name)
+    }
+}
+
+/// Whether the policy is a ClusterPolicy or a Policy, which is made of named rules.
+pub fn is_classic(policy: &PolicyInfo) -> bool {
+    matches!(policy.kind.as_str(), "ClusterPolicy" | "Policy")
+}
+
+/// The rule as its author wrote it: the one that autogen made `rule` from, or the first of a CEL policy.
+pub fn written_rule<'a>(rules: &'a [RuleInfo], rule: &'a RuleInfo) -> &'a RuleInfo {
+    let siblings = || {
+        rules
+            .iter()
+            .filter(|other| std::ptr::eq(&*other.policy, &*rule.policy))
+    };
+    if !is_classic(&rule.policy) {
+        return siblings().next().unwrap_or(rule);
+    }
+    // Long names that autogen has cut to the same text are told apart by their order.
+    let namesakes = siblings()
+        .filter(|other| other.index < rule.index && other.name == rule.name)
+        .count();
+    let originals =
+        siblings().filter(|other| rule.autogen && !other.autogen && is_named_after(rule, other));
+    originals.take(namesakes + 1).last().unwrap_or(rule)
+}
+
+fn is_named_after(derived: &RuleInfo, original: &RuleInfo) -> bool {
+    const AUTOGEN_NAME_LEN: usize = 63;
+    let cut_short = derived.name.len() == AUTOGEN_NAME_LEN;
+    let mut names = ["autogen-", "autogen-cronjob-"]
+        .iter()
+        .filter_map(|prefix| derived.name.strip_prefix(prefix));
+    names.any(|name| name == original.name || (cut_short && original.name.starts_with(name)))
+}
+
+/// Names the first few of `policies` in a message, and counts the others.
+pub fn some_names<'a>(policies: impl IntoIterator<Item = &'a PolicyInfo>) -> String {
+    const POLICIES_NAMED: usize = 5;
+    let names: BTreeSet<_> = policies.into_iter().map(policy_name).collect();
+    first_and_count(names, POLICIES_NAMED)
+}

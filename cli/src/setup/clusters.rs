@@ -1,0 +1,155 @@
+//! The clusters of a run: none, one or several live ones, or one saved in a snapshot.
+
+use std::sync::Arc;
+
+use kyverno_engine::Lookup;
+
+use super::spec::{ClusterChoice, ScanSpec};
+use crate::base::error::Result;
+use crate::base::log;
+use crate::cluster::catalog::Catalog;
+use crate::cluster::{Cluster, ConnectionArgs, Installed, ObjectQuery, Wanted, discovery_gap};
+use crate::lookup::live::LiveLookup;
+use crate::lookup::owners::{Owners, cluster_owner_lookup};
+use crate::model::batch::Batches;
+use crate::model::coverage::Coverage;
+use crate::snapshot::Snapshot;
+
+/// One cluster of a run. It answers the same questions whether it is live, saved or absent.
+pub struct ClusterSource {
+    /// The kubeconfig context, in a scan of several clusters. Otherwise empty.
+    pub name: String,
+    /// Gaps and notices reported here are prefixed with this cluster's name.
+    pub coverage: Coverage,
+    pub access: Access,
+}
+
+/// How a cluster is read.
+pub enum Access {
+    /// There is no cluster, only files.
+    None,
+    Live(Cluster),
+    Saved(Arc<Snapshot>),
+}
+
+impl ClusterSource {
+    /// Makes the only cluster of a run, which needs no name.
+    pub fn only(access: Access, coverage: &Coverage) -> Self {
+        ClusterSource {
+            name: String::new(),
+            coverage: coverage.clone(),
+            access,
+        }
+    }
+
+    /// Opens the chosen clusters. A live one whose configuration is unusable is a gap, and is left
+    /// out. A snapshot that cannot be read is an error.
+    pub fn open(choice: &ClusterChoice, coverage: &Coverage) -> Result<Vec<Self>> {
+        Ok(match choice {
+            ClusterChoice::None => vec![Self::only(Access::None, coverage)],
+            ClusterChoice::Live(connection) => Self::connect(connection, coverage),
+            ClusterChoice::Snapshot(path) => {
+                let snapshot = Snapshot::open(path)?;
+                // Logged directly, so that the reports list the same notices as the live scan's.
+                log::notice(&snapshot.describe());
+                vec![Self::only(Access::Saved(snapshot), coverage)]
+            }
+        })
+    }
+
+    fn connect(connection: &ConnectionArgs, coverage: &Coverage) -> Vec<Self> {
+        let contexts = connection
+            .each_cluster()
+            .map_err(|gap| coverage.gap(gap))
+            .unwrap_or_default();
+        let mut sources = Vec::new();
+        for (name, connection) in contexts {
+            let coverage = coverage.of_cluster(&name);
+            match Cluster::connect(&connection) {
+                Ok(cluster) => sources.push(ClusterSource {
+                    name,
+                    coverage,
+                    access: Access::Live(cluster),
+                }),
+                Err(gap) => coverage.gap(gap),
+            }
+        }
+        sources
+    }
+
+    /// Reads the cluster's own policies and exceptions if `spec` names no policy, or only its
+    /// exceptions if `spec` asks for those. Returns `None` if neither is wanted.
+    pub fn installed(&self, spec: &ScanSpec) -> Option<(Installed, Wanted)> {
+        let saved_with_exceptions =
+            matches!(&self.access, Access::Saved(snapshot) if snapshot.has_chosen_exceptions());
+        let wanted = if spec.policies.named.is_empty() {
+            Wanted::Everything
+        } else if saved_with_exceptions || !spec.scope.exception_namespace.is_empty() {
+            Wanted::Exceptions
+        } else {
+            return None;
+        };
+        let installed = match &self.access {
+            Access::None => return None,
+            Access::Live(cluster) => cluster.installed(&spec.scope, wanted, &self.coverage),
+            Access::Saved(snapshot) => {
+                let installed = snapshot.installed(&spec.scope, wanted);
+                for gap in &installed.gaps {
+                    self.coverage.gap(gap.clone());
+                }
+                installed
+            }
+        };
+        Some((installed, wanted))
+    }
+
+    /// Starts to read the objects that `query` asks for.
+    pub fn batches(&self, query: ObjectQuery<'_>) -> Batches {
+        match &self.access {
+            Access::None => Box::new(std::iter::empty()),
+            Access::Live(cluster) => query.fetch(Arc::new(cluster.clone()), &self.coverage),
+            Access::Saved(snapshot) => snapshot.batches(query, &self.coverage),
+        }
+    }
+
+    /// Returns what answers the policies' lookups from this cluster.
+    pub fn lookup(&self, allow_http: bool) -> Arc<dyn Lookup + Send> {
+        match &self.access {
+            Access::None => Arc::new(LiveLookup::new(None, allow_http)),
+            Access::Live(cluster) => Arc::new(LiveLookup::new(Some(cluster.clone()), allow_http)),
+            Access::Saved(snapshot) => snapshot.lookup(),
+        }
+    }
+
+    /// Returns what finds the top owners of this cluster's objects. If they `are_essential`, a
+    /// failure to read them is a gap, and otherwise a notice.
+    pub fn owners(&self, are_essential: bool) -> Option<Owners> {
+        let lookup = match &self.access {
+            Access::None => return None,
+            Access::Live(cluster) => cluster_owner_lookup(cluster),
+            Access::Saved(snapshot) => snapshot.owners(),
+        };
+        Some(Owners::of_cluster(lookup, are_essential, &self.coverage))
+    }
+
+    /// Returns the connection, if the cluster is live.
+    pub fn live(&self) -> Option<&Cluster> {
+        match &self.access {
+            Access::Live(cluster) => Some(cluster),
+            Access::None | Access::Saved(_) => None,
+        }
+    }
+
+    /// Returns the types that the cluster serves. Returns `None` if there is no cluster, or, after
+    /// recording a gap, if discovery fails.
+    pub fn catalog(&self) -> Option<Arc<Catalog>> {
+        match &self.access {
+            Access::None => None,
+            Access::Live(cluster) => cluster
+                .catalog(|_, _| false)
+                .map_err(|failure| self.coverage.gap(discovery_gap(&failure)))
+                .ok(),
+            Access::Saved(snapshot) => Some(Arc::clone(&snapshot.catalog)),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Which policies run: those that are named, or else the cluster's own, or else the baseline.
+
+use kyverno_engine::{Document, PolicySet};
+
+use super::policy_filter::PolicyFilter;
+use crate::cluster::{Installed, Wanted};
+use crate::load::{Files, GitAccess, PolicyLoader};
+use crate::model::coverage::{Coverage, Gap};
+
+/// What a cluster is scanned with when no policy is named and none is installed.
+pub const FALLBACK_POLICY: &str = "builtin:baseline";
+
+/// Where a scan's policies and exceptions come from, and which of the policies run.
+#[derive(Clone, Default)]
+pub struct PolicySources {
+    /// Files, folders, URLs and `builtin:` sets. If there are none, the cluster's policies run.
+    pub named: Vec<String>,
+    /// Files and folders that are meant to hold exceptions.
+    pub exceptions: Vec<String>,
+    /// Files and folders of other objects, whose exceptions count too.
+    pub exceptions_among: Vec<String>,
+    pub git: GitAccess,
+    /// Whether to leave out the policies that turn background scanning off.
+    pub background_only: bool,
+    pub filter: PolicyFilter,
+}
+
+/// Compiled policies, with what they were compiled from.
+pub struct LoadedPolicies {
+    pub set: PolicySet,
+    /// How many policy exceptions were loaded.
+    pub exceptions: usize,
+    /// The policies and exceptions as they were written.
+    pub documents: Vec<Document>,
+}
+
+impl PolicySources {
+    /// Makes the reader for a run's files. Use one for the whole run: it remembers standard input
+    /// and downloads, which cannot be read twice.
+    pub fn files(&self, coverage: &Coverage) -> Files {
+        Files::new(coverage).with_git(self.git.clone())
+    }
+
+    /// Compiles the named policies, together with what one cluster has `installed`.
+    /// What cannot be read or compiled is a gap, and so is ending up with no policy.
+    pub fn load(
+        &self,
+        files: &Files,
+        installed: Option<&(Installed, Wanted)>,
+        coverage: &Coverage,
+    ) -> LoadedPolicies {
+        let mut files = files.clone();
+        files.coverage = coverage.clone();
+        let mut loader = PolicyLoader::new(&files);
+        loader.policies(&self.named);
+        loader.exceptions(&self.exceptions);
+        loader.exceptions_among(&self.exceptions_among);
+        if let Some((installed, wanted)) = installed {
+            load_installed(installed, *wanted, &mut loader, coverage);
+        }
+        let loaded = loader.policy_count();
+        let exceptions = loader.exception_count();
+        let (mut builder, documents) = loader.finish_with_sources();
+        self.filter.apply(&mut builder, coverage);
+        builder.retain(|policy| policy.background || !self.background_only);
+        let set = builder.build();
+        if set.rules().is_empty() && coverage.is_complete() {
+            coverage.gap(if loaded > 0 && self.background_only {
+                Gap::new(
+                    "every policy turns background scanning off",
+                    "leave out --background",
+                )
+            } else {
+                Gap::new(
+                    "no policy was loaded",
+                    format!("name a file or a folder that has one, or {FALLBACK_POLICY}"),
+                )
+            });
+        }
+        LoadedPolicies {
+            set,
+            exceptions,
+            documents,
+        }
+    }
+}
+
+/// Adds what a cluster has installed. If its policies were wanted and it has none, adds the fallback.
+fn load_installed(
+    installed: &Installed,
+    wanted: Wanted,
+    loader: &mut PolicyLoader,
+    coverage: &Coverage,
+) {
+    for document in &installed.documents {
+        loader.installed(document.value());
+    }
+    let has_policies = installed
+        .documents
+        .iter()
+        .any(|found| found.value().str_at(&["kind"]).ends_with("Policy"));
+    if wanted == Wanted::Everything && has_policies {
+        coverage.notice(format!(
+            "using the policies installed in the cluster: {}",
+            loader.policy_count()
+        ));
+    } else if wanted == Wanted::Everything && installed.gaps.is_empty() {
+        coverage.notice(format!(
+            "the cluster has no policies installed: using {FALLBACK_POLICY}"
+        ));
+        loader.policies(&[FALLBACK_POLICY.into()]);
+    }
+}

@@ -1,0 +1,234 @@
+//! Assembles a scan from a [`ScanSpec`]: opens its clusters, loads its policies and starts its sources.
+//!
+//! What goes wrong here is a gap, so that even a scan that cannot start ends in a report that says
+//! why. Only an unreadable snapshot is an error.
+
+use std::sync::Arc;
+
+use kyverno_engine::{Document, Inputs, Mode, PolicySet, RuleInfo};
+
+use super::clusters::{Access, ClusterSource};
+use super::policies::LoadedPolicies;
+use super::spec::ScanSpec;
+use super::stand_ins::StandIns;
+use crate::base::error::Result;
+use crate::base::parallel::map_in_parallel;
+use crate::cluster::Cluster;
+use crate::load::{Files, Types, batches};
+use crate::lookup::owners::Owners;
+use crate::model::batch::Batches;
+use crate::model::coverage::Coverage;
+use crate::scan::{ObjectStream, Policies, StreamContext};
+use crate::snapshot::Withheld;
+
+/// A scan whose policies are compiled and whose sources are open.
+pub struct PreparedScan {
+    /// The rules of every cluster, in one numbering.
+    pub policies: Policies,
+    /// The variables and the user that the flags and files give.
+    pub inputs: Inputs,
+    pub streams: Vec<ObjectStream>,
+    /// How many policy exceptions were loaded.
+    pub exceptions: usize,
+    /// The live clusters, each with the name that its results carry.
+    pub live_clusters: Vec<(String, Cluster)>,
+}
+
+/// How much a command depends on the top owners of objects.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OwnerNeed {
+    /// They are not looked for.
+    Unneeded,
+    /// They group the output. A failure to read them is a notice.
+    Helpful,
+    /// They decide the outcome, as the keys of a baseline do. A failure to read them is a gap.
+    Essential,
+}
+
+/// The policies for one cluster, after their rules have been numbered for the whole scan.
+#[derive(Clone)]
+struct NumberedPolicies {
+    set: Arc<PolicySet>,
+    documents: Arc<[Document]>,
+}
+
+/// One cluster, with all that its objects are judged by.
+struct PreparedCluster<'a> {
+    source: &'a ClusterSource,
+    policies: Arc<PolicySet>,
+    withheld: Option<Arc<Withheld>>,
+    stand_ins: StandIns,
+}
+
+impl PreparedScan {
+    /// Prepares the scan that `spec` describes. Objects start to download before this returns.
+    pub fn new(spec: &ScanSpec, owners: OwnerNeed, coverage: &Coverage) -> Result<Self> {
+        // Connecting comes first, so that discovery runs while the policies compile.
+        let sources = ClusterSource::open(&spec.cluster, coverage)?;
+        let files = spec.policies.files(coverage);
+        let mut scan = PreparedScan {
+            policies: Policies::default(),
+            inputs: Inputs::new(),
+            streams: Vec::new(),
+            exceptions: 0,
+            live_clusters: Vec::new(),
+        };
+        let policies = scan.load_policies(spec, &sources, &files, coverage);
+        let mut clusters = Vec::new();
+        for (source, policies) in sources.iter().zip(policies) {
+            clusters.extend(PreparedCluster::new(spec, source, policies, &files));
+            scan.live_clusters.extend(
+                source
+                    .live()
+                    .map(|cluster| (source.name.clone(), cluster.clone())),
+            );
+        }
+        let streams = map_in_parallel(&clusters, |cluster| cluster.streams(spec, owners, &files));
+        scan.streams = streams.into_iter().flatten().collect();
+        // The inputs come from the same files for every cluster.
+        if let Some(first) = clusters.into_iter().next() {
+            scan.inputs = first.stand_ins.inputs;
+        }
+        Ok(scan)
+    }
+
+    /// Returns the policies for each of `sources`. They share one set, unless what the clusters
+    /// have installed is wanted.
+    fn load_policies(
+        &mut self,
+        spec: &ScanSpec,
+        sources: &[ClusterSource],
+        files: &Files,
+        coverage: &Coverage,
+    ) -> Vec<NumberedPolicies> {
+        let installed = map_in_parallel(sources, |source| source.installed(spec));
+        if installed.iter().all(Option::is_none) {
+            let shared = self.add(spec.policies.load(files, None, coverage));
+            return vec![shared; sources.len()];
+        }
+        let mut each = Vec::new();
+        for (source, installed) in sources.iter().zip(&installed) {
+            each.push(
+                self.add(
+                    spec.policies
+                        .load(files, installed.as_ref(), &source.coverage),
+                ),
+            );
+        }
+        each
+    }
+
+    fn add(&mut self, loaded: LoadedPolicies) -> NumberedPolicies {
+        self.exceptions += loaded.exceptions;
+        NumberedPolicies {
+            set: self.policies.add(loaded.set),
+            documents: loaded.documents.into(),
+        }
+    }
+}
+
+impl<'a> PreparedCluster<'a> {
+    /// Returns `None` if there is no rule to run, or if a stand-in file is faulty: judging without
+    /// the values that were asked for would give wrong verdicts. A gap says which it was.
+    fn new(
+        spec: &ScanSpec,
+        source: &'a ClusterSource,
+        policies: NumberedPolicies,
+        files: &Files,
+    ) -> Option<Self> {
+        let stand_ins = spec.stand_ins.load(files, source.lookup(spec.allow_http));
+        let stand_ins = stand_ins.map_err(|fault| files.report(fault)).ok()?;
+        let rules = policies.set.rules();
+        if rules.is_empty() {
+            return None;
+        }
+        let lacks_secret_data =
+            matches!(&source.access, Access::Saved(snapshot) if !snapshot.has_secret_data());
+        let withheld = (lacks_secret_data && spec.judges_cluster())
+            .then(|| Arc::new(Withheld::new(rules, &policies.documents)));
+        Some(PreparedCluster {
+            source,
+            policies: policies.set,
+            withheld,
+            stand_ins,
+        })
+    }
+
+    /// Opens the Kubernetes objects, and then the JSON files.
+    fn streams(&self, spec: &ScanSpec, owners: OwnerNeed, files: &Files) -> [ObjectStream; 2] {
+        let objects = if spec.judges_cluster() {
+            self.cluster_objects(spec, owners)
+        } else {
+            self.manifest_objects(spec, owners, files)
+        };
+        let payloads = self.stream(
+            batches::open_json(files, &spec.json_files),
+            Mode::Json,
+            None,
+        );
+        [objects, payloads]
+    }
+
+    fn cluster_objects(&self, spec: &ScanSpec, need: OwnerNeed) -> ObjectStream {
+        let rules = rules_to_list_for(&self.policies, spec);
+        let owners = match need {
+            OwnerNeed::Unneeded => None,
+            OwnerNeed::Helpful => self.source.owners(false),
+            OwnerNeed::Essential => self.source.owners(true),
+        };
+        self.stream(
+            self.source.batches(spec.scope.query(&rules)),
+            Mode::Live,
+            owners,
+        )
+    }
+
+    fn manifest_objects(&self, spec: &ScanSpec, need: OwnerNeed, files: &Files) -> ObjectStream {
+        let types = self.types();
+        let owners = (need != OwnerNeed::Unneeded).then(|| {
+            let first_pass = batches::open(files, &spec.manifests, Arc::clone(&types));
+            Owners::among(first_pass, &self.source.coverage)
+        });
+        self.stream(
+            batches::open(files, &spec.manifests, types),
+            Mode::Admission,
+            owners,
+        )
+    }
+
+    fn stream(&self, batches: Batches, mode: Mode, owners: Option<Owners>) -> ObjectStream {
+        let context = StreamContext {
+            mode,
+            policies: Arc::clone(&self.policies),
+            lookup: self.stand_ins.lookup.clone(),
+            withheld: self.withheld.clone(),
+            cluster: self.source.name.clone(),
+            owners,
+        };
+        ObjectStream { batches, context }
+    }
+
+    /// Returns the plurals and scopes of kinds: what the files say, and what the cluster says if there is one.
+    fn types(&self) -> Arc<Types> {
+        let mut types = Arc::clone(&self.stand_ins.types);
+        let Some(catalog) = self.source.catalog() else {
+            return types;
+        };
+        for served in &catalog.served {
+            let served = &*served.resource_type;
+            Arc::make_mut(&mut types).insert(&served.api_version(), &served.kind, served.clone());
+        }
+        types
+    }
+}
+
+/// Returns the rules whose kinds are worth listing. A rule that applies only during admission is
+/// left out, unless the user gives values that may stand in for the request.
+pub fn rules_to_list_for<'p>(policies: &'p PolicySet, spec: &ScanSpec) -> Vec<&'p RuleInfo> {
+    let has_request = spec.stand_ins.may_describe_request();
+    policies
+        .rules()
+        .iter()
+        .filter(|rule| has_request || !rule.admission_only)
+        .collect()
+}

@@ -1,0 +1,48 @@
+//! ImageValidatingPolicy. It loads and matches, but its images are not verified.
+
+use super::{Family, Job};
+use crate::cel::{Dialect, Error, Scope};
+use crate::cel_policy::compiler::Compiler;
+use crate::cel_policy::conditions::Conditions;
+use crate::policy::{Node, Parsed};
+use crate::{Outcome, Stage, Verdict};
+
+const UNSUPPORTED: &str =
+    "image verification is not supported; check this policy with Kyverno itself, or leave it out";
+
+pub(in crate::cel_policy) struct ImageValidating {
+    /// `None` when they use what only this family has, and so cannot leave any object out.
+    conditions: Option<Conditions>,
+}
+
+impl Family for ImageValidating {
+    const STAGE: Stage = Stage::Validate;
+    const SOURCE: &str = "KyvernoImageValidatingPolicy";
+    const FIELDS: &str = "matchConditions validations auditAnnotations validationActions failurePolicy evaluation autogen \
+        webhookConfiguration attestors attestations credentials images matchImageReferences validationConfigurations";
+
+    fn read(spec: &Node<'_>, compiler: &mut Compiler) -> Parsed<Self> {
+        Ok(ImageValidating {
+            conditions: Conditions::read(
+                &spec.field("matchConditions"),
+                compiler,
+                Dialect::Kyverno,
+            )
+            .ok(),
+        })
+    }
+
+    fn evaluate<'a>(&'a self, job: &Job<'_, 'a>) -> Result<Option<Verdict<'a>>, Error<'a>> {
+        let arena = job.subject.run.arena;
+        if let Some(conditions) = &self.conditions
+            && !conditions.hold(
+                arena,
+                &Scope::new(job.env, arena, &job.subject),
+                job.ignore_errors,
+            )?
+        {
+            return Ok(Some(Verdict::new(job.rule, Outcome::Skip, "skip")));
+        }
+        Err(Error::Unchecked(UNSUPPORTED))
+    }
+}

@@ -1,0 +1,250 @@
+//! `matchConstraints` and `matchResources`: which objects a policy or a binding is for.
+
+use super::subject::namespace_or_stand_in;
+use crate::cel::Error;
+use crate::policy::{Node, Parsed, Run};
+use crate::select::LabelSelector;
+use crate::{Need, ResourceType, Target, Value};
+
+#[derive(Clone, Copy, PartialEq)]
+enum ObjectScope {
+    Any,
+    Cluster,
+    Namespaced,
+}
+
+#[derive(Clone)]
+struct ResourceRule {
+    groups: Vec<String>,
+    versions: Vec<String>,
+    /// Each plural, with its subresource or the empty string.
+    resources: Vec<(String, String)>,
+    names: Vec<String>,
+    scope: ObjectScope,
+    /// Objects are always judged as a CREATE, so no other operation counts.
+    on_create: bool,
+    has_operations: bool,
+}
+
+/// Without resource rules it matches every type, as in Kubernetes.
+#[derive(Clone, Default)]
+pub(super) struct MatchResources {
+    rules: Vec<ResourceRule>,
+    excluded: Vec<ResourceRule>,
+    namespace_selector: LabelSelector,
+    object_selector: LabelSelector,
+}
+
+impl MatchResources {
+    pub(super) const FIELDS: &str =
+        "resourceRules excludeResourceRules namespaceSelector objectSelector matchPolicy";
+
+    pub(super) fn read(node: &Node<'_>) -> Parsed<Self> {
+        node.expect_fields(Self::FIELDS)?;
+        Self::read_known_fields(node)
+    }
+
+    pub(super) fn read_known_fields(node: &Node<'_>) -> Parsed<Self> {
+        node.field("matchPolicy")
+            .one_of(&[("Exact", ()), ("Equivalent", ())])?;
+        Ok(MatchResources {
+            rules: node.field("resourceRules").each(ResourceRule::read)?,
+            excluded: node
+                .field("excludeResourceRules")
+                .each(ResourceRule::read)?,
+            namespace_selector: LabelSelector::read(&node.field("namespaceSelector"))?,
+            object_selector: LabelSelector::read(&node.field("objectSelector"))?,
+        })
+    }
+
+    /// The same, for stored objects, which no operation brings to the policy.
+    pub(super) fn for_any_operation(mut self) -> Self {
+        self.rules
+            .iter_mut()
+            .chain(&mut self.excluded)
+            .for_each(|rule| rule.on_create = true);
+        self
+    }
+
+    /// Makes the rules that name no operation match all of them, instead of none.
+    pub(super) fn assume_missing_operations(&mut self) {
+        self.rules
+            .iter_mut()
+            .for_each(|rule| rule.on_create |= !rule.has_operations);
+    }
+
+    /// Whether this is every v1 Pod and nothing else, which is when autogen applies.
+    pub(super) fn is_all_pods(&self) -> bool {
+        let [rule] = self.rules.as_slice() else {
+            return false;
+        };
+        let unfiltered = self.excluded.is_empty()
+            && self.namespace_selector.is_empty()
+            && self.object_selector.is_empty();
+        unfiltered
+            && rule.names.is_empty()
+            && rule.groups == [""]
+            && rule.versions == ["v1"]
+            && matches!(rule.resources.as_slice(), [(plural, subresource)] if plural == "pods" && subresource.is_empty())
+    }
+
+    /// The same operations on other v1 types, each given as its group and plural.
+    pub(super) fn retargeted(&self, types: &[(&str, &str)]) -> Self {
+        let rule = |(group, plural): &(&str, &str)| ResourceRule {
+            groups: vec![(*group).into()],
+            versions: vec!["v1".into()],
+            resources: vec![((*plural).into(), String::new())],
+            names: Vec::new(),
+            scope: ObjectScope::Any,
+            on_create: !self.is_admission_only(),
+            has_operations: true,
+        };
+        MatchResources {
+            rules: types.iter().map(rule).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn is_admission_only(&self) -> bool {
+        !self.rules.is_empty() && !self.rules.iter().any(|rule| rule.on_create)
+    }
+
+    pub(super) fn targets(&self) -> Vec<Target> {
+        if self.rules.is_empty() {
+            return vec![target("*", "*", "*", "")];
+        }
+        // Listing a type that only an UPDATE or a DELETE matches would be wasted.
+        let keep_all = self.is_admission_only();
+        self.rules
+            .iter()
+            .filter(|rule| rule.on_create || keep_all)
+            .flat_map(ResourceRule::targets)
+            .collect()
+    }
+
+    pub(super) fn needs(&self) -> Option<Need> {
+        (!self.namespace_selector.is_empty()).then(Need::own_namespace)
+    }
+
+    pub(super) fn matches<'a>(&self, run: &Run<'a>) -> Result<bool, Error<'a>> {
+        self.matches_object(run, run.request.resource_type, run.object)
+    }
+
+    /// The cheapest tests come first, and the Namespace is fetched last.
+    pub(super) fn matches_object<'a>(
+        &self,
+        run: &Run<'a>,
+        resource_type: &ResourceType,
+        object: Value<'a>,
+    ) -> Result<bool, Error<'a>> {
+        let named = |rule: &ResourceRule| rule.matches(resource_type, object);
+        let included = self.rules.is_empty() || self.rules.iter().any(named);
+        if !included || self.excluded.iter().any(named) || !self.object_selector.matches(object) {
+            return Ok(false);
+        }
+        if self.namespace_selector.is_empty() {
+            return Ok(true);
+        }
+        if resource_type.group.is_empty() && resource_type.kind == "Namespace" {
+            return Ok(self.namespace_selector.matches(object));
+        }
+        let namespace = object.str_at(&["metadata", "namespace"]);
+        if namespace.is_empty() || !resource_type.namespaced {
+            return Ok(true);
+        }
+        Ok(self
+            .namespace_selector
+            .matches(namespace_or_stand_in(run, namespace)?))
+    }
+}
+
+impl ResourceRule {
+    fn read(node: &Node<'_>) -> Parsed<Self> {
+        use ObjectScope::{Any, Cluster, Namespaced};
+        node.expect_fields("apiGroups apiVersions resources resourceNames operations scope")?;
+        let operations = [
+            ("*", true),
+            ("CREATE", true),
+            ("UPDATE", false),
+            ("DELETE", false),
+            ("CONNECT", false),
+        ];
+        let creates = node
+            .field("operations")
+            .each(|operation| operation.one_of(&operations))?;
+        let split = |resource: &Node<'_>| {
+            let name = resource.str()?;
+            let (plural, subresource) = name.split_once('/').unwrap_or((name, ""));
+            if plural.contains(char::is_uppercase) {
+                resource.warn(format!(
+                    "`{name}` matches nothing; name the lower-case plural, such as `pods`"
+                ));
+            }
+            Ok((plural.to_owned(), subresource.to_owned()))
+        };
+        let scopes = [("*", Any), ("Cluster", Cluster), ("Namespaced", Namespaced)];
+        Ok(ResourceRule {
+            groups: node.field("apiGroups").strings()?,
+            versions: node.field("apiVersions").strings()?,
+            resources: node.field("resources").each(split)?,
+            names: node.field("resourceNames").strings()?,
+            scope: node.field("scope").one_of(&scopes)?.unwrap_or(Any),
+            on_create: creates.contains(&Some(true)),
+            has_operations: !creates.is_empty(),
+        })
+    }
+
+    fn matches(&self, resource_type: &ResourceType, object: Value<'_>) -> bool {
+        let fits = |wanted: &str, found: &str| wanted == found || wanted == "*";
+        let is_resource = |(plural, subresource): &(String, String)| {
+            fits(plural, &resource_type.plural) && fits(subresource, &resource_type.subresource)
+        };
+        self.on_create
+            && self.resources.iter().any(is_resource)
+            && self
+                .groups
+                .iter()
+                .any(|group| fits(group, &resource_type.group))
+            && self
+                .versions
+                .iter()
+                .any(|version| fits(version, &resource_type.version))
+            && (self.scope == ObjectScope::Any
+                || resource_type.namespaced == (self.scope == ObjectScope::Namespaced))
+            && (self.names.is_empty()
+                || self
+                    .names
+                    .iter()
+                    .any(|name| name == object.str_at(&["metadata", "name"])))
+    }
+
+    fn targets(&self) -> Vec<Target> {
+        let mut targets = Vec::new();
+        for group in &self.groups {
+            for version in &self.versions {
+                let resources = self.resources.iter();
+                targets.extend(
+                    resources
+                        .map(|(plural, subresource)| target(group, version, plural, subresource)),
+                );
+            }
+        }
+        targets
+    }
+}
+
+fn target(group: &str, version: &str, plural: &str, subresource: &str) -> Target {
+    let (group, version, plural, subresource) = (
+        group.into(),
+        version.into(),
+        plural.into(),
+        subresource.into(),
+    );
+    Target {
+        group,
+        version,
+        kind: "*".into(),
+        plural,
+        subresource,
+    }
+}
