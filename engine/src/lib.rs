@@ -40,6 +40,7 @@
 mod cel;
 mod cel_policy;
 mod classic;
+mod compat;
 mod go;
 mod image;
 mod inputs;
@@ -56,6 +57,7 @@ mod value;
 mod verdict;
 pub mod yaml;
 
+pub use compat::{Compat, CompatError};
 pub use go::wildcard::matches as wildcard_matches;
 pub use inputs::{Inputs, User, ValueScope};
 pub use lookup::{Lookup, LookupError, NoLookup, Query};

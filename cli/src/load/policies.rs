@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 
-use kyverno_engine::{Added, Arena, Document, PolicyError, PolicySetBuilder, Value};
+use kyverno_engine::{Added, Arena, Compat, Document, PolicyError, PolicySetBuilder, Value};
 use rustc_hash::FxHashMap;
 
 use super::{Files, Manifest};
@@ -85,8 +85,8 @@ pub struct PolicyLoader {
 }
 
 impl PolicyLoader {
-    pub fn new(files: &Files) -> Self {
-        let builder = PolicySetBuilder::default();
+    pub fn new(files: &Files, compat: Compat) -> Self {
+        let builder = PolicySetBuilder::with_compat(compat);
         PolicyLoader {
             files: files.clone(),
             builder,

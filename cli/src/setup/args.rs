@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, Args};
 
+use super::compat::CompatArgs;
 use super::policies::PolicySources;
 use super::policy_filter::PolicyFilter;
 use super::stand_ins::StandInSources;
@@ -85,6 +86,9 @@ pub struct PolicyArgs {
     #[arg(long)]
     pub background: bool,
 
+    #[command(flatten)]
+    pub compat: CompatArgs,
+
     /// Let policies call URLs, through apiCall.service or CEL's http
     #[arg(long)]
     pub allow_http: bool,
@@ -130,6 +134,7 @@ impl PolicyArgs {
             },
             background_only: self.background,
             filter,
+            compat: self.compat.chosen(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Which policies run: those that are named, or else the cluster's own, or else the baseline.
 
-use kyverno_engine::{Document, PolicySet};
+use kyverno_engine::{Compat, Document, PolicySet};
 
 use super::policy_filter::PolicyFilter;
 use crate::cluster::{Installed, Wanted};
@@ -23,6 +23,8 @@ pub struct PolicySources {
     /// Whether to leave out the policies that turn background scanning off.
     pub background_only: bool,
     pub filter: PolicyFilter,
+    /// The release of Kyverno whose verdicts to give, if the user chose one.
+    pub compat: Option<Compat>,
 }
 
 /// Compiled policies, with what they were compiled from.
@@ -51,7 +53,7 @@ impl PolicySources {
     ) -> LoadedPolicies {
         let mut files = files.clone();
         files.coverage = coverage.clone();
-        let mut loader = PolicyLoader::new(&files);
+        let mut loader = PolicyLoader::new(&files, self.compat.unwrap_or_default());
         loader.policies(&self.named);
         loader.exceptions(&self.exceptions);
         loader.exceptions_among(&self.exceptions_among);

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::{FieldPath, Step, Value, nearest_name};
+use crate::{Compat, FieldPath, Step, Value, nearest_name};
 
 /// A fault in a policy, with the field that has it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -36,6 +36,8 @@ pub(crate) struct Node<'a> {
     /// `None` at the root.
     place: Option<Rc<PathLink<'a>>>,
     warnings: &'a RefCell<Vec<PolicyError>>,
+    /// The release of Kyverno for which the policy is being compiled.
+    pub(crate) compat: Compat,
 }
 
 /// A path from its last step backwards, which becomes a [`FieldPath`] only for an error.
@@ -52,7 +54,13 @@ impl<'a> Node<'a> {
             value,
             place: None,
             warnings,
+            compat: Compat::default(),
         }
+    }
+
+    /// Sets the release for which this field, and every field below it, is compiled.
+    pub(crate) fn with_compat(self, compat: Compat) -> Self {
+        Node { compat, ..self }
     }
 
     pub(crate) fn value(&self) -> Value<'a> {
@@ -88,6 +96,7 @@ impl<'a> Node<'a> {
                 parent: self.place.clone(),
             })),
             warnings: self.warnings,
+            compat: self.compat,
         }
     }
 

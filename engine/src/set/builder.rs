@@ -6,7 +6,7 @@ use super::PolicySet;
 use crate::policy::{
     Attachment, Compiled, Node, Parsed, PolicyError, PolicyInfo, Program, RuleInfo,
 };
-use crate::{Value, cel_policy, classic};
+use crate::{Compat, Value, cel_policy, classic};
 
 /// What a document turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,13 +28,22 @@ pub struct PolicySetBuilder {
     policies: Vec<(Vec<RuleInfo>, Box<dyn Program>)>,
     attachments: Vec<Box<Attachment>>,
     warnings: Vec<PolicyError>,
+    compat: Compat,
 }
 
 impl PolicySetBuilder {
+    /// Makes an empty builder whose policies give the verdicts of one release of Kyverno.
+    pub fn with_compat(compat: Compat) -> Self {
+        PolicySetBuilder {
+            compat,
+            ..Self::default()
+        }
+    }
+
     /// Compiles one document. After an error the builder is as it was.
     pub fn add(&mut self, document: Value<'_>) -> Result<Added, PolicyError> {
         let warnings = RefCell::default();
-        let compiled = compile(&Node::root(document, &warnings))?;
+        let compiled = compile(&Node::root(document, &warnings).with_compat(self.compat))?;
         self.warnings.extend(warnings.into_inner());
         let (added, attachment) = match compiled {
             None => return Ok(Added::Nothing),
@@ -67,7 +76,7 @@ impl PolicySetBuilder {
                 program.attach(attachment.as_ref(), rules);
             }
         }
-        PolicySet::new(self.policies)
+        PolicySet::new(self.policies, self.compat)
     }
 }
 

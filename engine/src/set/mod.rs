@@ -6,7 +6,7 @@ mod index;
 use std::ops::Range;
 
 use crate::policy::{Program, RuleInfo, Run, Stage};
-use crate::{Arena, Evaluation, Mode, Outcome, Request, ResourceType};
+use crate::{Arena, Compat, Evaluation, Mode, Outcome, Request, ResourceType};
 pub use builder::{Added, PolicySetBuilder};
 use index::KindIndex;
 
@@ -18,6 +18,7 @@ pub struct PolicySet {
     /// Each stage of each policy that has rules in it, in the order to run them.
     schedule: Vec<(Stage, usize)>,
     by_kind: KindIndex,
+    compat: Compat,
 }
 
 impl PolicySet {
@@ -26,7 +27,7 @@ impl PolicySet {
         PolicySetBuilder::default()
     }
 
-    fn new(policies: Vec<(Vec<RuleInfo>, Box<dyn Program>)>) -> Self {
+    fn new(policies: Vec<(Vec<RuleInfo>, Box<dyn Program>)>, compat: Compat) -> Self {
         let (mut rules, mut programs, mut schedule) = (Vec::new(), Vec::new(), Vec::new());
         for (own, program) in policies {
             let start = rules.len();
@@ -45,7 +46,13 @@ impl PolicySet {
             rules,
             programs,
             schedule,
+            compat,
         }
+    }
+
+    /// The release of Kyverno whose verdicts this set gives.
+    pub fn compat(&self) -> Compat {
+        self.compat
     }
 
     /// Every rule, those from autogen included.

@@ -25,6 +25,7 @@ use crate::load::{Files, GitAccess};
 use crate::model::coverage::Coverage;
 use crate::output::style::Paint;
 use crate::secrets::RecordingLookup;
+use crate::setup::compat::CompatArgs;
 use render::{Format, Report};
 use row::{Row, TestStatus};
 use selector::Selector;
@@ -57,6 +58,9 @@ pub struct Args {
     /// Fail a test that passes only by Kyverno's lenient rules, such as one that expects `fail` and gets `pass`
     #[arg(long)]
     strict: bool,
+
+    #[command(flatten)]
+    compat: CompatArgs,
 
     /// Fail if there is no test to run
     #[arg(long)]
@@ -184,7 +188,9 @@ fn run_suite(args: &Args, files: &Files, report: &Report, suite: &Suite) -> Resu
 
 /// The lines that say what was loaded, and the rows.
 fn judge(args: &Args, files: &Files, suite: &Suite) -> Result<(String, Vec<Row>), Fault> {
-    let (session, arena) = (Session::load(files, suite, args.allow_http)?, Arena::new());
+    let compat = args.compat.chosen().unwrap_or_default();
+    let session = Session::load(files, suite, args.allow_http, compat)?;
+    let arena = Arena::new();
     let lookup = RecordingLookup::new(&*session.stand_ins.lookup);
     let subjects = session.evaluate(&arena, &lookup);
     let judge = expectation::SuiteRun {

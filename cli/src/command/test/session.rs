@@ -4,8 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kyverno_engine::{
-    Arena, Document, Evaluation, Mode, PolicySet, Request, ResourceType, RuleInfo, Value, Verdict,
-    yaml,
+    Arena, Compat, Document, Evaluation, Mode, PolicySet, Request, ResourceType, RuleInfo, Value,
+    Verdict, yaml,
 };
 use rustc_hash::FxHashSet;
 
@@ -40,7 +40,12 @@ pub struct Subject<'a> {
 }
 
 impl Session {
-    pub fn load(files: &Files, suite: &Suite, allow_http: bool) -> Result<Self, Fault> {
+    pub fn load(
+        files: &Files,
+        suite: &Suite,
+        allow_http: bool,
+        compat: Compat,
+    ) -> Result<Self, Fault> {
         let clone_sources = suite
             .results
             .iter()
@@ -61,7 +66,7 @@ impl Session {
             ..StandInSources::default()
         };
         let stand_ins = stand_ins.load(files, Arc::new(LiveLookup::new(None, allow_http)))?;
-        let mut loader = PolicyLoader::new(files);
+        let mut loader = PolicyLoader::new(files, compat);
         loader.policies(&suite.policies);
         loader.exceptions(&suite.exceptions);
         let payload = suite
