@@ -1,4 +1,5 @@
 //! What a scan would ask of a cluster, worked out without running it.
+#![allow(dead_code)]
 
 use std::collections::BTreeSet;
 
@@ -35,6 +36,16 @@ impl NamespaceScope {
             "" => self.0.cluster_kinds && self.0.is_in_shard(""),
             _ => self.0.namespaced_kinds && self.0.allows_namespace(namespace),
         }
+    }
+
+    /// Whether the scan reads the objects in this namespace.
+    pub fn includes_namespace(&self, namespace: &str) -> bool {
+        self.includes(namespace)
+    }
+
+    /// Whether the scan reads cluster-scoped objects.
+    pub fn includes_cluster_scoped(&self) -> bool {
+        self.includes("")
     }
 
     /// None when it takes the cluster to tell which namespaces are meant.

@@ -9,6 +9,7 @@ pub mod api;
 mod args;
 pub mod catalog;
 mod discovery;
+pub mod fields;
 mod filter;
 mod installed;
 pub mod labels;

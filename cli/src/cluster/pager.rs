@@ -1,4 +1,5 @@
 //! Fetching one list, page by page, with every object exactly once.
+#![allow(dead_code)]
 
 use std::sync::Arc;
 
@@ -6,6 +7,7 @@ use futures::FutureExt;
 use futures::future::RemoteHandle;
 use http::StatusCode;
 use kyverno_engine::{Arena, Document, ResourceType, Value};
+use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
 use super::Cluster;
@@ -45,6 +47,41 @@ impl List {
             field_selector,
             metadata_only: false,
         }
+    }
+
+    /// Lists every object of a type in the whole cluster. The methods below narrow that.
+    pub fn of(resource_type: &Arc<ResourceType>) -> Self {
+        Self::new(resource_type, "")
+    }
+
+    /// Lists one namespace, or all of them for `None`.
+    pub fn in_namespace(mut self, namespace: Option<&str>) -> Self {
+        self.namespace = namespace.unwrap_or_default().into();
+        self
+    }
+
+    /// Lists the objects that a label selector selects.
+    pub fn with_labels(mut self, selector: &str) -> Self {
+        self.label_selector = selector.into();
+        self
+    }
+
+    /// Adds a field selector that only saves traffic. It is dropped for a server that refuses it,
+    /// so the caller has to check the fields again.
+    pub fn with_fields(mut self, selector: &str) -> Self {
+        self.field_selector = selector.into();
+        self
+    }
+
+    /// Lets the server leave out all but the metadata of each object.
+    pub fn only_metadata(mut self) -> Self {
+        self.metadata_only = true;
+        self
+    }
+
+    /// Returns the one namespace that is listed, or `None` for the whole cluster.
+    pub fn namespace(&self) -> Option<&str> {
+        Some(self.namespace.as_str()).filter(|name| !name.is_empty())
     }
 
     pub fn path(&self) -> String {
@@ -260,6 +297,22 @@ impl Cluster {
                 .map_err(|_| Failure::Malformed)?;
         }
         Ok(())
+    }
+
+    /// Visits the objects of a list as values of a serde type.
+    pub fn each_as<T: DeserializeOwned>(
+        &self,
+        list: &List,
+        mut visit: impl FnMut(T),
+    ) -> Result<(), Failure> {
+        let mut outcome = Ok(());
+        self.each(list, |object| {
+            match serde_json::to_value(object).and_then(serde_json::from_value) {
+                Ok(item) => visit(item),
+                Err(_) => outcome = Err(Failure::Malformed),
+            }
+        })?;
+        outcome
     }
 
     /// A whole list in memory, with its objects under `items`. More than `byte_limit` of JSON is refused.

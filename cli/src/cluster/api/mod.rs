@@ -5,6 +5,7 @@
 //! is a [`body`] or a [`failure`].
 
 pub mod address;
+pub mod backoff;
 pub mod body;
 pub mod client;
 pub mod config;
