@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# A throwaway etcd and kube-apiserver on loopback. There are no nodes and no controllers.
+# A throwaway etcd and kube-apiserver on loopback. There are no nodes, and no controllers
+# unless start_controllers is called.
 # Source it, set $etcd and $kube_apiserver (see servers.sh), then call start_cluster.
 
 # shellcheck source=scripts/lib/servers.sh
@@ -34,6 +35,20 @@ start_cluster() {
         fail "the API server did not start"
     done
     write_kubeconfig
+}
+
+# Runs the controllers of workloads against the cluster. Set $kube_controller_manager first.
+# Without nodes their Pods stay pending, until someone writes another status.
+start_controllers() {
+    spawn "$kube_controller_manager" --kubeconfig kubeconfig --leader-elect=false --secure-port 0 \
+        --controllers deployment,replicaset,statefulset,job,cronjob,garbagecollector
+    local deadline=$((SECONDS + 180))
+    while kill -0 $! 2>/dev/null && ((SECONDS < deadline)); do
+        grep -qsE "Started controller|Caches are synced" "$cluster_folder/kube-controller-manager.log" && return
+        sleep 0.2
+    done
+    tail -n 15 "$cluster_folder/kube-controller-manager.log" >&2
+    fail "the controller manager did not start"
 }
 
 stop_cluster() {

@@ -32,18 +32,25 @@ find_servers() {
 ensure_servers() {
     find_servers && return
     mkdir -p "$servers_cache"
-    fetch_from_conda || fetch_from_envtest
+    fetch_from_conda "$servers_cache/conda" "kubernetes-server=$kubernetes_minor" etcd || fetch_from_envtest
     find_servers || fail "the download holds no etcd and kube-apiserver; put them on PATH"
 }
 
+# Sets $kube_controller_manager: the one beside $kube_apiserver, or else the one on PATH.
+find_controller_manager() {
+    kube_controller_manager=$(dirname "$kube_apiserver")/kube-controller-manager
+    [[ -x $kube_controller_manager ]] || kube_controller_manager=$(command -v kube-controller-manager)
+}
+
+# fetch_from_conda FOLDER PACKAGE...: installs packages of conda-forge in a new folder.
 fetch_from_conda() {
-    local tool
+    local tool folder=$1
+    shift
     tool=$(command -v micromamba || command -v mamba || command -v conda) || return 1
-    echo "Fetching etcd and kube-apiserver $kubernetes_minor from conda-forge into $servers_cache" >&2
-    rm -rf "$servers_cache/conda"
-    "$tool" create --quiet --yes --prefix "$servers_cache/conda" --override-channels --channel conda-forge \
-        "kubernetes-server=$kubernetes_minor" etcd >&2 && return
-    rm -rf "$servers_cache/conda"
+    echo "Fetching $* from conda-forge into $folder" >&2
+    rm -rf "$folder"
+    "$tool" create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "$@" >&2 && return
+    rm -rf "$folder"
     return 1
 }
 

@@ -48,8 +48,21 @@ impl ApiServer {
 
     /// A server of its own, for a test that changes or counts the whole cluster. It takes seconds.
     pub fn start() -> Self {
+        ApiServer::serve(&[])
+    }
+
+    /// A second shared server, with the real controllers of Deployments, ReplicaSets, StatefulSets,
+    /// Jobs and CronJobs, and the garbage collector. No kubelet runs: a test that wants a Pod to
+    /// finish writes its status. Keep to namespaces of your own in it.
+    pub fn with_controllers() -> &'static ApiServer {
+        static SHARED: LazyLock<ApiServer> = LazyLock::new(|| ApiServer::serve(&["--controllers"]));
+        &SHARED
+    }
+
+    fn serve(flags: &[&str]) -> Self {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../scripts/lib/serve");
         let mut child = Command::new(script)
+            .args(flags)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()

@@ -3,6 +3,7 @@
 mod baseline;
 mod cluster;
 mod reading;
+mod rollouts;
 
 use serde_json::{Value, json};
 
