@@ -9,9 +9,10 @@ use crate::model::severity::Severity;
 use crate::model::summary::Summary;
 use crate::triage::threshold;
 
+/// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
-    /// Everything was checked, and nothing failed.
+    /// Everything was checked, and nothing failed or `--exit-zero` was given.
     Clean,
     /// Everything was checked, and something failed.
     Failed,
@@ -41,21 +42,28 @@ pub struct StatusArgs {
     #[arg(long)]
     pub warn_no_pass: bool,
 
+    /// Exit 0 whatever the results are. An incomplete scan still exits 2
+    #[arg(long, conflicts_with_all = ["fail_on_severity", "warn_exit_code", "warn_no_pass"])]
+    pub exit_zero: bool,
+
     /// Exit 0 or 1 even if part of the scan could not be done, provided that something was checked
     #[arg(long)]
     pub allow_incomplete: bool,
 }
 
 impl Status {
+    /// Decides the status of a finished scan.
     pub fn of_scan(summary: &Summary<'_>, flags: StatusArgs) -> Self {
         let count = |grade| summary.counts.of(grade);
-        let excused = flags.allow_incomplete && summary.checked_something() && !summary.interrupted;
+        let gaps_are_allowed =
+            flags.allow_incomplete && summary.checked_something() && !summary.interrupted;
         let warned = count(Grade::Warn) > 0 || (flags.warn_no_pass && count(Grade::Pass) == 0);
-        if !summary.is_complete() && !excused {
+        let tolerated = threshold::tolerated(summary, flags.fail_on_severity);
+        if !summary.is_complete() && !gaps_are_allowed {
             Status::Incomplete
-        } else if count(Grade::Fail) + count(Grade::Error)
-            > threshold::tolerated(summary, flags.fail_on_severity)
-        {
+        } else if flags.exit_zero {
+            Status::Clean
+        } else if count(Grade::Fail) + count(Grade::Error) > tolerated {
             Status::Failed
         } else if warned {
             Status::Warned(flags.warn_exit_code)

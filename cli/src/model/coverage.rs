@@ -24,7 +24,7 @@ pub struct Gap {
     pub scope: Box<Scope>,
 }
 
-/// The results that a gap may have kept from us. An empty part means all.
+/// Which results a gap may have kept from us. An empty part means all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Scope {
     pub cluster: String,
@@ -34,6 +34,7 @@ pub struct Scope {
 }
 
 impl Gap {
+    /// Makes a gap that may have kept any result from us.
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Gap {
             cause: cause.into(),
@@ -42,6 +43,7 @@ impl Gap {
         }
     }
 
+    /// Adds lines to show below the gap's own.
     pub fn with_excerpt(self, excerpt: impl Into<String>) -> Self {
         Gap {
             excerpt: excerpt.into(),
@@ -51,7 +53,25 @@ impl Gap {
 
     /// Narrows the gap to objects of one kind, in one namespace, or both.
     pub fn within(mut self, kind: &str, namespace: &str) -> Self {
-        (self.scope.kind, self.scope.namespace) = (kind.into(), namespace.into());
+        self = self.of_kind(kind);
+        self.in_namespace(Some(namespace).filter(|name| !name.is_empty()))
+    }
+
+    /// Narrows the gap to the objects of one kind.
+    pub fn of_kind(mut self, kind: &str) -> Self {
+        self.scope.kind = kind.into();
+        self
+    }
+
+    /// Narrows the gap to the objects in one namespace. `None` leaves it open for all.
+    pub fn in_namespace(mut self, namespace: Option<&str>) -> Self {
+        self.scope.namespace = namespace.unwrap_or_default().into();
+        self
+    }
+
+    /// Narrows the gap to the results of one policy.
+    pub fn of_policy(mut self, policy: &str) -> Self {
+        self.scope.policy = policy.into();
         self
     }
 }
@@ -76,13 +96,13 @@ impl fmt::Display for Gap {
 #[derive(Clone, Debug, Default)]
 pub struct Coverage {
     state: Arc<Mutex<State>>,
-    /// The one of several clusters that this clone speaks of, or empty.
+    /// In a scan of several clusters, the one that this clone reports on. Otherwise empty.
     cluster: Arc<str>,
 }
 
 #[derive(Debug, Default)]
 struct State {
-    /// Each with whether it has been printed.
+    /// The value says whether the gap has been printed, as it does for a notice.
     gaps: BTreeMap<Gap, bool>,
     notices: BTreeMap<String, bool>,
     scanned: BTreeMap<ResourceType, u64>,
@@ -90,7 +110,7 @@ struct State {
 }
 
 impl Coverage {
-    /// A clone that names a cluster in all that it is told.
+    /// Returns a clone that prefixes its gaps and notices with this cluster's name.
     pub fn of_cluster(&self, name: &str) -> Self {
         Coverage {
             state: Arc::clone(&self.state),
@@ -98,6 +118,7 @@ impl Coverage {
         }
     }
 
+    /// Records something that was not checked, which makes the scan incomplete.
     pub fn gap(&self, mut gap: Gap) {
         gap.cause = in_cluster(&self.cluster, gap.cause);
         if !self.cluster.is_empty() {
@@ -106,7 +127,7 @@ impl Coverage {
         self.state().gaps.entry(gap).or_default();
     }
 
-    /// Something worth one line on standard error that leaves the exit status alone.
+    /// Records a line for standard error that leaves the exit status alone.
     pub fn notice(&self, text: impl Into<String>) {
         self.state()
             .notices
@@ -114,7 +135,8 @@ impl Coverage {
             .or_default();
     }
 
-    /// Counts judged objects. A source calls it with 0 for a type that it lists, so that an empty one shows.
+    /// Counts judged objects. A source calls it with 0 for each type that it lists, so that a type
+    /// without objects shows too.
     pub fn scanned(&self, resource_type: &ResourceType, objects: u64) {
         *self
             .state()
@@ -123,7 +145,8 @@ impl Coverage {
             .or_default() += objects;
     }
 
-    /// Without this, nothing that a source leaves out is taken to be gone.
+    /// Records a list that a source set out to read. An earlier result counts as gone only if such
+    /// a list would have held its object.
     pub fn listed(&self, listing: Listing) {
         self.state().listings.push(Listing {
             cluster: self.cluster.to_string(),
@@ -135,6 +158,7 @@ impl Coverage {
         self.state().listings.clone()
     }
 
+    /// Whether no gap has been recorded so far.
     pub fn is_complete(&self) -> bool {
         self.state().gaps.is_empty()
     }
@@ -184,7 +208,7 @@ impl Coverage {
     }
 }
 
-/// `text`, after the name of its cluster if that has one.
+/// Prefixes `text` with the name of its cluster, unless that is empty.
 pub fn in_cluster(cluster: &str, text: String) -> String {
     if cluster.is_empty() {
         text

@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 
 use kyverno_engine::{
     Action, Arena, Effect, Evaluation, Outcome, PolicyInfo, ResourceType, RuleInfo, Value, Verdict,
-    Violation,
+    Violation, split_api_version,
 };
 
 use super::batch::Origin;
@@ -17,7 +17,8 @@ use crate::secrets::{MASK, Secrets};
 #[derive(Clone, Copy)]
 pub struct Judged<'a> {
     pub resource: Resource<'a>,
-    /// The controller at the top of its chain of owners, if it has one and the scan looks for them.
+    /// The controller at the top of its chain of owners. `None` if it has no owner, or if the scan
+    /// does not look for them.
     pub top_owner: Option<Owner<'a>>,
     pub resource_type: &'a ResourceType,
     pub origin: Origin<'a>,
@@ -25,22 +26,24 @@ pub struct Judged<'a> {
     pub cluster: &'a str,
     /// The object as it was read, with Secret data masked.
     pub object: Value<'a>,
-    /// In the order of [`Evaluation::verdicts`], with Secret data masked. There may be none.
+    /// Its results, in the order of [`Evaluation::verdicts`] and with Secret data masked. There may
+    /// be none.
     pub findings: &'a [Finding<'a>],
     /// The failures that `--baseline` knows. They are not among `findings`, nor in the totals.
     pub known: &'a [Finding<'a>],
     /// The engine's own answer, which may hold `secrets`. Only manifests are written from it.
     pub unmasked: Evaluation<'a>,
+    /// The Secret data that the object holds or that its rules looked up.
     pub secrets: &'a Secrets,
 }
 
 impl<'a> Judged<'a> {
-    /// The top owner, or else the object itself.
+    /// Returns the top owner, or the object itself if it has none.
     pub fn top(&self) -> Owner<'a> {
         self.top_owner.unwrap_or_else(|| self.resource.as_owner())
     }
 
-    /// What to put before the object's name: its cluster and a slash, or nothing.
+    /// Returns `cluster/` in a scan of several clusters, and otherwise nothing.
     pub fn cluster_prefix(&self) -> String {
         if self.cluster.is_empty() {
             String::new()
@@ -49,12 +52,13 @@ impl<'a> Judged<'a> {
         }
     }
 
-    /// [`Resource::path`], after the cluster if that has a name.
+    /// Names the object as [`Resource::path`] does, after the [prefix](Self::cluster_prefix) of its
+    /// cluster.
     pub fn path(&self) -> String {
         self.cluster_prefix() + &self.resource.path()
     }
 
-    /// The findings, in runs that share a policy and a stage.
+    /// Splits the findings into runs that share a policy and a stage.
     pub fn by_policy(&self) -> impl Iterator<Item = &'a [Finding<'a>]> {
         self.findings.chunk_by(|a, b| {
             a.rule.stage == b.rule.stage && std::ptr::eq(&*a.rule.policy, &*b.rule.policy)
@@ -84,13 +88,12 @@ pub struct Owner<'a> {
 }
 
 impl<'a> Owner<'a> {
+    /// The owner's API group, which is empty for the core group.
     pub fn group(&self) -> &'a str {
-        self.api_version
-            .split_once('/')
-            .map_or("", |(group, _)| group)
+        split_api_version(self.api_version).0
     }
 
-    /// Such as `Pod` or `Deployment.apps`.
+    /// The kind with its group, such as `Pod` or `Deployment.apps`.
     pub fn qualified_kind(&self) -> String {
         match self.group() {
             "" => self.kind.into(),
@@ -100,7 +103,7 @@ impl<'a> Owner<'a> {
 }
 
 impl<'a> Resource<'a> {
-    /// How the objects that it owns refer to it.
+    /// Returns the reference that the objects which it owns have to it.
     pub fn as_owner(&self) -> Owner<'a> {
         Owner {
             api_version: self.api_version,
@@ -110,6 +113,7 @@ impl<'a> Resource<'a> {
         }
     }
 
+    /// Reads the identity of `object` from its fields.
     pub fn of(object: Value<'a>) -> Self {
         let metadata = object.at(&["metadata"]);
         let owners = metadata.at(&["ownerReferences"]).items();
@@ -148,21 +152,27 @@ pub struct Finding<'a> {
     pub grade: Grade,
     /// Whether it is a failure that `--audit-warn` made a warning.
     pub audit_warning: bool,
+    /// What a cluster would do if the result is a failure.
+    pub action: Action,
     pub message: &'a str,
     /// The first offending field, such as `/spec/containers/0/image/`, or empty.
     pub path: &'a str,
+    /// Names and values for the `properties` of the result in a policy report.
     pub properties: Cow<'a, [(&'a str, &'a str)]>,
+    /// What the rule would change, create or delete.
     pub effects: Cow<'a, [Effect<'a>]>,
+    /// Every offending field. Empty without `--all-violations`.
     pub violations: Cow<'a, [Violation<'a>]>,
-    /// Only with `--by-owner`.
-    pub behind: Option<FoldedObjects<'a>>,
+    /// The objects that this result stands for under `--by-owner`. Otherwise `None`.
+    pub folded: Option<FoldedObjects<'a>>,
 }
 
 /// The objects whose results were folded into one.
 #[derive(Clone, Copy, Debug)]
 pub struct FoldedObjects<'a> {
     pub objects: usize,
-    /// Such as `5 objects: Deployment, ReplicaSet, 3 × Pod`. Empty if it is the top owner alone.
+    /// Describes them, as in `5 objects: Deployment, ReplicaSet, 3 × Pod`. Empty if the top owner
+    /// is the only one.
     pub text: &'a str,
 }
 
@@ -178,14 +188,9 @@ impl<'a> Finding<'a> {
         }
         for violation in self.violations.to_mut() {
             violation.expected = secrets.mask(arena, violation.expected);
-            violation.found = violation.found.map(|found| match found {
-                Value::Int(_) | Value::Float(_)
-                    if secrets.mask(arena, arena.str(&found.to_string())) == MASK =>
-                {
-                    Value::Str(MASK)
-                }
-                _ => secrets.mask_value(arena, found),
-            });
+            violation.found = violation
+                .found
+                .map(|found| mask_found(arena, secrets, found));
         }
         for effect in self.effects.to_mut() {
             match effect {
@@ -201,7 +206,8 @@ impl<'a> Finding<'a> {
         }
     }
 
-    /// None for a rule that went unchecked: that is a gap, not a result.
+    /// Turns a verdict into a result. Returns `None` for a rule that went unchecked, which is a
+    /// gap.
     pub fn of(verdict: &Verdict<'a>, audit_warn: bool) -> Option<Self> {
         let audit_warning =
             audit_warn && verdict.outcome == Outcome::Fail && verdict.action == Action::Audit;
@@ -218,17 +224,27 @@ impl<'a> Finding<'a> {
             rule: verdict.rule,
             grade,
             audit_warning,
+            action: verdict.action,
             message: verdict.message,
             path: verdict.path,
             properties: verdict.properties.into(),
             effects: verdict.effects.into(),
             violations: verdict.violations.into(),
-            behind: None,
+            folded: None,
         })
     }
 }
 
-/// The `result` of a policy report.
+/// Hides Secret data in the value that a violation found, even where it was turned into a number.
+fn mask_found<'a>(arena: &'a Arena, secrets: &Secrets, found: Value<'a>) -> Value<'a> {
+    let is_number = matches!(found, Value::Int(_) | Value::Float(_));
+    if is_number && secrets.mask(arena, arena.str(&found.to_string())) == MASK {
+        return Value::Str(MASK);
+    }
+    secrets.mask_value(arena, found)
+}
+
+/// How a result came out: the field `result` of a policy report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Grade {
     Pass,
@@ -247,6 +263,7 @@ impl Grade {
         Grade::Skip,
     ];
 
+    /// The word that reports use for it.
     pub fn name(self) -> &'static str {
         match self {
             Grade::Pass => "pass",
@@ -278,10 +295,9 @@ impl Counts {
 
 impl AddAssign for Counts {
     fn add_assign(&mut self, other: Counts) {
-        self.0
-            .iter_mut()
-            .zip(other.0)
-            .for_each(|(count, more)| *count += more);
+        for (count, more) in self.0.iter_mut().zip(other.0) {
+            *count += more;
+        }
     }
 }
 
@@ -293,7 +309,7 @@ pub fn policy_name(policy: &PolicyInfo) -> Cow<'_, str> {
     }
 }
 
-/// `policy/rule`, or the policy alone where it is its own rule.
+/// A rule's name in messages: `policy/rule`, or the policy's alone if the rule has no other name.
 pub fn rule_name(rule: &RuleInfo) -> String {
     let policy = policy_name(&rule.policy);
     if rule.name.is_empty() || rule.name == rule.policy.name {

@@ -17,6 +17,7 @@ pub enum Severity {
 }
 
 impl Severity {
+    /// Reads a policy's severity, whatever its case.
     pub fn of(policy: &PolicyInfo) -> Self {
         let is_named = |severity: &Severity| severity.name().eq_ignore_ascii_case(&policy.severity);
         Severity::value_variants()
@@ -26,7 +27,7 @@ impl Severity {
             .unwrap_or(Severity::Unset)
     }
 
-    /// As `--severity` takes it.
+    /// The value of `--severity` that selects it.
     pub fn label(self) -> &'static str {
         if self == Severity::Unset {
             "none"
@@ -35,7 +36,7 @@ impl Severity {
         }
     }
 
-    /// Empty if it is not set.
+    /// The word that reports use for it, which is empty if it is not set.
     pub fn name(self) -> &'static str {
         match self {
             Severity::Unset => "",

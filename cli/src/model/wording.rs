@@ -1,7 +1,5 @@
 //! How the reports that are made for sharing word an object and a finding.
 
-#[cfg(test)]
-mod tests;
 use std::borrow::Cow;
 
 use kyverno_engine::{Value, Violation};
@@ -9,12 +7,13 @@ use kyverno_engine::{Value, Violation};
 use super::batch::Origin;
 use super::finding::{Finding, Grade, Judged, Resource};
 
-/// Whether a result asks for someone's attention.
+/// Whether a result asks for someone's attention: a failure, a warning or an error.
 pub fn is_problem(grade: Grade) -> bool {
     matches!(grade, Grade::Fail | Grade::Warn | Grade::Error)
 }
 
-/// `namespace/Kind/name`, after `cluster/` if the scan has several, and without the parts that it lacks.
+/// Names an object as `namespace/Kind/name`, after `cluster/` if the scan has several. Parts that
+/// it lacks are left out.
 pub fn object(judged: &Judged<'_>) -> String {
     let Resource {
         namespace,
@@ -33,7 +32,7 @@ pub fn object(judged: &Judged<'_>) -> String {
     }
 }
 
-/// The file that an object came from, or nothing.
+/// Returns the path of the file that an object came from, which is empty for a cluster's object.
 pub fn file<'a>(judged: &Judged<'a>) -> &'a str {
     match judged.origin {
         Origin::File { path, .. } => path,
@@ -41,15 +40,15 @@ pub fn file<'a>(judged: &Judged<'a>) -> &'a str {
     }
 }
 
-/// The message, and with `--by-owner` the objects behind it.
+/// Returns a result's message, followed under `--by-owner` by the objects that it stands for.
 pub fn message<'a>(finding: &Finding<'a>) -> Cow<'a, str> {
-    match finding.behind.filter(|behind| !behind.text.is_empty()) {
-        Some(behind) => format!("{} ({})", finding.message, behind.text).into(),
+    match finding.folded.filter(|folded| !folded.text.is_empty()) {
+        Some(folded) => format!("{} ({})", finding.message, folded.text).into(),
         None => finding.message.into(),
     }
 }
 
-/// The first offending field, or nothing.
+/// Returns the path of a result's first offending field, which is empty if the rule names none.
 pub fn field<'a>(finding: &Finding<'a>) -> &'a str {
     match (finding.path, finding.violations.first()) {
         ("", Some(violation)) => violation.path,
@@ -57,7 +56,8 @@ pub fn field<'a>(finding: &Finding<'a>) -> &'a str {
     }
 }
 
-/// Such as `/spec/containers/0/image/ (container app): found "app", expected *:*`.
+/// Describes a violation, as in `/spec/containers/0/image/ (container app): found "app", expected
+/// *:*`.
 pub fn violation(violation: &Violation<'_>) -> String {
     let Violation {
         path,
@@ -72,20 +72,20 @@ pub fn violation(violation: &Violation<'_>) -> String {
         ("", container) => format!("container {container}: "),
         (path, container) => format!("{path} (container {container}): "),
     };
-    // A deny rule expects what its message says, and the true or false of its condition adds nothing.
-    let is_sentence = expected.contains(' ')
-        && (expected.starts_with(char::is_uppercase) || expected.ends_with('.'));
-    let is_sentence = is_sentence && !expected.contains(['|', '&']);
+    let is_message = expected.contains(' ')
+        && (expected.starts_with(char::is_uppercase) || expected.ends_with('.'))
+        && !expected.contains(['|', '&']);
     match found {
-        None | Some(Value::Bool(_)) if is_sentence => format!("{subject}{expected}"),
-        Some(found) if is_sentence => format!("{subject}{expected} (found {found})"),
+        // The true or false of a condition adds nothing to the rule's message.
+        None | Some(Value::Bool(_)) if is_message => format!("{subject}{expected}"),
+        Some(found) if is_message => format!("{subject}{expected} (found {found})"),
         Some(found) => format!("{subject}found {found}, expected {expected}"),
         None if path.is_empty() => format!("{subject}{expected}"),
         None => format!("{subject}expected {expected}"),
     }
 }
 
-/// The violations of a finding, but for one that would only repeat its message.
+/// Describes each violation of a result, unless there is only one and it would repeat the message.
 pub fn violations<'a>(finding: &'a Finding<'_>) -> impl Iterator<Item = String> + 'a {
     let is_alone = finding.violations.len() == 1;
     finding
@@ -93,4 +93,31 @@ pub fn violations<'a>(finding: &'a Finding<'_>) -> impl Iterator<Item = String> 
         .iter()
         .map(violation)
         .filter(move |text| !(is_alone && finding.message.contains(text)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_violation_reads_well_whichever_parts_it_has() {
+        for (path, container, found, line) in [
+            (
+                "/image/",
+                "app",
+                Some(Value::Int(1)),
+                "/image/ (container app): found 1, expected a tag",
+            ),
+            ("/image/", "", None, "/image/: expected a tag"),
+            ("", "app", None, "container app: a tag"),
+            ("", "", None, "a tag"),
+        ] {
+            let mut given = Violation::default();
+            given.path = path;
+            given.container = container;
+            given.found = found;
+            given.expected = "a tag";
+            assert_eq!(violation(&given), line);
+        }
+    }
 }

@@ -1,7 +1,8 @@
 //! What a scan prints and writes.
 //!
-//! A [`Renderer`] turns findings into bytes, and an [`Output`] joins one to a [`Destination`]. One scan
-//! feeds any number of outputs. They finish in order, so those that do not stream can share a destination.
+//! A [`Renderer`] turns findings into bytes, and an [`Output`] joins one to a [`Destination`]. One
+//! scan feeds any number of outputs. They finish in order, so those that do not stream can share a
+//! destination.
 
 pub mod diff;
 mod folded;
@@ -30,7 +31,8 @@ pub trait Renderer: Send + Sync {
     /// append reaches the body in the order of the scan.
     fn object(&self, _judged: &Judged<'_>, _body: &mut Vec<u8>) {}
 
-    /// How the body is written as it comes. Without this it is held until [`finish`](Self::finish).
+    /// Says how to write the body while the scan runs. With `None`, the body is held until
+    /// [`finish`](Self::finish).
     fn stream(&self) -> Option<Stream> {
         None
     }
@@ -49,6 +51,7 @@ pub trait Renderer: Send + Sync {
     }
 }
 
+/// The framing of a body that is written while the scan runs.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stream {
     /// What comes before the body.
@@ -57,6 +60,7 @@ pub struct Stream {
     pub separator: &'static str,
 }
 
+/// A renderer with its destination, and what it has rendered and not yet written.
 pub struct Output {
     renderer: Arc<dyn Renderer>,
     sink: Sink,
@@ -64,7 +68,8 @@ pub struct Output {
 }
 
 impl Output {
-    /// Fails at once if the destination cannot be written, rather than after the scan.
+    /// Opens the destination now, so that one that cannot be written fails before the scan and not
+    /// after it.
     pub fn open(
         renderer: Arc<dyn Renderer>,
         destination: Destination,
@@ -85,6 +90,8 @@ impl Output {
         self.renderer.stream().is_some() && self.sink.is_stdout()
     }
 
+    /// Takes the next bytes of the body: writes them if the renderer streams, and otherwise holds
+    /// them.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         if bytes.is_empty() {
             return Ok(());
@@ -100,6 +107,13 @@ impl Output {
         self.sink.write(|out| out.write_all(bytes))
     }
 
+    /// Returns the held body in place of writing it, for a later stage to read.
+    pub fn into_body(self) -> Spool {
+        self.body
+    }
+
+    /// Writes what is left and closes the destination. A file is left as it was, with a notice, if
+    /// the scan was interrupted or went too badly to replace it.
     pub fn finish(mut self, summary: &Summary<'_>, coverage: &Coverage) -> Result<()> {
         if let Some(path) = self.sink.path()
             && (summary.interrupted || (path.exists() && !self.renderer.replaces_file(summary)))

@@ -12,51 +12,87 @@ mod results;
 mod store;
 mod update;
 
-use std::io::{self, Write};
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 pub use api::{Api, PublishArgs};
 pub use store::VERBS;
 
+use crate::base::destination::Destination;
 use crate::base::error::{Error, Result};
 use crate::cluster::access::NamespaceScope;
 use crate::cluster::{Cluster, discovery_gap};
 use crate::model::checked::CheckedScope;
 use crate::model::coverage::Coverage;
-use crate::model::finding::Judged;
 use crate::model::summary::Summary;
-use crate::output::{Renderer, Spool};
-use records::Records;
+use crate::output::{Output, Spool};
+use records::{RecordWriter, Records};
 use store::Store;
 use update::{Progress, Update};
 
+/// Publishes the results of one scan to the clusters that it read.
 pub struct Publisher {
     pub flags: PublishArgs,
-    /// Each with the name that its results carry.
+    /// The clusters, each with the name that its results carry.
     pub clusters: Vec<(String, Cluster)>,
-    pub reach: NamespaceScope,
-    /// Whether nothing but namespaces was left out. Then results of rules that the scan lacks are stale.
+    /// The namespaces that the scan enters.
+    pub namespaces: NamespaceScope,
+    /// Whether the scan is filtered by nothing but namespace. If so, published results of rules
+    /// that it lacks are stale.
     pub is_unfiltered: bool,
+    /// When the scan began, which is the time of each new result.
     pub started: jiff::Timestamp,
-    pub coverage: Coverage,
-    pub problems: OnceLock<Vec<String>>,
 }
 
 impl Publisher {
-    /// How publishing went. It is asked last, so that a failure costs none of the other outputs.
-    pub fn outcome(&self) -> Result<()> {
-        match self.problems.get().filter(|problems| !problems.is_empty()) {
-            Some(problems) => Err(Error::Publish(problems.join("\n"))),
-            None => Ok(()),
+    /// Returns an output that sets the scan's results aside. Hand its body to
+    /// [`publish`](Self::publish) in place of finishing it.
+    pub fn recording(&self, coverage: &Coverage) -> Result<Output> {
+        let writer = RecordWriter {
+            list_passes: self.flags.publish_passes,
+            seconds: self.started.as_second(),
+        };
+        Output::open(Arc::new(writer), Destination::Log, coverage)
+    }
+
+    /// Brings the reports of each cluster up to date with the `recorded` results.
+    pub fn publish(
+        &self,
+        mut recorded: Spool,
+        summary: &Summary<'_>,
+        coverage: &Coverage,
+    ) -> Result<()> {
+        if summary.interrupted || !(summary.is_complete() || summary.checked_something()) {
+            coverage.notice("nothing was published, because the scan is incomplete");
+            return Ok(());
+        }
+        let records =
+            Records::index(&mut recorded, summary.rules).map_err(|source| Error::Read {
+                name: "a temporary file".into(),
+                source,
+            })?;
+        let mut problems = Vec::new();
+        for (name, cluster) in &self.clusters {
+            for problem in self.publish_to(name, cluster, summary, &records, coverage) {
+                problems.push(match name.as_str() {
+                    "" => problem,
+                    name => format!("{name}: {problem}"),
+                });
+            }
+        }
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::Publish(problems.join("\n")))
         }
     }
 
-    fn publish(
+    fn publish_to(
         &self,
         name: &str,
         cluster: &Cluster,
         summary: &Summary<'_>,
         records: &Records<'_>,
+        coverage: &Coverage,
     ) -> Vec<String> {
         let catalog = cluster
             .catalog(|_, _| false)
@@ -85,48 +121,9 @@ impl Publisher {
             api.report_type(true).group,
             if name.is_empty() { "" } else { " in " },
         );
-        self.coverage.notice(format!(
+        coverage.notice(format!(
             "{group} reports{place}{name}: {written} written, {unchanged} unchanged, {removed} removed"
         ));
         problems
-    }
-}
-
-impl Renderer for Publisher {
-    fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
-        if matches!(judged.origin, crate::model::batch::Origin::Cluster) {
-            records::write(
-                judged,
-                self.flags.publish_passes,
-                self.started.as_second(),
-                body,
-            );
-        }
-    }
-
-    fn finish(&self, summary: &Summary<'_>, body: &mut Spool, _: &mut dyn Write) -> io::Result<()> {
-        let mut problems = Vec::new();
-        if summary.interrupted || !(summary.is_complete() || summary.checked_something()) {
-            self.coverage
-                .notice("nothing was published, because the scan is incomplete");
-            return Ok(());
-        }
-        let records = Records::index(body, summary.rules)?;
-        for (name, cluster) in &self.clusters {
-            let named = |problem| {
-                if name.is_empty() {
-                    problem
-                } else {
-                    format!("{name}: {problem}")
-                }
-            };
-            problems.extend(
-                self.publish(name, cluster, summary, &records)
-                    .into_iter()
-                    .map(named),
-            );
-        }
-        self.problems.get_or_init(|| problems);
-        Ok(())
     }
 }

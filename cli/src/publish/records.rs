@@ -4,15 +4,17 @@
 //! Each object takes two lines: its place, then its results.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Write};
 use std::ops::Range;
 
 use kyverno_engine::RuleInfo;
 use serde::{Deserialize, Serialize};
 
 use super::results::{Entry, ObjectKey, Results, RuleKey};
+use crate::model::batch::Origin;
 use crate::model::finding::{Grade, Judged, policy_name};
-use crate::output::Spool;
+use crate::model::summary::Summary;
+use crate::output::{Renderer, Spool};
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -22,7 +24,27 @@ struct Record {
     passed: Vec<usize>,
 }
 
-pub fn write(judged: &Judged<'_>, list_passes: bool, seconds: i64, body: &mut Vec<u8>) {
+/// Renders the results of a cluster's objects as the lines that [`Records`] reads.
+pub struct RecordWriter {
+    /// Whether passes are listed in the reports, and not only counted.
+    pub list_passes: bool,
+    /// The time of the results, in Unix time.
+    pub seconds: i64,
+}
+
+impl Renderer for RecordWriter {
+    fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
+        if matches!(judged.origin, Origin::Cluster) {
+            write(judged, self.list_passes, self.seconds, body);
+        }
+    }
+
+    fn finish(&self, _: &Summary<'_>, body: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
+        body.copy_to(out)
+    }
+}
+
+fn write(judged: &Judged<'_>, list_passes: bool, seconds: i64, body: &mut Vec<u8>) {
     let resource = &judged.resource;
     let object = ObjectKey::new(resource.api_version, resource.kind, resource.name);
     let mut record = Record {

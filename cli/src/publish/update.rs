@@ -51,7 +51,7 @@ impl Update<'_> {
 
     /// Those with new results, and those within the scan's reach that may hold stale ones.
     fn namespaces(&self, progress: &mut Progress) -> BTreeSet<String> {
-        let reach = &self.publisher.reach;
+        let reach = &self.publisher.namespaces;
         let mut candidates = reach.named_namespaces().unwrap_or_else(|| {
             self.store
                 .namespaces()

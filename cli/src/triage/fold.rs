@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use kyverno_engine::{Arena, Document, Evaluation, ResourceType, RuleInfo, Value, Violation};
+use kyverno_engine::{
+    Action, Arena, Document, Evaluation, ResourceType, RuleInfo, Value, Violation,
+};
 use rustc_hash::FxHashMap;
 
 use crate::model::batch::Origin;
@@ -74,6 +76,7 @@ struct Member {
 /// The parts of a [`Finding`] that its rule and grade do not give.
 struct Details {
     audit_warning: bool,
+    action: Action,
     message: Box<str>,
     path: Box<str>,
     properties: Box<[[String; 2]]>,
@@ -349,6 +352,7 @@ impl Details {
         };
         Details {
             audit_warning: finding.audit_warning,
+            action: finding.action,
             message: finding.message.into(),
             path: finding.path.into(),
             properties: finding
@@ -389,6 +393,7 @@ impl Details {
             rule,
             grade,
             audit_warning: self.audit_warning,
+            action: self.action,
             message: &self.message,
             path: &self.path,
             properties: added
@@ -398,7 +403,7 @@ impl Details {
                 .collect(),
             effects: Vec::new().into(),
             violations: violations.collect(),
-            behind: Some(behind),
+            folded: Some(behind),
         }
     }
 }

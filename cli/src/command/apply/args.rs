@@ -123,6 +123,7 @@ pub struct OutputArgs {
     pub remove_color: bool,
 }
 
+/// Parses the value of `--generated-exception-ttl`.
 fn time_to_live(text: &str) -> Result<SignedDuration, &'static str> {
     let duration = if text == "0" {
         Some(SignedDuration::ZERO)

@@ -1,25 +1,27 @@
-//! `kyverno apply`: flags become a [`Plan`], which names the policies, the streams and the outputs of a scan.
+//! `kyverno apply`: turns the flags into a [`Plan`], runs its scan, and finishes its outputs.
 
 mod args;
 mod outputs;
 mod plan;
 mod publishing;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::status::Status;
 use crate::base::error::Result;
-use crate::base::interrupt;
+use crate::base::{interrupt, log};
 use crate::model::coverage::Coverage;
 use crate::model::summary::Summary;
-use crate::scan::Scan;
-use crate::scan::ScanConfig;
+use crate::output::Output;
+use crate::scan::{ObjectStream, Scan, ScanConfig};
 use crate::setup::scan::PreparedScan;
 use crate::triage::{Triage, threshold};
 pub use args::ApplyArgs;
 use plan::Plan;
 
+/// Runs the command. Gaps and notices are printed even if it ends in an error.
 pub fn run(args: &ApplyArgs) -> Result<Status> {
     interrupt::handle_signals();
     let coverage = Coverage::default();
@@ -37,7 +39,7 @@ fn apply(args: &ApplyArgs, coverage: &Coverage) -> Result<Status> {
         inputs,
         streams,
         exceptions,
-        live_clusters: clusters,
+        live_clusters,
     } = scan;
     let config = Arc::new(ScanConfig {
         triage: Triage::new(&args.triage, policies.rules(), coverage)?,
@@ -48,12 +50,56 @@ fn apply(args: &ApplyArgs, coverage: &Coverage) -> Result<Status> {
     let loading = started.elapsed();
     let rules = config.policies.rules();
     let mut outputs = outputs::open(&plan, &config, exceptions, loading, coverage)?;
-    let publisher = publishing::open(&plan, clusters, &mut outputs, coverage)?;
+    let publisher = publishing::publisher(&plan, live_clusters);
+    if let Some(publisher) = &publisher {
+        outputs.push(publisher.recording(coverage)?);
+    }
     // Gaps wait for the end, where the results do not push them off the screen.
     coverage.print_notices();
 
-    let keep_going = args.scan.objects.continue_on_error;
-    let rules_by_cluster = streams
+    let rules_by_cluster = rules_by_cluster(&streams);
+    let scan = Scan {
+        config: &config,
+        coverage,
+        outputs: &mut outputs,
+        keep_going: args.scan.objects.continue_on_error,
+    };
+    let tally = scan.run(streams)?;
+    tally.report_to(coverage, rules);
+    let mut summary = Summary::new(rules, tally, coverage, started.elapsed());
+    summary.rules_by_cluster = rules_by_cluster;
+    if let Some(baseline) = &config.triage.baseline {
+        summary.baseline = baseline.standing(&summary, &plan.spec.manifests);
+        // Reports list the notices, and would otherwise not say that failures were left out.
+        summary
+            .notices
+            .extend(summary.baseline.map(|counts| counts.to_string()));
+        baseline.explain_mismatch(coverage);
+    }
+    if let Some(least) = args.status.fail_on_severity {
+        threshold::explain(&summary, least, coverage);
+    }
+
+    // Publishing comes last, since it can take long, and is done even if another output is lost.
+    let recorded = publisher.as_ref().and_then(|_| outputs.pop());
+    let written = finish(outputs, &summary, coverage);
+    if let Some((publisher, recorded)) = publisher.zip(recorded) {
+        let published = publisher.publish(recorded.into_body(), &summary, coverage);
+        match (published, &written) {
+            (Err(error), Ok(())) => return Err(error),
+            (Err(error), Err(_)) => log::error(&error.to_string()),
+            (Ok(()), _) => {}
+        }
+    }
+    written?;
+    // A gap that an output raised counts too.
+    summary.gaps = coverage.gaps();
+    Ok(Status::of_scan(&summary, args.status))
+}
+
+/// Returns the indexes of the rules that each cluster is judged by.
+fn rules_by_cluster(streams: &[ObjectStream]) -> BTreeMap<String, BTreeSet<usize>> {
+    streams
         .iter()
         .map(|stream| {
             (
@@ -61,32 +107,13 @@ fn apply(args: &ApplyArgs, coverage: &Coverage) -> Result<Status> {
                 stream.context.rule_indexes(),
             )
         })
-        .collect();
-    let tally = Scan {
-        config: &config,
-        coverage,
-        outputs: &mut outputs,
-        keep_going,
+        .collect()
+}
+
+/// Finishes the outputs in order, and stops at the first that cannot be written.
+fn finish(outputs: Vec<Output>, summary: &Summary<'_>, coverage: &Coverage) -> Result<()> {
+    for output in outputs {
+        output.finish(summary, coverage)?;
     }
-    .run(streams)?;
-    let mut summary = Summary {
-        rules_by_cluster,
-        ..Summary::new(rules, tally, coverage, started.elapsed())
-    };
-    if let Some(baseline) = &config.triage.baseline {
-        summary.baseline = baseline.standing(&summary, &plan.spec.manifests);
-        // Reports list the notices, and would otherwise not say that failures were left out.
-        summary
-            .notices
-            .extend(summary.baseline.map(|standing| standing.to_string()));
-        baseline.explain_mismatch(coverage);
-    }
-    if let Some(least) = args.status.fail_on_severity {
-        threshold::explain(&summary, least, coverage);
-    }
-    outputs
-        .into_iter()
-        .try_for_each(|output| output.finish(&summary, coverage))?;
-    publisher.map_or(Ok(()), |publisher| publisher.outcome())?;
-    Ok(Status::of_scan(&summary, args.status))
+    Ok(())
 }

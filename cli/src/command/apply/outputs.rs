@@ -16,12 +16,38 @@ use crate::output::render::{
     ManifestFolder, Manifests, Mutations, Overview, Performance, Table, Text,
 };
 use crate::output::style::Paint;
-use crate::output::{Folded, Format, Output, Renderer};
+use crate::output::{Folded, Format, Output, Renderer, Report};
 use crate::scan::ScanConfig;
 
-type Route = (Arc<dyn Renderer>, Destination);
+/// A renderer and where it writes: an output that is not open yet.
+struct Route {
+    renderer: Arc<dyn Renderer>,
+    destination: Destination,
+}
 
-/// Files come first, so that they are written even if the reader of standard output has gone.
+impl Route {
+    fn new(renderer: impl Renderer + 'static, destination: Destination) -> Self {
+        Route {
+            renderer: Arc::new(renderer),
+            destination,
+        }
+    }
+
+    /// Makes the route show results by top owner, if `--by-owner` asks for that. It is not for
+    /// manifests and diffs, which are about single objects.
+    fn by_owner(self, config: &ScanConfig) -> Self {
+        let Some(fold) = config.triage.fold.clone() else {
+            return self;
+        };
+        let renderer = self.renderer;
+        Route::new(Folded { renderer, fold }, self.destination)
+    }
+}
+
+/// Opens every output of the plan, in the order in which they finish. Files come first, so that
+/// they are written even if the reader of standard output has gone.
+///
+/// `exceptions` is how many were loaded, and `loading` is how long the policies took to load.
 pub fn open(
     plan: &Plan<'_>,
     config: &ScanConfig,
@@ -36,160 +62,162 @@ pub fn open(
     let mut routes = files(plan, config, coverage);
     routes.extend(screen(plan, config, exceptions, coverage));
     if plan.args.output.show_performance {
-        routes.push(route(Performance { loading }, Destination::Log));
+        routes.push(Route::new(Performance { loading }, Destination::Log));
     }
     routes
         .into_iter()
-        .map(|(renderer, destination)| Output::open(renderer, destination, coverage))
+        .map(|route| Output::open(route.renderer, route.destination, coverage))
         .collect()
 }
 
+/// Returns the routes that end in files: reports, the baseline and manifests.
 fn files(plan: &Plan<'_>, config: &ScanConfig, coverage: &Coverage) -> Vec<Route> {
-    let rules = config.policies.rules();
-    let reports = plan
-        .args
-        .output
-        .report
-        .iter()
-        .filter(|report| report.destination != Destination::Stdout);
-    let mut routes: Vec<_> = reports
-        .map(|report| {
-            by_owner(
-                config,
-                (report.format.renderer(rules), report.destination.clone()),
-            )
-        })
-        .collect();
-    if let (Some(baseline), Some(path)) = (
-        config.triage.baseline.clone(),
-        &plan.args.triage.write_baseline,
-    ) {
-        let (manifests, coverage) = (plan.spec.manifests.clone(), coverage.clone());
+    let mut routes = Vec::new();
+    for Report {
+        format,
+        destination,
+    } in &plan.args.output.report
+    {
+        if *destination != Destination::Stdout {
+            routes.push(report(*format, destination.clone(), config));
+        }
+    }
+    if let Some(baseline) = &config.triage.baseline
+        && let Some(path) = &plan.args.triage.write_baseline
+    {
         let file = BaselineFile {
-            baseline,
+            baseline: Arc::clone(baseline),
             path: path.clone(),
-            manifests,
-            coverage,
+            manifests: plan.spec.manifests.clone(),
+            coverage: coverage.clone(),
         };
-        routes.push(route(file, Destination::File(path.clone())));
+        routes.push(Route::new(file, Destination::File(path.clone())));
     }
     match &plan.manifest_output {
         None => {}
-        Some(_) if !makes_manifests(rules) => {
+        Some(_) if !makes_manifests(config.policies.rules()) => {
             coverage.notice("--output is not written: no policy mutates or generates")
         }
-        Some(ManifestOutput::File(path)) => routes.push(route(
-            Manifests::Whole,
-            Destination::PrivateFile(path.clone()),
-        )),
+        Some(ManifestOutput::File(path)) => {
+            let destination = Destination::PrivateFile(path.clone());
+            routes.push(Route::new(Manifests::Whole, destination));
+        }
         Some(ManifestOutput::Folder(folder)) => {
-            routes.push(route(
-                ManifestFolder {
-                    folder: folder.clone(),
-                    coverage: coverage.clone(),
-                },
-                Destination::Log,
-            ));
+            let renderer = ManifestFolder {
+                folder: folder.clone(),
+                coverage: coverage.clone(),
+            };
+            routes.push(Route::new(renderer, Destination::Log));
         }
     }
     routes
 }
 
-/// What is for people goes to standard output, unless that is taken by something for programs.
+fn report(format: Format, destination: Destination, config: &ScanConfig) -> Route {
+    let route = Route {
+        renderer: format.renderer(config.policies.rules()),
+        destination,
+    };
+    route.by_owner(config)
+}
+
+/// Where text for people goes, and whether it is coloured.
+struct Screen {
+    destination: Destination,
+    paint: Paint,
+}
+
+impl Screen {
+    /// Chooses standard output, or standard error if that is taken by something for programs.
+    fn of(plan: &Plan<'_>) -> Self {
+        if plan.stdout.is_for_people() {
+            Screen {
+                destination: Destination::Stdout,
+                paint: Paint::for_stdout(plan.args.output.remove_color),
+            }
+        } else {
+            Screen {
+                destination: Destination::Log,
+                paint: Paint::default(),
+            }
+        }
+    }
+
+    fn route(&self, renderer: impl Renderer + 'static) -> Route {
+        Route::new(renderer, self.destination.clone())
+    }
+}
+
+/// Returns the routes that end on standard output or standard error, from top to bottom.
 fn screen(
     plan: &Plan<'_>,
     config: &ScanConfig,
     exceptions: usize,
     coverage: &Coverage,
 ) -> Vec<Route> {
-    let (flags, rules) = (&plan.args.output, config.policies.rules());
-    let (people, paint) = match plan.stdout.is_for_people() {
-        true => (Destination::Stdout, Paint::for_stdout(flags.remove_color)),
-        false => (Destination::Log, Paint::default()),
-    };
-    let mut routes = Vec::new();
-    if plan.stdout.is_for_people() {
-        routes.push(route(Banner { exceptions }, Destination::Stdout));
-    }
-    if flags.show_diff {
-        routes.push(route(Changes { paint }, people.clone()));
-    } else if plan.stdout.is_for_people()
+    let flags = &plan.args.output;
+    let screen = Screen::of(plan);
+    let paint = screen.paint;
+    let is_for_people = plan.stdout.is_for_people();
+    let shows_mutations = is_for_people
         && !plan.spec.judges_cluster()
         && flags.output.is_none()
-        && makes_manifests(rules)
-    {
-        routes.push(route(
-            Mutations {
-                before_table: plan.stdout == Stdout::Table,
-            },
-            Destination::Stdout,
-        ));
+        && makes_manifests(config.policies.rules());
+
+    let mut routes = Vec::new();
+    if is_for_people {
+        routes.push(screen.route(Banner { exceptions }));
     }
-    let text = |failures| by_owner(config, route(Text { paint, failures }, people.clone()));
-    match plan.stdout {
-        Stdout::Text => routes.push(text(true)),
-        Stdout::Table => routes.push(by_owner(
-            config,
-            route(
-                Table {
-                    paint,
-                    detailed: flags.detailed_results,
-                },
-                Destination::Stdout,
-            ),
-        )),
-        Stdout::Report(format) => routes.push(by_owner(
-            config,
-            (format.renderer(rules), Destination::Stdout),
-        )),
-        Stdout::Exceptions => {
-            let (json, ttl) = (
-                flags.output_format == Format::Json,
-                flags.generated_exception_ttl,
-            );
-            routes.extend([
-                route(
-                    Exceptions {
-                        json,
-                        ttl,
-                        coverage: coverage.clone(),
-                    },
-                    Destination::Stdout,
-                ),
-                text(false),
-            ]);
-        }
-        Stdout::Manifests if flags.output.is_some() => routes.push(text(true)),
-        Stdout::Manifests => {
-            routes.extend([
-                route(
-                    Manifests::WithoutSecrets(coverage.clone()),
-                    Destination::Stdout,
-                ),
-                text(true),
-            ]);
-        }
+    if flags.show_diff {
+        routes.push(screen.route(Changes { paint }));
+    } else if shows_mutations {
+        let before_table = plan.stdout == Stdout::Table;
+        routes.push(screen.route(Mutations { before_table }));
     }
+    routes.extend(results(plan, config, &screen, coverage));
     if plan.args.triage.baseline.is_some() {
-        routes.push(route(BaselineLine, people.clone()));
+        routes.push(screen.route(BaselineLine));
     }
     if flags.show_coverage {
-        routes.push(route(CoverageText, people));
+        routes.push(screen.route(CoverageText));
     }
-    if plan.stdout.is_for_people() && io::stdout().is_terminal() {
-        routes.push(by_owner(
-            config,
-            route(Overview::new(paint, flags_given(plan)), Destination::Stdout),
-        ));
+    if is_for_people && io::stdout().is_terminal() {
+        let overview = Overview::new(paint, flags_given(plan));
+        routes.push(screen.route(overview).by_owner(config));
     }
     routes
 }
 
-/// Results fold with `--by-owner`. Manifests, diffs and exceptions are about single objects, and do not come here.
-fn by_owner(config: &ScanConfig, (renderer, destination): Route) -> Route {
-    match config.triage.fold.clone() {
-        Some(fold) => route(Folded { renderer, fold }, destination),
-        None => (renderer, destination),
+/// Returns the routes that print the results themselves.
+fn results(
+    plan: &Plan<'_>,
+    config: &ScanConfig,
+    screen: &Screen,
+    coverage: &Coverage,
+) -> Vec<Route> {
+    let flags = &plan.args.output;
+    let paint = screen.paint;
+    let text = |failures| screen.route(Text { paint, failures }).by_owner(config);
+    match plan.stdout {
+        Stdout::Text => vec![text(true)],
+        Stdout::Table => {
+            let detailed = flags.detailed_results;
+            vec![screen.route(Table { paint, detailed }).by_owner(config)]
+        }
+        Stdout::Report(format) => vec![report(format, Destination::Stdout, config)],
+        Stdout::Exceptions => {
+            let exceptions = Exceptions {
+                json: flags.output_format == Format::Json,
+                ttl: flags.generated_exception_ttl,
+                coverage: coverage.clone(),
+            };
+            vec![Route::new(exceptions, Destination::Stdout), text(false)]
+        }
+        Stdout::Manifests if flags.output.is_some() => vec![text(true)],
+        Stdout::Manifests => {
+            let manifests = Manifests::WithoutSecrets(coverage.clone());
+            vec![Route::new(manifests, Destination::Stdout), text(true)]
+        }
     }
 }
 
@@ -208,8 +236,4 @@ fn makes_manifests(rules: &[RuleInfo]) -> bool {
     rules
         .iter()
         .any(|rule| matches!(rule.stage, Stage::Mutate | Stage::Generate))
-}
-
-fn route(renderer: impl Renderer + 'static, destination: Destination) -> Route {
-    (Arc::new(renderer), destination)
 }

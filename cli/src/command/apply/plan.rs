@@ -10,6 +10,7 @@ use crate::output::Format;
 use crate::setup::scan::OwnerNeed;
 use crate::setup::spec::ScanSpec;
 
+/// The flags of `apply`, checked against each other: what to scan, and where the results go.
 pub struct Plan<'a> {
     pub args: &'a ApplyArgs,
     pub spec: ScanSpec,
@@ -17,7 +18,7 @@ pub struct Plan<'a> {
     pub manifest_output: Option<ManifestOutput>,
 }
 
-/// What standard output is given to.
+/// The one output that gets standard output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stdout {
     Text,
@@ -27,13 +28,14 @@ pub enum Stdout {
     Manifests,
 }
 
-/// What `--output` names.
+/// Where `--output` puts the mutated and generated manifests.
 pub enum ManifestOutput {
     File(PathBuf),
     Folder(PathBuf),
 }
 
 impl<'a> Plan<'a> {
+    /// Makes the plan. Fails if the flags contradict each other.
     pub fn resolve(args: &'a ApplyArgs, coverage: &Coverage) -> Result<Self> {
         let spec = ScanSpec::from_flags(
             &args.policies,
@@ -87,19 +89,22 @@ impl<'a> Plan<'a> {
 }
 
 impl Stdout {
+    /// Whether it is read by people, so that banners and summaries may be printed around it.
     pub fn is_for_people(self) -> bool {
         matches!(self, Stdout::Text | Stdout::Table)
     }
 }
 
 impl ManifestOutput {
+    /// Tells a file from a folder by what is at `path`, or by its extension if nothing is there
+    /// yet.
     fn of(path: &Path) -> Self {
         let looks_like_file =
             has_extension(path, &["yaml", "yml"]) && !path.to_string_lossy().ends_with('/');
-        if path
+        let is_file = path
             .metadata()
-            .map_or(looks_like_file, |found| !found.is_dir())
-        {
+            .map_or(looks_like_file, |found| !found.is_dir());
+        if is_file {
             ManifestOutput::File(path.into())
         } else {
             ManifestOutput::Folder(path.into())
@@ -107,21 +112,25 @@ impl ManifestOutput {
     }
 }
 
-/// Among the Kyverno CLI's own flags the precedence is its own. A `--report` for standard output must be alone.
-fn stdout(output: &OutputArgs) -> Result<Stdout> {
+/// Returns what the flags that the Kyverno CLI also has ask to print, in its order of precedence.
+fn stdout_of_classic_flags(output: &OutputArgs) -> Option<Stdout> {
     let is_policy_report = matches!(output.output_format, Format::Yaml | Format::Json);
-    let claims = [
-        (
-            output.policy_report || !is_policy_report,
-            Stdout::Report(output.output_format),
-        ),
-        (output.generate_exceptions, Stdout::Exceptions),
-        (output.table, Stdout::Table),
-        (output.stdin, Stdout::Manifests),
-    ];
-    let classic = claims
-        .into_iter()
-        .find_map(|(claimed, what)| claimed.then_some(what));
+    if output.policy_report || !is_policy_report {
+        Some(Stdout::Report(output.output_format))
+    } else if output.generate_exceptions {
+        Some(Stdout::Exceptions)
+    } else if output.table {
+        Some(Stdout::Table)
+    } else if output.stdin {
+        Some(Stdout::Manifests)
+    } else {
+        None
+    }
+}
+
+/// Chooses what gets standard output. Fails if a `--report` without a path is not alone in wanting it.
+fn stdout(output: &OutputArgs) -> Result<Stdout> {
+    let classic = stdout_of_classic_flags(output);
     let printed = output
         .report
         .iter()
@@ -140,7 +149,9 @@ fn stdout(output: &OutputArgs) -> Result<Stdout> {
     }
 }
 
-fn check_report_paths(ApplyArgs { output, triage, .. }: &ApplyArgs) -> Result<()> {
+/// Fails if a report would overwrite another output or the baseline.
+fn check_report_paths(args: &ApplyArgs) -> Result<()> {
+    let ApplyArgs { output, triage, .. } = args;
     let paths = [&output.output, &triage.baseline, &triage.write_baseline];
     let mut taken: Vec<&Path> = paths.into_iter().filter_map(Option::as_deref).collect();
     for report in &output.report {

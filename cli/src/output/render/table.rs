@@ -61,17 +61,17 @@ impl Renderer for Table {
     }
 }
 
-/// Below the reason go the violations, and the objects behind a result that is not a pass.
+/// Below the reason go the violations, and the objects folded into a result that is not a pass.
 fn with_details(reason: &str, finding: &Finding<'_>) -> String {
-    let behind = finding
-        .behind
+    let folded = finding
+        .folded
         .filter(|_| wording::is_problem(finding.grade))
-        .map(|behind| behind.text.to_owned());
+        .map(|folded| folded.text.to_owned());
     let violations = finding.violations.iter().map(wording::violation);
     let lines = [reason.to_owned()]
         .into_iter()
         .chain(violations)
-        .chain(behind);
+        .chain(folded);
     lines
         .filter(|line| !line.is_empty())
         .collect::<Vec<_>>()

@@ -137,7 +137,7 @@ fn entry(body: &mut Vec<u8>, number: usize, finding: &Finding<'_>) {
     for violation in wording::violations(finding) {
         let _ = writeln!(body, "    - {}", printable::line(&violation));
     }
-    if let Some(behind) = finding.behind.filter(|behind| !behind.text.is_empty()) {
-        let _ = writeln!(body, "    ({})", printable::line(behind.text));
+    if let Some(folded) = finding.folded.filter(|folded| !folded.text.is_empty()) {
+        let _ = writeln!(body, "    ({})", printable::line(folded.text));
     }
 }

@@ -1,26 +1,37 @@
-//! Counting. A part of the output carries its own counts, so the totals agree with what was written.
+//! The running counts of a scan.
+//!
+//! Each part of the output carries its own counts, so the totals agree with what was written.
+
+mod report;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kyverno_engine::{ResourceType, RuleInfo};
 
-use super::finding::{Counts, Judged};
+use super::finding::{Counts, Judged, written_rule};
 
-/// A cause that quotes the object would otherwise give a line for each object.
+/// How many different causes are kept for a rule. A cause that quotes the object would otherwise
+/// give a line for each object.
 const KEPT_PER_RULE: usize = 5;
 
+/// The counts of a whole scan, or of the part that one worker has just done.
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
+    /// How many objects were judged.
     pub objects: u64,
+    /// How many of them there were of each type.
     pub kinds: BTreeMap<ResourceType, u64>,
-    /// By [`RuleInfo::index`].
+    /// The counts of each rule, at its [`RuleInfo::index`].
     pub rules: Vec<RuleTally>,
     pub timings: Timings,
+    /// Whether a signal stopped the scan.
     pub interrupted: bool,
 }
 
+/// The counts of one rule.
 #[derive(Clone, Debug, Default)]
 pub struct RuleTally {
     pub counts: Counts,
@@ -34,7 +45,8 @@ pub struct RuleTally {
     pub missing_variables: FirstFew,
 }
 
-/// The first [`KEPT_PER_RULE`] texts in the order of the alphabet, whatever the order of their arrival.
+/// A set that keeps only its first [`KEPT_PER_RULE`] texts in alphabetical order, so that what it
+/// keeps does not depend on the order of the threads.
 #[derive(Clone, Debug, Default)]
 pub struct FirstFew(BTreeSet<String>);
 
@@ -50,6 +62,7 @@ pub struct Timings {
 }
 
 impl Tally {
+    /// Starts a tally for this number of rules.
     pub fn new(rules: usize) -> Self {
         Tally {
             rules: vec![RuleTally::default(); rules],
@@ -57,6 +70,7 @@ impl Tally {
         }
     }
 
+    /// Counts an object and its results.
     pub fn add(&mut self, judged: &Judged<'_>) {
         self.objects += 1;
         match self.kinds.get_mut(judged.resource_type) {
@@ -66,48 +80,61 @@ impl Tally {
         for finding in judged.findings {
             self.rules[finding.rule.index].counts.add(finding.grade);
         }
-        judged
-            .known
-            .iter()
-            .for_each(|finding| self.rules[finding.rule.index].known += 1);
+        for finding in judged.known {
+            self.rules[finding.rule.index].known += 1;
+        }
     }
 
+    /// Counts an object that `rule` matched and could not judge.
     pub fn add_unchecked(&mut self, rule: &RuleInfo, cause: &str) {
         let rule = &mut self.rules[rule.index];
         rule.unchecked += 1;
         rule.causes.add(cause);
     }
 
+    /// Sums the results of all the rules.
     pub fn counts(&self) -> Counts {
         let mut total = Counts::default();
-        self.rules.iter().for_each(|rule| total += rule.counts);
+        for rule in &self.rules {
+            total += rule.counts;
+        }
         total
     }
 
+    /// Whether any rule gave a result, even one that the baseline knows.
     pub fn has_results(&self) -> bool {
         self.rules
             .iter()
             .any(|rule| rule.counts.total() + rule.known > 0)
     }
 
-    /// Moves the counts of a worker's part here, and leaves it empty.
+    /// Returns the rules, as their authors wrote them, that matched no object either themselves or
+    /// through a rule that autogen derived.
+    pub fn unmatched<'a>(&self, rules: &'a [RuleInfo]) -> Vec<&'a RuleInfo> {
+        let mut unmatched = Vec::new();
+        for siblings in rules.chunk_by(|a, b| Arc::ptr_eq(&a.policy, &b.policy)) {
+            let matched: BTreeSet<usize> = siblings
+                .iter()
+                .filter(|rule| self.rules[rule.index].matched())
+                .map(|rule| written_rule(siblings, rule).index)
+                .collect();
+            unmatched.extend(siblings.iter().filter(|rule| {
+                !rule.autogen
+                    && !rule.targets.is_empty()
+                    && !matched.contains(&written_rule(siblings, rule).index)
+            }));
+        }
+        unmatched
+    }
+
+    /// Adds the counts of a worker's `part` to these, and leaves `part` empty.
     pub fn take_from(&mut self, part: &mut Tally) {
         self.objects += mem::take(&mut part.objects);
         for (resource_type, count) in mem::take(&mut part.kinds) {
             *self.kinds.entry(resource_type).or_default() += count;
         }
-        for (rule, more) in self
-            .rules
-            .iter_mut()
-            .zip(part.rules.iter_mut().map(mem::take))
-        {
-            rule.counts += more.counts;
-            rule.known += more.known;
-            rule.unchecked += more.unchecked;
-            more.causes.iter().for_each(|cause| rule.causes.add(cause));
-            more.missing_variables
-                .iter()
-                .for_each(|name| rule.missing_variables.add(name));
+        for (rule, more) in self.rules.iter_mut().zip(&mut part.rules) {
+            rule.add(mem::take(more));
         }
         let timings = mem::take(&mut part.timings);
         self.timings.waiting += timings.waiting;
@@ -118,8 +145,21 @@ impl Tally {
 }
 
 impl RuleTally {
+    /// Whether the rule matched any object.
     pub fn matched(&self) -> bool {
         self.counts.total() + self.known + self.unchecked > 0
+    }
+
+    fn add(&mut self, more: RuleTally) {
+        self.counts += more.counts;
+        self.known += more.known;
+        self.unchecked += more.unchecked;
+        for cause in more.causes.iter() {
+            self.causes.add(cause);
+        }
+        for name in more.missing_variables.iter() {
+            self.missing_variables.add(name);
+        }
     }
 }
 
