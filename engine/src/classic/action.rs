@@ -5,11 +5,13 @@ use crate::go::wildcard;
 use crate::policy::{Node, Parsed, Run};
 use crate::select::LabelSelector;
 
+/// Decides whether a rule's failure is audited or enforced, in each namespace.
 pub(super) struct FailureAction {
     overrides: Vec<Override>,
     otherwise: Action,
 }
 
+/// An action for the namespaces that it names or selects.
 struct Override {
     action: Action,
     namespaces: Vec<String>,
@@ -26,7 +28,7 @@ fn read_action(node: &Node<'_>) -> Parsed<Option<Action>> {
 }
 
 impl FailureAction {
-    /// What a rule says for itself outranks what its policy's `spec` says.
+    /// Reads the action and its overrides. The rule's own outrank those in the policy's `spec`.
     pub(super) fn read(validate: &Node<'_>, spec: &Node<'_>) -> Parsed<Self> {
         let mut overrides = validate
             .field("failureActionOverrides")
@@ -52,29 +54,26 @@ impl FailureAction {
         self.otherwise == Action::Enforce
     }
 
+    /// Whether an override selects by the labels of the object's Namespace.
     pub(super) fn reads_namespace(&self) -> bool {
         self.overrides.iter().any(|entry| entry.selector.is_some())
     }
 
-    /// The error is why the namespace's labels cannot be known.
+    /// Returns the action in the object's namespace, or the reason that its labels cannot be known.
     pub(super) fn resolve<'a>(&self, run: &Run<'a>) -> Result<Action, &'a str> {
-        for Override {
-            action,
-            namespaces,
-            selector,
-        } in &self.overrides
-        {
-            let is_named = namespaces
+        for entry in &self.overrides {
+            let is_named = entry
+                .namespaces
                 .iter()
                 .any(|pattern| wildcard::matches(pattern, run.namespace));
-            let applies = match selector {
-                Some(selector) if is_named || namespaces.is_empty() => {
+            let applies = match &entry.selector {
+                Some(selector) if is_named || entry.namespaces.is_empty() => {
                     selector.matches_wildcards(run.namespace_object()?)
                 }
                 _ => is_named,
             };
             if applies {
-                return Ok(*action);
+                return Ok(entry.action);
             }
         }
         Ok(self.otherwise)

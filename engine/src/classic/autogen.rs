@@ -15,14 +15,16 @@ const CONTROLLERS: [&str; 6] = [
 const MAX_RULE_NAME: usize = 63;
 
 /// Controllers that keep their Pod template in the same place.
-pub(super) struct Family<'a> {
+pub(crate) struct Family<'a> {
+    /// What the names of their rules start with.
     prefix: &'static str,
-    template: &'static [&'static str],
-    kinds: Vec<&'a str>,
+    /// The keys that lead to the Pod template.
+    pub(crate) template: &'static [&'static str],
+    pub(crate) kinds: Vec<&'a str>,
 }
 
 /// The controllers that a policy's rules are derived for.
-pub(super) fn families<'a>(policy: Value<'a>) -> Vec<Family<'a>> {
+pub(crate) fn families<'a>(policy: Value<'a>) -> Vec<Family<'a>> {
     let rules = policy.at(&["spec", "rules"]).items();
     // `v1/Pod` is derived from, but only where another kind is written plainly.
     let is_plain = |kind: &Value<'_>| {
@@ -70,6 +72,7 @@ fn descriptions<'a>(selection: Value<'a>) -> impl Iterator<Item = Value<'a>> {
         .map(|filter| filter.at(&["resources"]))
 }
 
+/// The `resources` blocks of a rule's `match` and `exclude`.
 fn all_descriptions(rule: Value<'_>) -> impl Iterator<Item = Value<'_>> {
     ["match", "exclude"]
         .into_iter()
@@ -80,7 +83,7 @@ fn kinds(description: Value<'_>) -> &[Value<'_>] {
     description.at(&["kinds"]).items()
 }
 
-/// `Pod/exec` counts too, as it does for Kyverno.
+/// Whether a `resources` block names the kind Pod. `Pod/exec` counts too, as it does for Kyverno.
 fn names_pods(description: Value<'_>) -> bool {
     let mut targets = kinds(description)
         .iter()
@@ -88,7 +91,8 @@ fn names_pods(description: Value<'_>) -> bool {
     targets.any(|target| target.kind == "Pod")
 }
 
-/// One rule that picks Pods by name or label, or that patches by path, turns autogen off for all.
+/// Whether a rule leaves autogen on. One that picks Pods by name or label, generates, or patches by
+/// path turns it off for the whole policy.
 fn allows_autogen(rule: Value<'_>) -> bool {
     let mutate = rule.at(&["mutate"]);
     let mut patches = mutate.at(&["foreach"]).items().iter().chain([&mutate]);
@@ -106,12 +110,10 @@ fn allows_autogen(rule: Value<'_>) -> bool {
 
 impl<'a> Family<'a> {
     /// The rule for these controllers, if `rule` is one for Pods.
-    pub(super) fn derive(&self, arena: &'a Arena, rule: Value<'a>) -> Option<Value<'a>> {
-        let (name, included, excluded) = (
-            rule.str_at(&["name"]),
-            rule.at(&["match"]),
-            rule.at(&["exclude"]),
-        );
+    pub(crate) fn derive(&self, arena: &'a Arena, rule: Value<'a>) -> Option<Value<'a>> {
+        let name = rule.str_at(&["name"]);
+        let included = rule.at(&["match"]);
+        let excluded = rule.at(&["exclude"]);
         let excludes_other_kinds = descriptions(excluded).any(|d| !kinds(d).is_empty())
             && !descriptions(excluded).any(names_pods);
         if is_derived(name) || !descriptions(included).any(names_pods) || excludes_other_kinds {
@@ -144,7 +146,8 @@ impl<'a> Family<'a> {
         Some(replace_text(arena, derived, moves.as_flattened()))
     }
 
-    /// Moves the rule's patterns down to the Pod template. `None` for a rule that autogen leaves alone.
+    /// Moves the rule's patterns down to the Pod template. `None` for a rule that autogen leaves
+    /// alone.
     fn move_patterns(&self, arena: &'a Arena, rule: Value<'a>) -> Option<Value<'a>> {
         let wrap = |pattern| arena.with(Value::Null, self.template, pattern);
         let each = |list: Value<'a>, change: &dyn Fn(Value<'a>) -> Value<'a>| {
@@ -170,6 +173,7 @@ impl<'a> Family<'a> {
             .then_some(rule)
     }
 
+    /// Returns a `match` or `exclude` with these controllers in place of Pods.
     fn retarget(&self, arena: &'a Arena, selection: Value<'a>) -> Value<'a> {
         let controllers =
             Value::List(arena.collect(self.kinds.iter().map(|kind| Value::Str(kind))));
@@ -177,47 +181,49 @@ impl<'a> Family<'a> {
         let is_replaced = |description| {
             names_pods(description) || (self.kinds == ["CronJob"] && !kinds(description).is_empty())
         };
-        let filter = |filter: Value<'a>| match is_replaced(filter.at(&["resources"])) {
-            true => arena.with(filter, &["resources", "kinds"], controllers),
-            false => filter,
+        let retarget_filter = |filter: Value<'a>| {
+            if is_replaced(filter.at(&["resources"])) {
+                arena.with(filter, &["resources", "kinds"], controllers)
+            } else {
+                filter
+            }
         };
-        ["any", "all"]
-            .into_iter()
-            .fold(filter(selection), |selection, key| {
-                match selection.get(key) {
-                    Some(Value::List(filters)) => arena.with(
-                        selection,
-                        &[key],
-                        Value::List(arena.collect(filters.iter().map(|f| filter(*f)))),
-                    ),
-                    _ => selection,
-                }
-            })
+        let mut selection = retarget_filter(selection);
+        for key in ["any", "all"] {
+            if let Some(Value::List(filters)) = selection.get(key) {
+                let filters = arena.collect(filters.iter().copied().map(retarget_filter));
+                selection = arena.with(selection, &[key], Value::List(filters));
+            }
+        }
+        selection
     }
 }
 
 /// Whether a rule's name says that autogen made it, as old Kyverno releases wrote into policies.
-pub(super) fn is_derived(rule_name: &str) -> bool {
+pub(crate) fn is_derived(rule_name: &str) -> bool {
     rule_name.starts_with("autogen-")
 }
 
 /// The name of the rule that a rule was derived from, or else its own.
-pub(super) fn origin(rule_name: &str) -> &str {
+pub(crate) fn origin(rule_name: &str) -> &str {
     rule_name
         .strip_prefix("autogen-cronjob-")
         .or(rule_name.strip_prefix("autogen-"))
         .unwrap_or(rule_name)
 }
 
-/// Kyverno rewrites the text of the whole rule, its messages included.
+/// Replaces text in every string and key of `value`. Kyverno rewrites the whole rule in this way,
+/// its messages included.
 fn replace_text<'a>(arena: &'a Arena, value: Value<'a>, moves: &[(String, String)]) -> Value<'a> {
-    let text = |text: &'a str| match text.contains("bject.") {
-        true => arena.str(
-            &moves
-                .iter()
-                .fold(text.to_owned(), |text, (from, to)| text.replace(from, to)),
-        ),
-        false => text,
+    let text = |text: &'a str| {
+        if !text.contains("bject.") {
+            return text;
+        }
+        let mut replaced = text.to_owned();
+        for (from, to) in moves {
+            replaced = replaced.replace(from, to);
+        }
+        arena.str(&replaced)
     };
     match value {
         Value::Str(found) => Value::Str(text(found)),

@@ -1,15 +1,16 @@
 //! What a rule does once it applies.
 
+use super::error::{Attempt, RuleError};
 use super::exception::{Exception, excuse};
 use super::generate::Generation;
 use super::mutate::{Mutation, MutationExtras};
-use super::problem::{Attempt, Problem};
 use super::template::Scope;
 use super::validate::Validation;
 use crate::cel_policy::ClassicCel;
 use crate::policy::{Node, Parsed, Run};
 use crate::{Need, RuleInfo, Stage, Verdict, pod_security};
 
+/// The part of a rule that validates, mutates or generates.
 pub(super) enum Body {
     Validation(Validation),
     PodSecurity(pod_security::Check),
@@ -95,8 +96,8 @@ impl Body {
         }
     }
 
-    /// `exceptions` are those that cover the object. `None` when there was nothing to do, or when
-    /// the rule has targets, whose verdicts go to `extras`.
+    /// Runs the body on one object, given the `exceptions` that cover it. Returns `None` when there
+    /// was nothing to do, or when the rule has targets, whose verdicts go to `extras`.
     pub(super) fn evaluate<'a>(
         &'a self,
         rule: &'a RuleInfo,
@@ -107,20 +108,23 @@ impl Body {
     ) -> Attempt<'a, Option<Verdict<'a>>> {
         match self {
             Body::PodSecurity(_) if scope.is_delete() => Ok(None),
-            Body::PodSecurity(check) => Ok(Some(check_pod_security(check, rule, run, scope, exceptions))),
-            _ if !exceptions.is_empty() => Ok(Some(excuse(run.arena, rule, exceptions, "exceptions"))),
+            Body::PodSecurity(check) => Ok(Some(check_pod_security(
+                check, rule, run, scope, exceptions,
+            ))),
+            _ if !exceptions.is_empty() => {
+                Ok(Some(excuse(run.arena, rule, exceptions, "exceptions")))
+            }
             Body::Validation(validation) => validation.evaluate(rule, scope),
             Body::Cel(cel) => Ok(Some(cel.evaluate(rule, run, scope.operation()))),
             Body::Mutation(mutation) => mutation.evaluate(rule, scope, extras),
             Body::Generation(generation) => generation.evaluate(rule, scope).map(Some),
-            Body::Unsupported(feature) => Err(Problem::Unchecked(run.arena.format(format_args!(
-                "`{feature}` is not supported; check this rule with Kyverno itself, or leave its policy out"
-            )))),
+            Body::Unsupported(feature) => Err(unsupported(run.arena, feature)),
         }
     }
 }
 
-/// An exception that names controls excuses only those. Any other excuses the whole rule.
+/// Runs a `podSecurity` check. An exception that names controls excuses only those, and any other
+/// excuses the whole rule.
 fn check_pod_security<'a>(
     check: &'a pod_security::Check,
     rule: &'a RuleInfo,
@@ -148,7 +152,13 @@ fn check_pod_security<'a>(
     verdict.unwrap_or_else(|| excuse(run.arena, rule, exceptions, "exceptions "))
 }
 
-/// Whether a field of a rule's body says nothing. An empty `deny` or `pattern` says a lot.
+/// Whether a field of a rule's body counts as not given. An empty `deny` or `pattern` is given.
 fn is_empty(value: crate::Value<'_>, field: &str) -> bool {
     value.is_null() || (matches!(field, "clone" | "cloneList") && value.entries().is_empty())
+}
+
+/// The gap that a rule leaves when it uses a feature that we lack.
+fn unsupported<'a>(arena: &'a crate::Arena, feature: &str) -> RuleError<'a> {
+    let remedy = "check this rule with Kyverno itself, or leave its policy out";
+    RuleError::Unchecked(arena.format(format_args!("`{feature}` is not supported; {remedy}")))
 }

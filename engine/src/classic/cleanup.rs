@@ -1,15 +1,17 @@
-//! ClusterCleanupPolicy and CleanupPolicy: what Kyverno would delete when their schedule next fires.
+//! ClusterCleanupPolicy and CleanupPolicy: what Kyverno would delete when their schedule next
+//! fires.
 
 use std::sync::Arc;
 
 use super::condition::Conditions;
-use super::problem::{Attempt, Problem};
+use super::error::{Attempt, RuleError};
 use super::template::{Context, Scope};
 use crate::inputs::Operation;
 use crate::policy::{Attachment, Compiled, Node, Parsed, Program, Run};
 use crate::select::{Candidate, Selection};
 use crate::{Effect, Mode, Need, Outcome, PolicyInfo, RuleInfo, Stage, Verdict};
 
+/// A compiled cleanup policy.
 struct Cleanup {
     included: Selection,
     excluded: Selection,
@@ -50,7 +52,8 @@ pub(super) fn compile(document: &Node<'_>, namespaced: bool) -> Parsed<Compiled>
 }
 
 impl Cleanup {
-    fn judge<'a>(
+    /// Says whether the object would be deleted. Returns `None` if the policy does not match it.
+    fn evaluate<'a>(
         &'a self,
         rule: &'a RuleInfo,
         run: &mut Run<'a>,
@@ -63,11 +66,11 @@ impl Cleanup {
         if !self
             .included
             .includes(candidate)
-            .map_err(Problem::Unchecked)?
+            .map_err(RuleError::Unchecked)?
             || self
                 .excluded
                 .covers(candidate)
-                .map_err(Problem::Unchecked)?
+                .map_err(RuleError::Unchecked)?
         {
             return Ok(None);
         }
@@ -81,7 +84,7 @@ impl Cleanup {
                 ..Verdict::new(rule, Outcome::Pass, "resource matched")
             },
             Ok(_) => Verdict::new(rule, Outcome::Skip, "conditions not met"),
-            Err(problem) => problem
+            Err(error) => error
                 .during(run.arena, "failed to evaluate conditions")
                 .verdict(rule),
         };
@@ -91,7 +94,7 @@ impl Cleanup {
 }
 
 impl Program for Cleanup {
-    /// Kyverno has no exceptions to cleanup.
+    /// Does nothing, since Kyverno has no exceptions to cleanup.
     fn attach(&mut self, _: &Attachment, _: &mut [RuleInfo]) {}
 
     fn run<'a>(&'a self, _: Stage, rules: &'a [RuleInfo], run: &mut Run<'a>) {
@@ -100,8 +103,8 @@ impl Program for Cleanup {
                 && (rule.policy.namespace.is_empty() || rule.policy.namespace == run.namespace)
             {
                 let verdict = self
-                    .judge(rule, run)
-                    .unwrap_or_else(|problem| Some(problem.verdict(rule)));
+                    .evaluate(rule, run)
+                    .unwrap_or_else(|error| Some(error.verdict(rule)));
                 run.verdicts.extend(verdict);
             }
         }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::condition::Conditions;
-use super::problem::Attempt;
+use super::error::Attempt;
 use super::template::{Context, Query, Scope};
 use crate::policy::{Node, Parsed};
 use crate::{Need, Value};
 
+/// The list that a loop runs over, with the context and preconditions of each element.
 pub(super) struct Elements {
     list: Arc<Query>,
     context: Context,
@@ -33,9 +34,10 @@ impl Elements {
         self.context.needs()
     }
 
-    /// The elements. A value that is no list is the only one.
+    /// Evaluates the list. A value that is not a list counts as a list of one.
     pub(super) fn list<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, &'a [Value<'a>]> {
-        // Only a loop within a loop can double what an earlier one gave, and so needs its list measured.
+        // Only a loop within a loop can double what an earlier one gave, and so needs its list
+        // measured.
         let list = if scope.has("element") {
             scope.query_variable(&self.list)
         } else {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::condition::Conditions;
-use super::problem::{Attempt, Problem, catch};
+use super::error::{Attempt, RuleError, catch};
 use super::template::Scope;
 use crate::go::wildcard;
 use crate::pod_security::Exclusions;
@@ -13,21 +13,24 @@ use crate::policy::{Node, Parsed};
 use crate::select::{Candidate, Selection};
 use crate::{Arena, Outcome, RuleInfo, Verdict};
 
+/// A compiled PolicyException: which rules it excuses, and for which objects.
 pub(super) struct Exception {
     name: String,
     /// `namespace/name`, or the name alone.
     key: String,
-    /// Policies, each with patterns for the names of its rules.
+    /// The names of policies, each with wildcard patterns for the names of its rules.
     excused: Vec<(String, Vec<String>)>,
     selection: Selection,
     conditions: Conditions,
-    /// With these, a `podSecurity` rule still runs, less the controls that they name.
+    /// The Pod Security controls that it excuses. If there are any, the rule's other controls still
+    /// run.
     pub(super) pod_security: Exclusions,
 }
 
 impl Exception {
     pub(super) fn read(document: &Node<'_>) -> Parsed<Self> {
-        let (metadata, spec) = (document.field("metadata"), document.field("spec"));
+        let metadata = document.field("metadata");
+        let spec = document.field("spec");
         spec.expect_fields("background match conditions exceptions podSecurity")?;
         let name = metadata.field("name").required_str()?;
         let excused = spec.field("exceptions").each(|item| {
@@ -53,6 +56,7 @@ impl Exception {
         })
     }
 
+    /// Whether the exception lists this rule.
     pub(super) fn names(&self, rule: &RuleInfo) -> bool {
         let names_policy = |key: &str| match rule.policy.namespace.as_str() {
             "" => key == rule.policy.name,
@@ -72,45 +76,49 @@ impl Exception {
         self.selection.reads_namespace()
     }
 
-    /// An exception whose conditions cannot be evaluated excuses nothing.
+    /// Whether the exception applies to the object. It does not if its conditions cannot be
+    /// evaluated.
     fn covers<'a>(&'a self, candidate: Candidate<'_, 'a>, scope: Scope<'a>) -> Attempt<'a, bool> {
         Ok(self
             .selection
             .covers(candidate)
-            .map_err(Problem::Unchecked)?
+            .map_err(RuleError::Unchecked)?
             && catch(self.conditions.evaluate(scope))?.is_ok_and(|decision| decision.holds))
     }
 }
 
-/// The exceptions to one rule. Generated ones name an object each, so there can be as many as there are objects.
+/// The exceptions to one rule, indexed by the names of the objects that they cover. Generated
+/// exceptions name one object each, so there can be as many as there are objects.
 #[derive(Default)]
 pub(super) struct Exceptions {
     all: Vec<Arc<Exception>>,
-    /// Places in `all`, of those that cover only certain names and of the others.
+    /// Positions in `all`, of those that cover only certain names and of the others.
     by_name: FxHashMap<String, Vec<usize>>,
     for_any_name: Vec<usize>,
 }
 
 impl Exceptions {
     pub(super) fn add(&mut self, exception: &Arc<Exception>) {
-        let place = self.all.len();
+        let position = self.all.len();
         match exception.selection.exact_names() {
-            Some(names) => names
-                .iter()
-                .for_each(|name| self.by_name.entry((*name).into()).or_default().push(place)),
-            None => self.for_any_name.push(place),
+            Some(names) => {
+                for name in names {
+                    self.by_name.entry(name.into()).or_default().push(position);
+                }
+            }
+            None => self.for_any_name.push(position),
         }
         self.all.push(Arc::clone(exception));
     }
 
-    /// Those that cover the object, in the order that they were added.
+    /// Returns the exceptions that cover the object, in the order that they were added.
     pub(super) fn covering<'a>(
         &'a self,
         candidate: Candidate<'_, 'a>,
         scope: Scope<'a>,
     ) -> Attempt<'a, Vec<&'a Exception>> {
-        let mut places = scope.arena().vec();
-        places.extend(
+        let mut positions = scope.arena().vec();
+        positions.extend(
             self.by_name
                 .get(candidate.name())
                 .into_iter()
@@ -118,10 +126,13 @@ impl Exceptions {
                 .chain(&self.for_any_name)
                 .copied(),
         );
-        places.sort_unstable();
-        places.dedup();
+        positions.sort_unstable();
+        positions.dedup();
         let mut covering = Vec::new();
-        for exception in places.into_iter().map(|place| self.all[place].as_ref()) {
+        for exception in positions
+            .into_iter()
+            .map(|position| self.all[position].as_ref())
+        {
             if exception.covers(candidate, scope)? {
                 covering.push(exception);
             }
@@ -138,7 +149,8 @@ fn qualified(namespace: &str, name: &str) -> String {
     }
 }
 
-/// The skip that `exceptions` give. `lead` is what Kyverno puts before their names, which varies.
+/// Builds the skip verdict that names `exceptions`. `lead` is the word before their names, which
+/// varies in Kyverno's messages.
 pub(super) fn excuse<'a>(
     arena: &'a Arena,
     rule: &'a RuleInfo,

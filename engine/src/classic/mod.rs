@@ -1,20 +1,20 @@
 //! The `kyverno.io` family: ClusterPolicy, Policy, cleanup policies and their exceptions.
 
 mod action;
-mod autogen;
+pub(crate) mod autogen;
 mod body;
 mod cleanup;
-mod condition;
+pub(crate) mod condition;
 mod elements;
+mod error;
 mod exception;
 mod generate;
 mod mutate;
-mod pattern;
+pub(crate) mod pattern;
 mod policy;
-mod problem;
 mod related;
 mod rule;
-mod template;
+pub(crate) mod template;
 mod validate;
 
 use std::sync::Arc;
@@ -35,7 +35,7 @@ pub(crate) fn compile(document: &Node<'_>) -> Parsed<Option<Compiled>> {
 }
 
 /// The loops under `foreach`. One written as a map is a list of one.
-fn loops_of<'a>(parent: &Node<'a>) -> Parsed<Vec<Node<'a>>> {
+pub(crate) fn loops_of<'a>(parent: &Node<'a>) -> Parsed<Vec<Node<'a>>> {
     let loops = parent.field("foreach");
     if loops.value().as_map().is_some() {
         Ok(vec![loops])

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::autogen;
+use super::error::RuleError;
 use super::exception::Exception;
 use super::mutate::MutationExtras;
-use super::problem::Problem;
 use super::rule::Rule;
 use super::template::Scope;
 use crate::policy::{Attachment, Compiled, Node, Parsed, Program, Run};
@@ -16,12 +16,13 @@ const SPEC_FIELDS: &str = "rules applyRules admission background emitWarning fai
     generateExistingOnPolicyUpdate mutateExistingOnPolicyUpdate schemaValidation useServerSideApply
     validationFailureAction validationFailureActionOverrides webhookConfiguration webhookTimeoutSeconds";
 
+/// A compiled ClusterPolicy or Policy.
 struct Policy {
     info: Arc<PolicyInfo>,
     /// The one namespace that a `Policy` applies in.
     home: Option<String>,
     rules: Vec<Rule>,
-    /// `applyRules: One`.
+    /// Whether the first rule that passes or fails is the last to run (`applyRules: One`).
     stops_at_first: bool,
 }
 
@@ -51,6 +52,7 @@ pub(super) fn compile(document: &Node<'_>, namespaced: bool) -> Parsed<Compiled>
     ))
 }
 
+/// The namespace that a `Policy` applies in, which is `default` if it names none.
 fn home_namespace(document: &Node<'_>, info: &PolicyInfo) -> String {
     if !info.namespace.is_empty() {
         return info.namespace.clone();
@@ -63,14 +65,16 @@ fn home_namespace(document: &Node<'_>, info: &PolicyInfo) -> String {
 
 /// The rules as written, then those that autogen derives from them.
 fn read_rules(document: &Node<'_>, info: &Arc<PolicyInfo>) -> Parsed<Vec<(RuleInfo, Rule)>> {
-    let (arena, spec) = (Arena::new(), document.field("spec"));
+    let arena = Arena::new();
+    let spec = document.field("spec");
     let written = spec.field("rules").items()?;
     if written.is_empty() {
         return Err(spec
             .field("rules")
             .error("a policy needs at least one rule"));
     }
-    let (mut rules, mut derived) = (Vec::<(RuleInfo, Rule)>::new(), Vec::new());
+    let mut rules = Vec::<(RuleInfo, Rule)>::new();
+    let mut derived = Vec::new();
     let families = autogen::families(document.value());
     for node in &written {
         let rule = Rule::read(node, &spec, info)?;
@@ -129,7 +133,8 @@ impl Program for Policy {
         let operation = inputs.operation(name, run.name);
         let new_scope =
             |run: &Run<'a>| Scope::new(run, operation).supply(inputs.for_resource(name, run.name));
-        let (mut shared_scope, mut extras) = (None, MutationExtras::default());
+        let mut shared_scope = None;
+        let mut extras = MutationExtras::default();
         for (rule, info) in self.rules.iter().zip(infos) {
             if !run.may_match(info) || info.stage != stage {
                 continue;
@@ -151,16 +156,14 @@ impl Program for Policy {
                     rule.evaluate(info, run, scope, &mut extras)
                 }
                 Ok(false) => continue,
-                Err(cause) => Some(Problem::Unchecked(cause).verdict(info)),
+                Err(cause) => Some(RuleError::Unchecked(cause).verdict(info)),
             };
             run.verdicts
                 .extend(extras.per_target.drain(..).chain(verdict));
             // `images` goes on describing the object as the policy found it.
             if let Some(&[Effect::Patch { after, .. }]) = verdict.map(|verdict| verdict.effects) {
-                (run.object, shared_scope) = (
-                    after,
-                    shared_scope.map(|scope| scope.bind("request.object", after)),
-                );
+                run.object = after;
+                shared_scope = shared_scope.map(|scope| scope.bind("request.object", after));
             }
             let has_applied =
                 |verdict: &Verdict<'_>| matches!(verdict.outcome, Outcome::Pass | Outcome::Fail);

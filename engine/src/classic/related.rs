@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use super::problem::{Attempt, Problem};
+use super::error::{Attempt, RuleError};
 use super::template::{Scope, Template, Text};
 use crate::go::wildcard;
 use crate::policy::{Node, Parsed};
@@ -18,7 +18,8 @@ pub(super) struct Related {
     selector: Template,
 }
 
-/// [`Related`] for one judged object. An empty namespace or name means any, and both may have wildcards.
+/// [`Related`] for one judged object. An empty namespace or name means any, and both may have
+/// wildcards.
 #[derive(Clone, Copy)]
 pub(super) struct Wanted<'a> {
     pub(super) api_version: &'a str,
@@ -28,6 +29,7 @@ pub(super) struct Wanted<'a> {
     selector: &'a str,
 }
 
+/// The objects that a lookup found.
 pub(super) type Found<'a> = Result<&'a [Value<'a>], LookupError>;
 
 impl Related {
@@ -82,10 +84,12 @@ impl Related {
         }
     }
 
+    /// Substitutes the variables.
     pub(super) fn resolve<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Wanted<'a>> {
-        let (arena, warnings) = (scope.arena(), RefCell::default());
+        let arena = scope.arena();
+        let warnings = RefCell::default();
         let selector = LabelSelector::read(&Node::root(self.selector.render(scope)?, &warnings))
-            .map_err(|error| Problem::error(arena, format_args!("invalid selector: {error}")))?;
+            .map_err(|error| RuleError::error(arena, format_args!("invalid selector: {error}")))?;
         Ok(Wanted {
             api_version: self.api_version.render_str(scope)?,
             kind: self.kind.render_str(scope)?,
@@ -97,7 +101,7 @@ impl Related {
 }
 
 impl<'a> Wanted<'a> {
-    /// The one object of exactly this namespace and name.
+    /// Fetches the one object of exactly this namespace and name.
     pub(super) fn get(self, scope: Scope<'a>) -> Found<'a> {
         let Wanted {
             api_version,
@@ -115,18 +119,17 @@ impl<'a> Wanted<'a> {
         Ok(scope.arena().slice(&[scope.arena().hold(found)]))
     }
 
-    /// An exact namespace and name mean one object, which has to exist, whatever the selector says.
+    /// Fetches the objects that match. An exact namespace and name mean one object, which has to
+    /// exist, whatever the selector says.
     pub(super) fn find(self, scope: Scope<'a>) -> Found<'a> {
-        let (
-            Wanted {
-                api_version,
-                kind: resource,
-                namespace,
-                name,
-                selector,
-            },
-            arena,
-        ) = (self, scope.arena());
+        let Wanted {
+            api_version,
+            kind: resource,
+            namespace,
+            name,
+            selector,
+        } = self;
+        let arena = scope.arena();
         if is_exact(namespace) && is_exact(name) {
             return self.get(scope);
         }
@@ -154,6 +157,7 @@ impl<'a> Wanted<'a> {
     }
 }
 
+/// Whether a name or namespace means just one: it is not empty, and has no wildcard.
 fn is_exact(part: &str) -> bool {
     !part.is_empty() && !wildcard::contains(part)
 }

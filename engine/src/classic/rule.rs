@@ -6,16 +6,17 @@ use super::action::FailureAction;
 use super::autogen;
 use super::body::Body;
 use super::condition::Conditions;
+use super::error::{Attempt, RuleError, catch};
 use super::exception::Exceptions;
 use super::generate;
 use super::mutate::MutationExtras;
-use super::problem::{Attempt, Problem, catch};
 use super::template::{Context, Scope, Text};
 use crate::inputs::Operation;
 use crate::policy::{Node, Parsed, Run};
 use crate::select::{Candidate, Selection};
 use crate::{Need, Outcome, PolicyInfo, RuleInfo, ValueScope, Verdict};
 
+/// A compiled rule of a ClusterPolicy or Policy.
 pub(super) struct Rule {
     included: Selection,
     excluded: Selection,
@@ -39,7 +40,8 @@ impl Rule {
         policy: &Arc<PolicyInfo>,
     ) -> Parsed<(RuleInfo, Self)> {
         node.expect_fields(FIELDS)?;
-        let (name, validate) = (node.field("name").required_str()?, node.field("validate"));
+        let name = node.field("name").required_str()?;
+        let validate = node.field("validate");
         let properties = node.field("reportProperties").entries()?;
         let rule = Rule {
             included: Selection::read(&node.field("match"))?,
@@ -77,7 +79,8 @@ impl Rule {
         Ok((info, rule))
     }
 
-    /// The error is why it cannot be known whether the rule applies.
+    /// Whether `match` selects the object and `exclude` does not, or the reason that this cannot be
+    /// known.
     pub(super) fn applies<'a>(&self, candidate: Candidate<'_, 'a>) -> Result<bool, &'a str> {
         match self.included.includes(candidate) {
             Ok(false) => Ok(false),
@@ -95,13 +98,14 @@ impl Rule {
         extras: &mut MutationExtras<'a>,
     ) -> Option<Verdict<'a>> {
         let verdict = self
-            .judge(info, run, scope, extras)
-            .unwrap_or_else(|problem| Some(problem.verdict(info)));
+            .try_evaluate(info, run, scope, extras)
+            .unwrap_or_else(|error| Some(error.verdict(info)));
         scope.finish_rule(info, run);
         verdict
     }
 
-    fn judge<'a>(
+    /// Runs the rule, and adds the action and the report's properties to its verdict.
+    fn try_evaluate<'a>(
         &'a self,
         info: &'a RuleInfo,
         run: &Run<'a>,
@@ -113,7 +117,7 @@ impl Rule {
             return Ok(None);
         };
         if verdict.outcome == Outcome::Fail {
-            verdict.action = self.action.resolve(run).map_err(Problem::Unchecked)?;
+            verdict.action = self.action.resolve(run).map_err(RuleError::Unchecked)?;
             if self.action.enforces_by_default() && self.violated_before(info, run, base)? {
                 verdict = Verdict::new(
                     info,
@@ -134,6 +138,7 @@ impl Rule {
         Ok(Some(verdict))
     }
 
+    /// Checks the preconditions, finds the exceptions, and runs the body.
     fn run_body<'a>(
         &'a self,
         info: &'a RuleInfo,
@@ -157,7 +162,8 @@ impl Rule {
         self.body.evaluate(info, run, scope, &covering, extras)
     }
 
-    /// Whether this is an UPDATE of an object that already broke the rule, which Kyverno lets through.
+    /// Whether this is an UPDATE of an object that already broke the rule, which Kyverno lets
+    /// through.
     fn violated_before<'a>(
         &'a self,
         info: &'a RuleInfo,
@@ -178,7 +184,7 @@ impl Rule {
             object: before.object(),
             operation: Operation::Create,
         };
-        Ok(self.applies(candidate).map_err(Problem::Unchecked)?
+        Ok(self.applies(candidate).map_err(RuleError::Unchecked)?
             && catch(self.run_body(info, run, before, &mut MutationExtras::default()))?
                 .ok()
                 .flatten()

@@ -1,4 +1,5 @@
-//! Base64 as Go reads it: padded, with line breaks anywhere, and careless of the last symbol's spare bits.
+//! Base64 as Go reads it: padded, with line breaks anywhere, and careless of the last symbol's
+//! spare bits.
 
 use base64::engine::general_purpose::{GeneralPurpose, PAD};
 use base64::{DecodeError, Engine, alphabet};
@@ -12,7 +13,7 @@ pub(crate) fn encode(bytes: &[u8]) -> String {
     ENGINE.encode(bytes)
 }
 
-/// The bytes, or Go's message.
+/// Decodes `text`. The error is Go's message.
 pub(crate) fn decode(text: &str) -> Result<Vec<u8>, String> {
     let symbols = text.replace(['\r', '\n'], "");
     ENGINE.decode(&symbols).map_err(|error| {

@@ -14,7 +14,7 @@ const UNITS: [(&str, u64); 8] = [
 ];
 
 /// Why a text is no duration.
-enum Fault<'t> {
+enum DurationError<'t> {
     Invalid,
     MissingUnit,
     UnknownUnit(&'t str),
@@ -27,14 +27,16 @@ pub(crate) fn parse(text: &str) -> Option<i64> {
 
 /// Like [`parse`], with Go's message for what is no duration.
 pub(crate) fn parse_or_explain(text: &str) -> Result<i64, String> {
-    read(text).map_err(|fault| match fault {
-        Fault::Invalid => format!("time: invalid duration {text:?}"),
-        Fault::MissingUnit => format!("time: missing unit in duration {text:?}"),
-        Fault::UnknownUnit(unit) => format!("time: unknown unit {unit:?} in duration {text:?}"),
+    read(text).map_err(|error| match error {
+        DurationError::Invalid => format!("time: invalid duration {text:?}"),
+        DurationError::MissingUnit => format!("time: missing unit in duration {text:?}"),
+        DurationError::UnknownUnit(unit) => {
+            format!("time: unknown unit {unit:?} in duration {text:?}")
+        }
     })
 }
 
-fn read(text: &str) -> Result<i64, Fault<'_>> {
+fn read(text: &str) -> Result<i64, DurationError<'_>> {
     let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
     if rest == "0" {
         return Ok(0);
@@ -43,7 +45,7 @@ fn read(text: &str) -> Result<i64, Fault<'_>> {
     loop {
         let (whole, fraction, after) = super::fmt::split_decimal(rest);
         if whole.is_empty() && fraction.is_empty() {
-            return Err(Fault::Invalid);
+            return Err(DurationError::Invalid);
         }
         let unit;
         (unit, rest) = after.split_at(
@@ -51,20 +53,21 @@ fn read(text: &str) -> Result<i64, Fault<'_>> {
                 .find(|c: char| c == '.' || c.is_ascii_digit())
                 .unwrap_or(after.len()),
         );
-        let fault = if unit.is_empty() {
-            Fault::MissingUnit
+        let error = if unit.is_empty() {
+            DurationError::MissingUnit
         } else {
-            Fault::UnknownUnit(unit)
+            DurationError::UnknownUnit(unit)
         };
-        let (_, scale) = UNITS.iter().find(|(name, _)| *name == unit).ok_or(fault)?;
-        total += i128::from(nanoseconds(whole, fraction, *scale).ok_or(Fault::Invalid)?);
+        let (_, scale) = UNITS.iter().find(|(name, _)| *name == unit).ok_or(error)?;
+        total += i128::from(nanoseconds(whole, fraction, *scale).ok_or(DurationError::Invalid)?);
         if rest.is_empty() {
             return i64::try_from(if text.starts_with('-') { -total } else { total })
-                .map_err(|_| Fault::Invalid);
+                .map_err(|_| DurationError::Invalid);
         }
     }
 }
 
+/// The nanoseconds in `whole.fraction` times `unit`, unless they overflow.
 fn nanoseconds(whole: &str, fraction: &str, unit: u64) -> Option<u64> {
     let whole: u64 = if whole.is_empty() {
         0
@@ -80,10 +83,8 @@ fn nanoseconds(whole: &str, fraction: &str, unit: u64) -> Option<u64> {
 /// The duration as Go prints it, such as `1h0m0s` or `1.5ms`.
 pub(crate) fn format(nanoseconds: i64) -> String {
     const MINUTE: u64 = 60 * SECOND as u64;
-    let (sign, size) = (
-        if nanoseconds < 0 { "-" } else { "" },
-        nanoseconds.unsigned_abs(),
-    );
+    let sign = if nanoseconds < 0 { "-" } else { "" };
+    let size = nanoseconds.unsigned_abs();
     match size {
         0 => "0s".to_owned(),
         1..1_000 => format!("{sign}{size}ns"),

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crate::Value;
 
-/// `%v`: strings bare, `<nil>`, `[a b]` and `map[a:1 b:2]`.
+/// Prints a value as `%v` does: strings bare, `<nil>`, `[a b]` and `map[a:1 b:2]`.
 pub(crate) fn value(value: Value<'_>) -> String {
     let mut out = String::new();
     write_value(&mut out, value, false);
@@ -52,7 +52,7 @@ pub(crate) fn sorted_entries(map: Value<'_>) -> Vec<(&str, Value<'_>)> {
     entries
 }
 
-/// `%T`. A whole number is an `int64`, as in a Kubernetes object.
+/// Names a value's type as `%T` does. A whole number is an `int64`, as in a Kubernetes object.
 pub(crate) fn type_of(value: Value<'_>) -> &'static str {
     match value {
         Value::Null => "<nil>",
@@ -65,7 +65,8 @@ pub(crate) fn type_of(value: Value<'_>) -> &'static str {
     }
 }
 
-/// `%v` and `%g` of a `float64`: the shortest digits, with an exponent from `1e+06` and below `0.0001`.
+/// `%v` and `%g` of a `float64`: the shortest digits, with an exponent from `1e+06` and below
+/// `0.0001`.
 pub(crate) fn float(number: f64) -> String {
     if number.is_infinite() {
         return if number > 0.0 { "+Inf" } else { "-Inf" }.to_owned();
@@ -88,7 +89,7 @@ pub(crate) fn scientific(number: f64, letter: char, width: usize) -> String {
     format!("{digits}{letter}{sign}{exponent:0>width$}")
 }
 
-/// `%q` of a string.
+/// Quotes a string as `%q` does.
 pub(crate) fn quote(text: &str) -> String {
     let mut out = String::from('"');
     for c in text.chars() {

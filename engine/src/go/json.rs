@@ -23,8 +23,8 @@ pub(crate) fn to_string_pretty(value: Value<'_>) -> String {
 pub(crate) fn explain(text: &str) -> String {
     let text = text.trim_start();
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
-    let invalid = |rest: &str, place: &str| match rest.trim_start().chars().next() {
-        Some(c) => format!("invalid character {c:?} {place}"),
+    let invalid = |rest: &str, position: &str| match rest.trim_start().chars().next() {
+        Some(c) => format!("invalid character {c:?} {position}"),
         None => "unexpected end of JSON input".to_owned(),
     };
     let literal = ["true", "false", "null"]
@@ -79,7 +79,8 @@ fn write_members<'a>(
     members: impl ExactSizeIterator<Item = (Option<&'a str>, Value<'a>)>,
     depth: Option<usize>,
 ) {
-    let (inner, is_empty) = (depth.map(|depth| depth + 1), members.len() == 0);
+    let inner = depth.map(|depth| depth + 1);
+    let is_empty = members.len() == 0;
     out.push(open);
     for (at, (key, value)) in members.enumerate() {
         out.push_str(if at == 0 { "" } else { "," });

@@ -14,6 +14,7 @@ const MAX_DIGITS: u32 = 36;
 /// A written exponent beyond this is refused, so that sums of exponents cannot overflow.
 const MAX_EXPONENT: u32 = 1_000_000;
 
+/// The kind of suffix that a quantity is written with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Notation {
     #[default]
@@ -90,7 +91,8 @@ impl Quantity {
     fn times_1024(mut self, power: i32) -> Quantity {
         for _ in 0..power {
             while self.digits > i128::MAX / 1024 {
-                (self.digits, self.exponent) = (self.digits / 10, self.exponent + 1);
+                self.digits /= 10;
+                self.exponent += 1;
             }
             self.digits *= 1024;
         }
@@ -134,6 +136,7 @@ impl Quantity {
         }
     }
 
+    /// The number, if it is whole.
     fn exact_integer(self) -> Option<i128> {
         self.digits_at(0).filter(|digits| {
             Quantity {
@@ -149,7 +152,8 @@ impl Quantity {
         self.digits.signum() as i64
     }
 
-    /// The number, where Kubernetes' `AsInt64` gives it: not for `1000m` or `1.5Gi`, whole though they are.
+    /// The number, where Kubernetes' `AsInt64` gives it: not for `1000m` or `1.5Gi`, whole though
+    /// they are.
     pub(crate) fn as_i64(self) -> Option<i64> {
         self.digits_at(0)
             .filter(|_| !self.is_big && self.exponent >= 0)?
@@ -162,7 +166,8 @@ impl Quantity {
         self.digits as f64 * 10f64.powi(self.exponent)
     }
 
-    /// The sum, unless it needs more than 38 digits. It keeps the notation of the first term that is not zero.
+    /// The sum, unless it needs more than 38 digits. It keeps the notation of the first term that
+    /// is not zero.
     pub(crate) fn checked_add(self, other: Quantity) -> Option<Quantity> {
         let is_big = self.is_big || other.is_big;
         match (self.digits, other.digits) {
@@ -192,10 +197,8 @@ impl Quantity {
 
     /// The product, unless it needs more than 38 digits.
     pub(crate) fn checked_mul(self, other: Quantity) -> Option<Quantity> {
-        let (digits, exponent) = (
-            self.digits.checked_mul(other.digits)?,
-            self.exponent.checked_add(other.exponent)?,
-        );
+        let digits = self.digits.checked_mul(other.digits)?;
+        let exponent = self.exponent.checked_add(other.exponent)?;
         Some(Quantity {
             digits,
             exponent,
@@ -229,30 +232,34 @@ impl Quantity {
 
 /// The notation, and the power of 10 or 1024.
 fn read_suffix(suffix: &str) -> Option<(Notation, i32)> {
-    let place = |suffixes: &[&str]| {
+    let position_in = |suffixes: &[&str]| {
         suffixes
             .iter()
             .position(|known| *known == suffix)
             .map(|at| at as i32)
     };
-    if let Some(at) = place(&DECIMAL_SUFFIXES) {
+    if let Some(at) = position_in(&DECIMAL_SUFFIXES) {
         return Some((Notation::Decimal, NANO + 3 * at));
     }
-    if let Some(at) = place(&BINARY_SUFFIXES) {
+    if let Some(at) = position_in(&BINARY_SUFFIXES) {
         return Some((Notation::Binary, at));
     }
     let power: i32 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
     (power.unsigned_abs() <= MAX_EXPONENT).then_some((Notation::Exponent, power))
 }
 
+/// Reads a decimal number as its significant digits and a power of ten.
 fn read_digits(whole: &str, fraction: &str) -> Option<(i128, i32)> {
     const FULL: i128 = 10i128.pow(MAX_DIGITS - 1);
-    let (mut digits, mut exponent, mut is_cut) = (0, -i32::try_from(fraction.len()).ok()?, false);
+    let mut digits = 0;
+    let mut exponent = -i32::try_from(fraction.len()).ok()?;
+    let mut is_cut = false;
     for digit in whole.bytes().chain(fraction.bytes()) {
         if digits < FULL {
             digits = digits * 10 + i128::from(digit - b'0');
         } else {
-            (exponent, is_cut) = (exponent.checked_add(1)?, is_cut || digit != b'0');
+            exponent = exponent.checked_add(1)?;
+            is_cut |= digit != b'0';
         }
     }
     Some((digits + i128::from(is_cut), exponent))
@@ -307,9 +314,11 @@ impl fmt::Display for Quantity {
             let power = (number.trailing_zeros() as usize / 10).min(BINARY_SUFFIXES.len() - 1);
             return write!(out, "{}{}", number >> (10 * power), BINARY_SUFFIXES[power]);
         }
-        let (mut digits, mut exponent) = (self.digits, i64::from(self.exponent));
+        let mut digits = self.digits;
+        let mut exponent = i64::from(self.exponent);
         while digits % 10 == 0 {
-            (digits, exponent) = (digits / 10, exponent + 1);
+            digits /= 10;
+            exponent += 1;
         }
         let zeros = exponent.rem_euclid(3);
         let exponent = exponent - zeros;

@@ -6,11 +6,12 @@ use semver::Version;
 
 use super::fmt::quote;
 
-/// The version, or Go's message.
+/// Reads a semantic version. The error is Go's message.
 pub(crate) fn parse(text: &str) -> Result<Version, String> {
     Version::parse(text).map_err(|error| explain(text).unwrap_or_else(|| error.to_string()))
 }
 
+/// Go's message for the usual ways in which `text` is not a version.
 fn explain(text: &str) -> Option<String> {
     let [major, minor, rest] = text.splitn(3, '.').collect::<Vec<_>>()[..] else {
         return Some(
@@ -44,12 +45,13 @@ fn explain(text: &str) -> Option<String> {
     })
 }
 
-/// Whether `version` is in `range`: alternatives joined by `||`, each a list of bounds that must all hold.
+/// Whether `version` is in `range`: alternatives joined by `||`, each a list of bounds that must
+/// all hold.
 pub(crate) fn satisfies(version: &Version, range: &str) -> Result<bool, String> {
     let words = words(range);
-    for (word, place) in [(words.first(), "First"), (words.last(), "Last")] {
+    for (word, end) in [(words.first(), "First"), (words.last(), "Last")] {
         if word.is_some_and(|word| word == "||") {
-            return Err(format!("{place} element in range is '||'"));
+            return Err(format!("{end} element in range is '||'"));
         }
     }
     let mut any = false;
@@ -77,12 +79,13 @@ fn words(range: &str) -> Vec<String> {
     }
 }
 
+/// Whether `version` meets one bound, such as `>=1.2.0`.
 fn holds(version: &Version, bound: &str) -> Result<bool, String> {
     let start = bound.find(|c: char| c.is_ascii_digit());
     let (operator, limit) = bound.split_at(
         start.ok_or_else(|| format!("Could not get version from string: {}", quote(bound)))?,
     );
-    let refusal = |what: &str, text: &str, cause: &str| {
+    let parse_error = |what: &str, text: &str, cause: &str| {
         format!(
             "Could not parse Range {0}: Could not parse {what} {1} in {0}{cause}",
             quote(bound),
@@ -96,7 +99,7 @@ fn holds(version: &Version, bound: &str) -> Result<bool, String> {
         ">=" => Ordering::is_ge,
         "<" => Ordering::is_lt,
         "<=" => Ordering::is_le,
-        _ => return Err(refusal("comparator", operator, "")),
+        _ => return Err(parse_error("comparator", operator, "")),
     };
     match wildcard_span(limit) {
         // Kyverno wants a version both below and above the span, so this never holds.
@@ -105,14 +108,15 @@ fn holds(version: &Version, bound: &str) -> Result<bool, String> {
         Some((_, end)) if version.cmp_precedence(&end).is_ge() => Ok(test(Ordering::Greater)),
         Some(_) => Ok(test(Ordering::Equal)),
         None => {
-            let limit =
-                parse(limit).map_err(|cause| refusal("version", limit, &format!(": {cause}")))?;
+            let limit = parse(limit)
+                .map_err(|cause| parse_error("version", limit, &format!(": {cause}")))?;
             Ok(test(version.cmp_precedence(&limit)))
         }
     }
 }
 
-/// The first version that `1.x` or `1.2.x` covers, and the first past it. To Kyverno `1.x.x` is `1.0.x`.
+/// The first version that `1.x` or `1.2.x` covers, and the first past it. To Kyverno `1.x.x` is
+/// `1.0.x`.
 fn wildcard_span(limit: &str) -> Option<(Version, Version)> {
     let fixed = limit.strip_suffix(".x")?;
     let Some((major, minor)) = fixed.split_once('.') else {

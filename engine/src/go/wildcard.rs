@@ -16,10 +16,13 @@ pub fn matches(pattern: &str, text: &str) -> bool {
     }
 }
 
+/// Matches byte by byte. After a mismatch, the last `*` takes one more character.
 fn backtrack(pattern: &str, text: &str) -> bool {
-    let (pattern, bytes) = (pattern.as_bytes(), text.as_bytes());
+    let pattern = pattern.as_bytes();
+    let bytes = text.as_bytes();
     let after_char = |at: usize| text.ceil_char_boundary(at + 1);
-    let (mut in_pattern, mut in_text) = (0, 0);
+    let mut in_pattern = 0;
+    let mut in_text = 0;
     let mut retry = None;
     while in_text < bytes.len() {
         match (pattern.get(in_pattern), retry) {
@@ -28,12 +31,17 @@ fn backtrack(pattern: &str, text: &str) -> bool {
                 in_pattern += 1;
                 retry = Some((in_pattern, in_text));
             }
-            (Some(b'?'), _) => (in_pattern, in_text) = (in_pattern + 1, after_char(in_text)),
+            (Some(b'?'), _) => {
+                in_pattern += 1;
+                in_text = after_char(in_text);
+            }
             (Some(byte), _) if *byte == bytes[in_text] => {
-                (in_pattern, in_text) = (in_pattern + 1, in_text + 1)
+                in_pattern += 1;
+                in_text += 1;
             }
             (_, Some((after_star, tried))) => {
-                (in_pattern, in_text) = (after_star, after_char(tried));
+                in_pattern = after_star;
+                in_text = after_char(tried);
                 retry = Some((in_pattern, in_text));
             }
             (_, None) => return false,

@@ -1,4 +1,4 @@
-//! Walks the tree. Nothing but an error allocates outside the arena.
+//! Evaluates an expression's tree. Nothing but an error allocates outside the arena.
 
 use std::cell::Cell;
 
@@ -9,29 +9,30 @@ use crate::{Arena, Map, Value};
 /// How many bytes of lists and strings one evaluation may build.
 pub(crate) const MAX_BUILT_BYTES: usize = 128 << 20;
 pub(super) const ITEM_BYTES: usize = size_of::<Value<'_>>();
-/// Up to here a float holds every whole number.
+/// The limit up to which a float holds every whole number exactly.
 const EXACT_INTEGERS: u64 = 1 << 53;
 
-/// An [`Error`] on its way up. A missing key is routine, and so costs no allocation.
-pub(super) enum Fault<'a> {
+/// An [`Error`] inside the evaluator. A missing key is routine, and so has a variant that does not
+/// allocate.
+pub(super) enum EvaluationError<'a> {
     Missing(&'a str),
     Other(Box<Error>),
 }
 
-impl From<Error> for Fault<'_> {
+impl From<Error> for EvaluationError<'_> {
     #[cold]
     fn from(error: Error) -> Self {
-        Fault::Other(Box::new(error))
+        EvaluationError::Other(Box::new(error))
     }
 }
 
-impl Fault<'_> {
+impl EvaluationError<'_> {
     pub(super) fn invalid(message: impl ToString) -> Self {
         Error::Invalid(message.to_string()).into()
     }
 }
 
-pub(super) type Evaluated<'a, T = Value<'a>> = Result<T, Fault<'a>>;
+pub(super) type Evaluated<'a, T = Value<'a>> = Result<T, EvaluationError<'a>>;
 
 /// What `@` stands for.
 #[derive(Clone, Copy)]
@@ -55,13 +56,15 @@ impl<'a> Focus<'_, 'a> {
             Focus::Value(_) => Some(Value::Null),
             Focus::Scope(scope) => scope.get(name)?,
         };
-        found.ok_or(Fault::Missing(name))
+        found.ok_or(EvaluationError::Missing(name))
     }
 }
 
+/// The state of one evaluation: where to allocate, and how much more it may build.
 pub(super) struct Evaluator<'a> {
     pub arena: &'a Arena,
     bytes_left: Cell<usize>,
+    /// Whether the results of multiselects are counted against the limit in full.
     measures_selections: bool,
 }
 
@@ -77,8 +80,8 @@ impl<'a> Evaluator<'a> {
     pub(super) fn run(&self, node: &'a Node, focus: Focus<'_, 'a>) -> Result<Value<'a>, Error> {
         match self.strict(node, focus) {
             Ok(value) => Ok(rounded(value)),
-            Err(Fault::Missing(key)) => Err(Error::UnknownKey(key.to_owned())),
-            Err(Fault::Other(error)) => Err(*error),
+            Err(EvaluationError::Missing(key)) => Err(Error::UnknownKey(key.to_owned())),
+            Err(EvaluationError::Other(error)) => Err(*error),
         }
     }
 
@@ -111,11 +114,12 @@ impl<'a> Evaluator<'a> {
     #[inline]
     pub(super) fn lenient(&self, node: &'a Node, focus: Focus<'_, 'a>) -> Evaluated<'a> {
         match self.strict(node, focus) {
-            Err(Fault::Missing(_)) => Ok(Value::Null),
+            Err(EvaluationError::Missing(_)) => Ok(Value::Null),
             result => result,
         }
     }
 
+    /// The node's value, where a missing key is an error.
     #[inline]
     fn strict(&self, node: &'a Node, focus: Focus<'_, 'a>) -> Evaluated<'a> {
         match node {
@@ -148,10 +152,11 @@ impl<'a> Evaluator<'a> {
             Node::Call(Callee::Known(function), arguments) => {
                 function.call(self, arguments, self.each(arguments, focus)?)
             }
-            Node::Call(Callee::Unknown(name), _) => {
-                Err(Fault::invalid(format!("unknown function: {name}")))
-            }
-            // A function reads the reference from the tree. Anywhere else Kyverno shows one as `{}`.
+            Node::Call(Callee::Unknown(name), _) => Err(EvaluationError::invalid(format!(
+                "unknown function: {name}"
+            ))),
+            // A function reads the reference from the tree. Anywhere else Kyverno shows one as
+            // `{}`.
             Node::Reference(_) => Ok(Value::Map(Map::default())),
         }
     }
@@ -203,6 +208,8 @@ impl<'a> Evaluator<'a> {
         )
     }
 
+    /// Returns the result of a multiselect, after counting it against the limit if it could be
+    /// huge.
     fn selected(&self, selection: Value<'a>) -> Evaluated<'a> {
         if self.measures_selections {
             self.measured(selection)
@@ -219,7 +226,7 @@ impl<'a> Evaluator<'a> {
         } = projection;
         let source = match self.lenient(source, focus) {
             // Kyverno lets these three hide an error in what they spread.
-            Err(Fault::Other(error))
+            Err(EvaluationError::Other(error))
                 if matches!(spread, Spread::Flatten | Spread::Values | Spread::Filter(_))
                     && matches!(*error, Error::Invalid(_)) =>
             {
@@ -260,7 +267,8 @@ impl<'a> Evaluator<'a> {
             (Spread::Slice { start, stop, step }, Value::List(items)) => {
                 slice(items, *start, *stop, *step)?.try_for_each(visit)?;
             }
-            // Kyverno visits a null for each entry first, which shows only if a function makes something of it.
+            // Kyverno visits a null for each entry first, which shows only if a function makes
+            // something of it.
             (Spread::Values, Value::Map(map)) => std::iter::repeat_n(Value::Null, map.len())
                 .chain(map.entries().iter().map(|(_, value)| *value))
                 .try_for_each(visit)?,
@@ -270,6 +278,7 @@ impl<'a> Evaluator<'a> {
     }
 }
 
+/// Whether JMESPath counts a value as true: anything but null, false and what is empty.
 fn is_truthy(value: Value<'_>) -> bool {
     match value {
         Value::Null => false,
@@ -301,6 +310,7 @@ pub(super) fn rounded(value: Value<'_>) -> Value<'_> {
     }
 }
 
+/// The item at `index`, which counts from the end if it is negative, or null.
 fn item_at<'a>(items: &[Value<'a>], index: i32) -> Value<'a> {
     let at = if index < 0 {
         items.len().checked_sub(index.unsigned_abs() as usize)
@@ -316,18 +326,20 @@ fn slice<'a>(
     stop: Option<i32>,
     step: i32,
 ) -> Evaluated<'a, impl Iterator<Item = Value<'a>>> {
-    let (len, step) = (items.len() as i64, i64::from(step));
+    let len = items.len() as i64;
+    let step = i64::from(step);
     let (first, end) = match step {
-        0 => return Err(Fault::invalid("Invalid slice, step cannot be 0")),
+        0 => return Err(EvaluationError::invalid("Invalid slice, step cannot be 0")),
         1.. => (0, len),
         _ => (len - 1, -1),
     };
-    let place = |bound: i32| {
+    let resolve = |bound: i32| {
         (i64::from(bound) + if bound < 0 { len } else { 0 }).clamp(first.min(end), first.max(end))
     };
-    let (start, stop) = (start.map_or(first, place), stop.map_or(end, place));
-    let places = (0..)
+    let start = start.map_or(first, resolve);
+    let stop = stop.map_or(end, resolve);
+    let indexes = (0..)
         .map(move |count| start + count * step)
         .take_while(move |at| (stop - at) * step.signum() > 0);
-    Ok(places.filter_map(|at| items.get(at as usize).copied()))
+    Ok(indexes.filter_map(|at| items.get(at as usize).copied()))
 }

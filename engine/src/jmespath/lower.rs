@@ -50,15 +50,18 @@ fn reword(message: &str) -> String {
     }
 }
 
+/// The state of translating one expression's tree.
 struct Lowering<'s> {
     source: &'s str,
-    /// The product of the widths of all multiselects. A single item counts as two, since it still adds a level.
+    /// The product of the widths of all multiselects. A single item counts as two, since it still
+    /// adds a level.
     repeats: usize,
     has_calls: bool,
 }
 
 impl Lowering<'_> {
-    /// The crate gives `a.b`, `a[0]` and `a|b` one kind of node, and `@` and an implied subject another.
+    /// The byte of the source at `offset`. It tells apart what the crate gives one kind of node:
+    /// `a.b`, `a[0]` and `a|b`, or `@` and an implied subject.
     fn token_at(&self, offset: usize) -> u8 {
         self.source
             .as_bytes()
@@ -146,11 +149,13 @@ impl Lowering<'_> {
         }
     }
 
+    /// Translates a dot, an index or a pipe between `left` and `right`.
     fn sequence(&mut self, left: Ast, right: Ast, offset: usize) -> Result<Node, SyntaxError> {
         if self.token_at(offset) == b'|' {
             return self.binary(Operator::Pipe, left, right);
         }
-        let (left, right) = (self.node(left)?, self.node(right)?);
+        let left = self.node(left)?;
+        let right = self.node(right)?;
         Ok(match right {
             Node::Project(slice) if self.token_at(offset) == b'[' => {
                 Node::Project(Box::new(Projection {
@@ -209,13 +214,16 @@ impl Lowering<'_> {
         })))
     }
 
+    /// Whether `ast` is the current value without an `@` in the source.
     fn is_implied(&self, ast: &Ast) -> bool {
         matches!(ast, Ast::Identity { offset } if self.token_at(*offset) != b'@')
     }
 
-    /// The part of a run of postfix operators that comes before its first dot or filter, if it has one.
+    /// The part of a run of postfix operators that comes before its first dot or filter, if it has
+    /// one.
     fn before_first_dot_or_filter<'t>(&self, run: &'t mut Ast) -> Option<&'t mut Ast> {
-        let (mut depth, mut first) = (0, None);
+        let mut depth = 0;
+        let mut first = None;
         let mut inner = &mut *run;
         while let Some((subject, is_dot_or_filter)) = self.postfix_subject(inner) {
             (inner, depth) = (subject, depth + 1);

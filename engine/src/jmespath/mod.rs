@@ -17,7 +17,7 @@
 mod evaluate;
 mod functions;
 mod lower;
-mod node;
+pub(crate) mod node;
 mod outline;
 mod prepare;
 #[cfg(test)]
@@ -74,7 +74,7 @@ pub(crate) trait Scope<'a> {
 /// A compiled expression.
 #[derive(Clone, Debug)]
 pub struct Expression {
-    root: Node,
+    pub(crate) root: Node,
     /// How often its multiselects could repeat one value.
     repeats: usize,
     has_calls: bool,
@@ -96,7 +96,8 @@ impl Expression {
         outline::Outline::of(&self.root).to_string()
     }
 
-    /// Whether its result can repeat or wrap a value, and so grow by more than the memory that it takes.
+    /// Whether its result can repeat or wrap a value, and so grow by more than the memory that it
+    /// takes.
     pub(crate) fn may_repeat(&self) -> bool {
         self.repeats > 1 || self.has_calls
     }
@@ -111,11 +112,13 @@ impl Expression {
     }
 }
 
-/// Whether `value`, with nothing in it shared, is no larger than one expression may build, nor too deep to walk.
+/// Whether `value`, with nothing in it shared, is no larger than one expression may build, nor too
+/// deep to walk.
 pub(crate) fn is_within_limit(arena: &Arena, value: Value<'_>) -> bool {
     Evaluator::new(arena, true).measured(value).is_ok() && height(value) <= MAX_VALUE_DEPTH
 }
 
+/// How many levels of lists and maps `value` has.
 fn height(value: Value<'_>) -> usize {
     let children = value
         .items()

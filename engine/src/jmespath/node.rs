@@ -3,8 +3,9 @@
 use super::functions::Function;
 use crate::Document;
 
+/// One node of an expression.
 #[derive(Clone, Debug)]
-pub(super) enum Node {
+pub(crate) enum Node {
     /// `@`
     Current,
     Field(Box<str>),
@@ -25,8 +26,9 @@ pub(super) enum Node {
     Reference(Box<Node>),
 }
 
+/// An operator with two operands.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Operator {
+pub(crate) enum Operator {
     Pipe,
     Or,
     And,
@@ -38,22 +40,24 @@ pub(super) enum Operator {
     GreaterOrEqual,
 }
 
+/// The function that a call names. An unknown one is an error only when it is called.
 #[derive(Clone, Debug)]
-pub(super) enum Callee {
+pub(crate) enum Callee {
     Known(&'static Function),
     Unknown(Box<str>),
 }
 
 /// Evaluates `each` on the items that `spread` takes from `source`, and keeps what is not null.
 #[derive(Clone, Debug)]
-pub(super) struct Projection {
+pub(crate) struct Projection {
     pub source: Node,
     pub spread: Spread,
     pub each: Node,
 }
 
+/// How a projection takes items from its source.
 #[derive(Clone, Debug)]
-pub(super) enum Spread {
+pub(crate) enum Spread {
     /// `[*]`
     Items,
     /// `[]`

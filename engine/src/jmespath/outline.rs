@@ -5,6 +5,7 @@ use std::fmt;
 use super::node::{Callee, Node, Operator, Projection, Spread};
 use crate::go;
 
+/// One node of the printed tree.
 pub(super) struct Outline {
     kind: &'static str,
     value: Option<String>,
@@ -88,7 +89,7 @@ fn indexed(subject: Outline, index: i32) -> Outline {
     )
 }
 
-/// An index binds tighter than a dot.
+/// The tree of a chain of dots and indexes, in which an index binds tighter than a dot.
 fn chain(steps: &[Node]) -> Outline {
     let mut parts = Vec::new();
     for step in steps {

@@ -8,7 +8,8 @@ pub(super) const MAX_LENGTH: usize = 4 << 20;
 /// The most brackets and operators that one part of an expression may sit under.
 pub(super) const MAX_DEPTH: usize = 200;
 
-/// `source` with every offset kept, `-0` unsigned, omitted commas put in, and raw strings blanked: they are read from the source.
+/// Returns `source` as the crate can parse it, with every offset kept: `-0` loses its sign, omitted
+/// commas are put in, and raw strings are blanked, to be read from the source later.
 pub(super) fn prepare(source: &str) -> Result<String, SyntaxError> {
     let refuse = |offset, message| Err(SyntaxError { message, offset });
     if source.len() > MAX_LENGTH {
@@ -19,7 +20,8 @@ pub(super) fn prepare(source: &str) -> Result<String, SyntaxError> {
     }
     let mut bytes = source.as_bytes().to_vec();
     let mut nesting = Nesting::default();
-    let (mut at, mut after_operand) = (0, false);
+    let mut at = 0;
+    let mut after_operand = false;
     while let Some(&byte) = bytes.get(at) {
         let end = token_end(&bytes, at);
         let is_operand = is_word(byte) || b"'\"`@".contains(&byte);
@@ -65,6 +67,7 @@ fn is_unclosed(bytes: &[u8], start: usize, end: usize) -> bool {
     end < start + 2 || !bytes[..end].ends_with(b"'") || bytes[..end].ends_with(b"\\'")
 }
 
+/// The offset after the token that begins at `start`.
 fn token_end(bytes: &[u8], start: usize) -> usize {
     let mut end = start + 1;
     match bytes[start] {
@@ -88,7 +91,7 @@ fn token_end(bytes: &[u8], start: usize) -> usize {
     }
 }
 
-/// The crate refuses a zero after a minus sign, so `-0` becomes ` 0` and `-01` becomes ` -1`.
+/// Rewrites `-0` as ` 0` and `-01` as ` -1`, since the crate refuses a zero after a minus sign.
 fn drop_negative_zeros(mut number: &mut [u8]) {
     while let [sign @ b'-', b'0', ..] = number {
         *sign = b' ';

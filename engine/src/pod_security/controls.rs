@@ -3,12 +3,14 @@
 use super::pod::{Holder, Inspector, Wrong};
 use crate::Value::{self, Bool, Int, Str};
 
+/// One of the standards. `Restricted` includes `Baseline`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Level {
+pub(crate) enum Level {
     Baseline,
     Restricted,
 }
 
+/// One check of the standards.
 pub(super) struct Control {
     /// Its name in reports.
     pub id: &'static str,
@@ -21,7 +23,9 @@ pub(super) struct Control {
 }
 
 const fn baseline(
-    [id, name, reason]: [&'static str; 3],
+    id: &'static str,
+    name: &'static str,
+    reason: &'static str,
     inspect: fn(&mut Inspector<'_, '_>),
 ) -> Control {
     Control {
@@ -33,105 +37,117 @@ const fn baseline(
     }
 }
 
-const fn restricted(names: [&'static str; 3], inspect: fn(&mut Inspector<'_, '_>)) -> Control {
+const fn restricted(
+    id: &'static str,
+    name: &'static str,
+    reason: &'static str,
+    inspect: fn(&mut Inspector<'_, '_>),
+) -> Control {
     Control {
         level: Level::Restricted,
-        ..baseline(names, inspect)
+        ..baseline(id, name, reason, inspect)
     }
 }
 
 pub(super) const APP_ARMOR: &str = "appArmorProfile";
-/// Kyverno has no name for this control, so nothing can exclude it, and it lists no fields for it.
+/// The id of the control on the hosts of probes. Kyverno has no name for it, so nothing can exclude
+/// it, and its messages list no fields.
 pub(super) const HOST_PROBES: &str = "hostProbesAndHostLifecycle";
 
-/// In the order of Kyverno's messages.
+/// Every control, in the order of Kyverno's messages.
 pub(super) static CONTROLS: [Control; 18] = [
     restricted(
-        [
-            "allowPrivilegeEscalation",
-            "Privilege Escalation",
-            "allowPrivilegeEscalation != false",
-        ],
+        "allowPrivilegeEscalation",
+        "Privilege Escalation",
+        "allowPrivilegeEscalation != false",
         escalation,
     ),
     baseline(
-        [APP_ARMOR, "AppArmor", "forbidden AppArmor profile"],
+        APP_ARMOR,
+        "AppArmor",
+        "forbidden AppArmor profile",
         app_armor,
     ),
     baseline(
-        [
-            "capabilities_baseline",
-            "Capabilities",
-            "non-default capabilities",
-        ],
+        "capabilities_baseline",
+        "Capabilities",
+        "non-default capabilities",
         default_capabilities,
     ),
     restricted(
-        [
-            "capabilities_restricted",
-            "Capabilities",
-            "unrestricted capabilities",
-        ],
+        "capabilities_restricted",
+        "Capabilities",
+        "unrestricted capabilities",
         no_capabilities,
     ),
     baseline(
-        ["hostNamespaces", "Host Namespaces", "host namespaces"],
+        "hostNamespaces",
+        "Host Namespaces",
+        "host namespaces",
         host_namespaces,
     ),
     baseline(
-        ["hostPathVolumes", "HostPath Volumes", "hostPath volumes"],
+        "hostPathVolumes",
+        "HostPath Volumes",
+        "hostPath volumes",
         host_paths,
     ),
-    baseline(["hostPorts", "Host Ports", "hostPort"], host_ports),
-    baseline([HOST_PROBES, "", "probe or lifecycle host"], host_probes),
+    baseline("hostPorts", "Host Ports", "hostPort", host_ports),
+    baseline(HOST_PROBES, "", "probe or lifecycle host", host_probes),
     baseline(
-        ["privileged", "Privileged Containers", "privileged"],
+        "privileged",
+        "Privileged Containers",
+        "privileged",
         privileged,
     ),
-    baseline(["procMount", "/proc Mount Type", "procMount"], proc_mount),
+    baseline("procMount", "/proc Mount Type", "procMount", proc_mount),
     restricted(
-        [
-            "restrictedVolumes",
-            "Volume Types",
-            "restricted volume types",
-        ],
+        "restrictedVolumes",
+        "Volume Types",
+        "restricted volume types",
         volume_types,
     ),
     restricted(
-        [
-            "runAsNonRoot",
-            "Running as Non-root",
-            "runAsNonRoot != true",
-        ],
+        "runAsNonRoot",
+        "Running as Non-root",
+        "runAsNonRoot != true",
         non_root,
     ),
     restricted(
-        ["runAsUser", "Running as Non-root user", "runAsUser=0"],
+        "runAsUser",
+        "Running as Non-root user",
+        "runAsUser=0",
         non_root_user,
     ),
-    baseline(["seLinuxOptions", "SELinux", "seLinuxOptions"], se_linux),
+    baseline("seLinuxOptions", "SELinux", "seLinuxOptions", se_linux),
     baseline(
-        ["seccompProfile_baseline", "Seccomp", "seccompProfile"],
+        "seccompProfile_baseline",
+        "Seccomp",
+        "seccompProfile",
         confined_seccomp,
     ),
     restricted(
-        ["seccompProfile_restricted", "Seccomp", "seccompProfile"],
+        "seccompProfile_restricted",
+        "Seccomp",
+        "seccompProfile",
         required_seccomp,
     ),
-    baseline(["sysctls", "Sysctls", "forbidden sysctls"], sysctls),
+    baseline("sysctls", "Sysctls", "forbidden sysctls", sysctls),
     baseline(
-        ["windowsHostProcess", "HostProcess", "hostProcess"],
+        "windowsHostProcess",
+        "HostProcess",
+        "hostProcess",
         host_process,
     ),
 ];
 
 const PROFILES: &[Value<'_>] = &[Str("RuntimeDefault"), Str("Localhost")];
 const ANY_LIST: Value<'_> = Value::List(&[]);
-const DEFAULT_CAPABILITIES: &str = "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT";
-const SAFE_VOLUMES: &str =
+pub(crate) const DEFAULT_CAPABILITIES: &str = "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT";
+pub(crate) const SAFE_VOLUMES: &str =
     "configMap csi downwardAPI emptyDir ephemeral image persistentVolumeClaim projected secret";
-/// With the minor version from which they count as safe.
-const SAFE_SYSCTLS: [(u32, &str); 6] = [
+/// The allowed sysctls, with the minor version of Kubernetes from which they are.
+pub(crate) const SAFE_SYSCTLS: [(u32, &str); 6] = [
     (
         0,
         "kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_unprivileged_port_start",
@@ -151,37 +167,39 @@ fn is_among(word: &str, words: &str) -> bool {
 }
 
 /// The containers that the Linux-only controls apply to.
-fn linux_containers<'a>(it: &Inspector<'_, 'a>) -> &'a [Holder<'a>] {
-    if it.minor >= 25 && it.pod.spec.str_at(&["os", "name"]) == "windows" {
+fn linux_containers<'a>(inspector: &Inspector<'_, 'a>) -> &'a [Holder<'a>] {
+    if inspector.minor >= 25 && inspector.pod.spec.str_at(&["os", "name"]) == "windows" {
         &[]
     } else {
-        it.pod.containers
+        inspector.pod.containers
     }
 }
 
-fn escalation(it: &mut Inspector<'_, '_>) {
+fn escalation(inspector: &mut Inspector<'_, '_>) {
     const FIELD: &str = "securityContext.allowPrivilegeEscalation";
-    for container in linux_containers(it) {
-        match it.read(
+    for container in linux_containers(inspector) {
+        match inspector.read(
             container.context,
             &["allowPrivilegeEscalation"],
             Bool(false),
         ) {
             Some(Bool(false)) => {}
-            None if container.context.is_null() => it.report(*container, FIELD, Wrong::Missing),
-            found => it.report(*container, FIELD, Wrong::Value(found.unwrap_or(Str("nil")))),
+            None if container.context.is_null() => {
+                inspector.report(*container, FIELD, Wrong::Missing)
+            }
+            found => inspector.report(*container, FIELD, Wrong::Value(found.unwrap_or(Str("nil")))),
         }
     }
 }
 
-/// A profile without a type confines nothing either.
-fn confined(it: &mut Inspector<'_, '_>, profile: &str) {
-    for holder in it.pod.holders() {
-        it.limit(holder, &[profile, "type"], PROFILES);
+/// Reports each seccomp or AppArmor `profile` that is unconfined or has no type.
+fn confined(inspector: &mut Inspector<'_, '_>, profile: &str) {
+    for holder in inspector.pod.holders() {
+        inspector.limit(holder, &[profile, "type"], PROFILES);
         if !holder.context.at(&[profile]).is_null()
             && holder.context.at(&[profile, "type"]).is_null()
         {
-            it.report(
+            inspector.report(
                 holder,
                 format_args!("securityContext.{profile}.type"),
                 Wrong::Value(Str("")),
@@ -190,29 +208,29 @@ fn confined(it: &mut Inspector<'_, '_>, profile: &str) {
     }
 }
 
-fn app_armor(it: &mut Inspector<'_, '_>) {
-    confined(it, "appArmorProfile");
-    for (key, value) in it.pod.annotations.entries() {
+fn app_armor(inspector: &mut Inspector<'_, '_>) {
+    confined(inspector, "appArmorProfile");
+    for (key, value) in inspector.pod.annotations.entries() {
         let profile = value.as_str().unwrap_or_default();
         let is_confined =
             matches!(profile, "" | "runtime/default") || profile.starts_with("localhost/");
         if key.starts_with("container.apparmor.security.beta.kubernetes.io/") && !is_confined {
-            it.report_annotation(key, *value);
+            inspector.report_annotation(key, *value);
         }
     }
 }
 
 /// The capabilities in one of a container's two lists that are not `allowed`, sorted and each once.
 fn capabilities<'a>(
-    it: &mut Inspector<'_, 'a>,
+    inspector: &mut Inspector<'_, 'a>,
     container: &Holder<'a>,
     list: &str,
     allowed: &str,
 ) -> &'a [Value<'a>] {
-    let given = it
+    let given = inspector
         .read(container.context, &["capabilities", list], ANY_LIST)
         .unwrap_or_default();
-    let mut names = it.arena().vec();
+    let mut names = inspector.arena().vec();
     names.extend(
         given
             .items()
@@ -225,9 +243,13 @@ fn capabilities<'a>(
     names.into_bump_slice()
 }
 
-fn added_capabilities<'a>(it: &mut Inspector<'_, 'a>, container: &Holder<'a>, allowed: &str) {
-    if let names @ [_, ..] = capabilities(it, container, "add", allowed) {
-        it.report(
+fn added_capabilities<'a>(
+    inspector: &mut Inspector<'_, 'a>,
+    container: &Holder<'a>,
+    allowed: &str,
+) {
+    if let names @ [_, ..] = capabilities(inspector, container, "add", allowed) {
+        inspector.report(
             *container,
             "securityContext.capabilities.add",
             Wrong::Value(Value::List(names)),
@@ -235,36 +257,36 @@ fn added_capabilities<'a>(it: &mut Inspector<'_, 'a>, container: &Holder<'a>, al
     }
 }
 
-fn default_capabilities(it: &mut Inspector<'_, '_>) {
-    it.pod
-        .containers
-        .iter()
-        .for_each(|container| added_capabilities(it, container, DEFAULT_CAPABILITIES));
+fn default_capabilities(inspector: &mut Inspector<'_, '_>) {
+    for container in inspector.pod.containers {
+        added_capabilities(inspector, container, DEFAULT_CAPABILITIES);
+    }
 }
 
-fn no_capabilities(it: &mut Inspector<'_, '_>) {
+fn no_capabilities(inspector: &mut Inspector<'_, '_>) {
     const FIELD: &str = "securityContext.capabilities.drop";
-    for container in linux_containers(it) {
-        match capabilities(it, container, "drop", "") {
-            [] => it.report(*container, FIELD, Wrong::Missing),
+    for container in linux_containers(inspector) {
+        match capabilities(inspector, container, "drop", "") {
+            [] => inspector.report(*container, FIELD, Wrong::Missing),
             names if names.contains(&Str("ALL")) => {}
-            names => it.report(*container, FIELD, Wrong::Value(Value::List(names))),
+            names => inspector.report(*container, FIELD, Wrong::Value(Value::List(names))),
         }
-        added_capabilities(it, container, "NET_BIND_SERVICE");
+        added_capabilities(inspector, container, "NET_BIND_SERVICE");
     }
 }
 
-fn host_namespaces(it: &mut Inspector<'_, '_>) {
+fn host_namespaces(inspector: &mut Inspector<'_, '_>) {
     for field in ["hostNetwork", "hostPID", "hostIPC"] {
-        if let Some(shared @ Bool(true)) = it.read(it.pod.spec, &[field], Bool(false)) {
-            it.report(it.pod.holder(), field, Wrong::Value(shared));
+        if let Some(shared @ Bool(true)) = inspector.read(inspector.pod.spec, &[field], Bool(false))
+        {
+            inspector.report(inspector.pod.holder(), field, Wrong::Value(shared));
         }
     }
 }
 
-fn host_paths(it: &mut Inspector<'_, '_>) {
-    for (at, volume) in it
-        .read(it.pod.spec, &["volumes"], ANY_LIST)
+fn host_paths(inspector: &mut Inspector<'_, '_>) {
+    for (at, volume) in inspector
+        .read(inspector.pod.spec, &["volumes"], ANY_LIST)
         .unwrap_or_default()
         .items()
         .iter()
@@ -272,8 +294,8 @@ fn host_paths(it: &mut Inspector<'_, '_>) {
     {
         if !volume.at(&["hostPath"]).is_null() {
             let path = Str(volume.str_at(&["hostPath", "path"]));
-            it.report(
-                it.pod.holder(),
+            inspector.report(
+                inspector.pod.holder(),
                 format_args!("volumes[{at}].hostPath"),
                 Wrong::Value(path),
             );
@@ -281,20 +303,20 @@ fn host_paths(it: &mut Inspector<'_, '_>) {
     }
 }
 
-fn host_ports(it: &mut Inspector<'_, '_>) {
-    for container in it.pod.containers {
-        for (at, port) in it
+fn host_ports(inspector: &mut Inspector<'_, '_>) {
+    for container in inspector.pod.containers {
+        for (at, port) in inspector
             .read(container.value, &["ports"], ANY_LIST)
             .unwrap_or_default()
             .items()
             .iter()
             .enumerate()
         {
-            if let Some(number) = it
+            if let Some(number) = inspector
                 .read(*port, &["hostPort"], Int(0))
                 .filter(|number| *number != Int(0))
             {
-                it.report(
+                inspector.report(
                     *container,
                     format_args!("ports[{at}].hostPort"),
                     Wrong::Value(number),
@@ -304,7 +326,7 @@ fn host_ports(it: &mut Inspector<'_, '_>) {
     }
 }
 
-fn host_probes(it: &mut Inspector<'_, '_>) {
+fn host_probes(inspector: &mut Inspector<'_, '_>) {
     const HANDLERS: [&[&str]; 5] = [
         &["livenessProbe"],
         &["readinessProbe"],
@@ -312,7 +334,7 @@ fn host_probes(it: &mut Inspector<'_, '_>) {
         &["lifecycle", "postStart"],
         &["lifecycle", "preStop"],
     ];
-    for (container, keys) in it
+    for (container, keys) in inspector
         .pod
         .containers
         .iter()
@@ -320,11 +342,11 @@ fn host_probes(it: &mut Inspector<'_, '_>) {
     {
         let handler = container.value.at(keys);
         for action in ["httpGet", "tcpSocket"] {
-            if let Some(host) = it
+            if let Some(host) = inspector
                 .read(handler, &[action, "host"], Str(""))
                 .filter(|host| *host != Str(""))
             {
-                it.report(
+                inspector.report(
                     *container,
                     format_args!("{}.{action}.host", keys.join(".")),
                     Wrong::Value(host),
@@ -334,22 +356,27 @@ fn host_probes(it: &mut Inspector<'_, '_>) {
     }
 }
 
-fn privileged(it: &mut Inspector<'_, '_>) {
-    it.pod
-        .containers
-        .iter()
-        .for_each(|container| it.limit(*container, &["privileged"], &[Bool(false)]));
+fn privileged(inspector: &mut Inspector<'_, '_>) {
+    for container in inspector.pod.containers {
+        inspector.limit(*container, &["privileged"], &[Bool(false)]);
+    }
 }
 
-fn proc_mount(it: &mut Inspector<'_, '_>) {
-    it.pod
-        .containers
-        .iter()
-        .for_each(|container| it.limit(*container, &["procMount"], &[Str("Default")]));
+fn proc_mount(inspector: &mut Inspector<'_, '_>) {
+    for container in inspector.pod.containers {
+        inspector.limit(*container, &["procMount"], &[Str("Default")]);
+    }
 }
 
-fn volume_types(it: &mut Inspector<'_, '_>) {
-    for (at, volume) in it.pod.spec.at(&["volumes"]).items().iter().enumerate() {
+fn volume_types(inspector: &mut Inspector<'_, '_>) {
+    for (at, volume) in inspector
+        .pod
+        .spec
+        .at(&["volumes"])
+        .items()
+        .iter()
+        .enumerate()
+    {
         let mut sources = volume
             .entries()
             .iter()
@@ -359,8 +386,8 @@ fn volume_types(it: &mut Inspector<'_, '_>) {
             .any(|(source, _)| is_among(source, SAFE_VOLUMES))
         {
             let source = sources.next().map_or("unknown", |(source, _)| source);
-            it.report(
-                it.pod.holder(),
+            inspector.report(
+                inspector.pod.holder(),
                 format_args!("volumes[{at}].{source}"),
                 Wrong::Present,
             );
@@ -368,31 +395,31 @@ fn volume_types(it: &mut Inspector<'_, '_>) {
     }
 }
 
-fn non_root(it: &mut Inspector<'_, '_>) {
-    it.pod
-        .holders()
-        .for_each(|holder| it.limit(holder, &["runAsNonRoot"], &[Bool(true)]));
-    if it.pod.holder().context.at(&["runAsNonRoot"]) != Bool(true) {
-        for container in it
+fn non_root(inspector: &mut Inspector<'_, '_>) {
+    for holder in inspector.pod.holders() {
+        inspector.limit(holder, &["runAsNonRoot"], &[Bool(true)]);
+    }
+    if inspector.pod.holder().context.at(&["runAsNonRoot"]) != Bool(true) {
+        for container in inspector
             .pod
             .containers
             .iter()
             .filter(|container| container.context.at(&["runAsNonRoot"]).is_null())
         {
-            it.report(*container, "securityContext.runAsNonRoot", Wrong::Missing);
+            inspector.report(*container, "securityContext.runAsNonRoot", Wrong::Missing);
         }
     }
 }
 
-fn non_root_user(it: &mut Inspector<'_, '_>) {
-    for holder in it.pod.holders() {
-        if it.read(holder.context, &["runAsUser"], Int(0)) == Some(Int(0)) {
-            it.report(holder, "securityContext.runAsUser", Wrong::Value(Int(0)));
+fn non_root_user(inspector: &mut Inspector<'_, '_>) {
+    for holder in inspector.pod.holders() {
+        if inspector.read(holder.context, &["runAsUser"], Int(0)) == Some(Int(0)) {
+            inspector.report(holder, "securityContext.runAsUser", Wrong::Value(Int(0)));
         }
     }
 }
 
-fn se_linux(it: &mut Inspector<'_, '_>) {
+fn se_linux(inspector: &mut Inspector<'_, '_>) {
     let types = [
         "",
         "container_t",
@@ -401,33 +428,32 @@ fn se_linux(it: &mut Inspector<'_, '_>) {
         "container_engine_t",
     ]
     .map(Str);
-    let types = if it.minor >= 31 {
+    let types = if inspector.minor >= 31 {
         &types[..]
     } else {
         &types[..4]
     };
-    for holder in it.pod.holders() {
+    for holder in inspector.pod.holders() {
         for (field, allowed) in [("type", types), ("user", &[Str("")]), ("role", &[Str("")])] {
-            it.limit(holder, &["seLinuxOptions", field], allowed);
+            inspector.limit(holder, &["seLinuxOptions", field], allowed);
         }
     }
 }
 
-fn confined_seccomp(it: &mut Inspector<'_, '_>) {
-    confined(it, "seccompProfile");
+fn confined_seccomp(inspector: &mut Inspector<'_, '_>) {
+    confined(inspector, "seccompProfile");
 }
 
-fn required_seccomp(it: &mut Inspector<'_, '_>) {
-    let (containers, is_unset) = (linux_containers(it), |holder: &Holder<'_>| {
-        holder.context.at(&["seccompProfile"]).is_null()
-    });
+fn required_seccomp(inspector: &mut Inspector<'_, '_>) {
+    let containers = linux_containers(inspector);
+    let is_unset = |holder: &Holder<'_>| holder.context.at(&["seccompProfile"]).is_null();
     if !containers.is_empty() {
-        confined_seccomp(it);
+        confined_seccomp(inspector);
     }
     // A forbidden profile hides those that are missing.
-    if !it.has_reported() && is_unset(&it.pod.holder()) {
+    if !inspector.has_reported() && is_unset(&inspector.pod.holder()) {
         for container in containers.iter().filter(|container| is_unset(container)) {
-            it.report(
+            inspector.report(
                 *container,
                 "securityContext.seccompProfile.type",
                 Wrong::Missing,
@@ -436,9 +462,9 @@ fn required_seccomp(it: &mut Inspector<'_, '_>) {
     }
 }
 
-fn sysctls(it: &mut Inspector<'_, '_>) {
-    let pod = it.pod.holder();
-    for (at, sysctl) in it
+fn sysctls(inspector: &mut Inspector<'_, '_>) {
+    let pod = inspector.pod.holder();
+    for (at, sysctl) in inspector
         .read(pod.context, &["sysctls"], ANY_LIST)
         .unwrap_or_default()
         .items()
@@ -448,9 +474,9 @@ fn sysctls(it: &mut Inspector<'_, '_>) {
         let name = sysctl.str_at(&["name"]);
         if !SAFE_SYSCTLS
             .iter()
-            .any(|(since, names)| it.minor >= *since && is_among(name, names))
+            .any(|(since, names)| inspector.minor >= *since && is_among(name, names))
         {
-            it.report(
+            inspector.report(
                 pod,
                 format_args!("securityContext.sysctls[{at}].name"),
                 Wrong::Value(Str(name)),
@@ -459,8 +485,8 @@ fn sysctls(it: &mut Inspector<'_, '_>) {
     }
 }
 
-fn host_process(it: &mut Inspector<'_, '_>) {
-    it.pod
-        .holders()
-        .for_each(|holder| it.limit(holder, &["windowsOptions", "hostProcess"], &[Bool(false)]));
+fn host_process(inspector: &mut Inspector<'_, '_>) {
+    for holder in inspector.pod.holders() {
+        inspector.limit(holder, &["windowsOptions", "hostProcess"], &[Bool(false)]);
+    }
 }

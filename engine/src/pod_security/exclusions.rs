@@ -10,6 +10,7 @@ use crate::go::{self, wildcard};
 use crate::policy::{Node, Parsed};
 use crate::{Arena, Value};
 
+/// The controls that read only containers, so that an exclusion from them needs `images`.
 const CONTAINER_CONTROLS: [&str; 5] = [
     "Capabilities",
     "Host Ports",
@@ -18,13 +19,17 @@ const CONTAINER_CONTROLS: [&str; 5] = [
     "/proc Mount Type",
 ];
 
+/// A list of what to excuse.
 #[derive(Debug, Default)]
 pub(crate) struct Exclusions(Vec<Exclusion>);
 
+/// Excuses offences against one control, optionally only for some images, one field and some
+/// values.
 #[derive(Debug)]
 struct Exclusion {
     control: &'static str,
-    /// With images it covers the fields of those containers; without, the fields of the Pod.
+    /// Patterns for images. With any, it covers the fields of those containers; without, the fields
+    /// of the Pod.
     images: Vec<String>,
     /// A path with `*` for each index, or empty for all of the control's fields.
     field: String,
@@ -82,10 +87,8 @@ impl Exclusion {
             .field("controlName")
             .one_of(&names)?
             .ok_or_else(|| node.error("controlName is required"))?;
-        let (field, values) = (
-            node.field("restrictedField").str()?.to_owned(),
-            node.field("values").strings()?,
-        );
+        let field = node.field("restrictedField").str()?.to_owned();
+        let values = node.field("values").strings()?;
         Ok(Exclusion {
             control,
             images: node.field("images").strings()?,
@@ -94,7 +97,8 @@ impl Exclusion {
         })
     }
 
-    /// Each offence in the part of the Pod that this covers cancels one like it in the whole.
+    /// Inspects the part of the Pod that this covers, and removes from `whole` one offence like
+    /// each found there.
     fn excuse(&self, whole: &mut Inspection<'_>) {
         let controls = CONTROLS
             .iter()
@@ -115,7 +119,8 @@ impl Exclusion {
         }
     }
 
-    /// Each of `excused` cancels the first like it. As in Kyverno, the control's last offence takes that place.
+    /// Removes from `whole` the first offence like each of `excused`. As in Kyverno, the control's
+    /// last offence moves into its place.
     fn cancel(&self, whole: &mut Inspection<'_>, excused: &[&Offence<'_>]) {
         let is_own = |offence: &Offence<'_>| {
             excused
@@ -130,16 +135,16 @@ impl Exclusion {
                 .iter()
                 .take_while(|offence| is_own(offence))
                 .count();
-        let mut places = FxHashMap::<_, BTreeSet<usize>>::default();
+        let mut positions = FxHashMap::<_, BTreeSet<usize>>::default();
         for at in start..end {
-            places
+            positions
                 .entry(self.likeness(&whole.offences[at]))
                 .or_default()
                 .insert(at);
         }
         let mut last = end;
         for offence in excused {
-            let Some(at) = places
+            let Some(at) = positions
                 .get_mut(&self.likeness(offence))
                 .and_then(BTreeSet::pop_first)
             else {
@@ -147,7 +152,7 @@ impl Exclusion {
             };
             last -= 1;
             whole.offences.swap(at, last);
-            if let Some(moved) = places.get_mut(&self.likeness(&whole.offences[at]))
+            if let Some(moved) = positions.get_mut(&self.likeness(&whole.offences[at]))
                 && moved.remove(&last)
             {
                 moved.insert(at);
@@ -156,7 +161,8 @@ impl Exclusion {
         whole.offences.drain(last..end);
     }
 
-    /// What two offences against one control share when either can stand for the other.
+    /// The key by which two offences count as alike: the path without indexes, and the container's
+    /// name.
     fn likeness(&self, offence: &Offence<'_>) -> (Vec<u8>, String) {
         let container = if self.images.is_empty() {
             ""
@@ -166,9 +172,12 @@ impl Exclusion {
         (generic(offence.path).collect(), container.to_owned())
     }
 
+    /// The part of the Pod that this covers: the containers with its images, or else the Pod's own
+    /// fields.
     fn part_of<'a>(&self, arena: &'a Arena, pod: Pod<'a>) -> Pod<'a> {
         if self.images.is_empty() {
-            // Kyverno leaves one blank container in, so what that lacks is excused in one real container too.
+            // Kyverno leaves one blank container in, so what that lacks is excused in one real
+            // container too.
             return Pod {
                 containers: arena.slice(&[Holder::new(Some(("containers", 0)), Value::Null)]),
                 ..pod
@@ -186,6 +195,7 @@ impl Exclusion {
         }
     }
 
+    /// Whether the offence is in this exclusion's field, with one of its values.
     fn allows(&self, offence: &Offence<'_>) -> bool {
         let is_listed = |value: &Value<'_>| {
             self.values.is_empty() || matches_any(&self.values, &go::fmt::value(*value))

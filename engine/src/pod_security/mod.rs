@@ -1,6 +1,7 @@
-//! `validate.podSecurity`: the Kubernetes Pod Security Standards, with Kyverno's exclusions and messages.
+//! `validate.podSecurity`: the Kubernetes Pod Security Standards, with Kyverno's exclusions and
+//! messages.
 
-mod controls;
+pub(crate) mod controls;
 mod exclusions;
 mod pod;
 mod report;
@@ -14,7 +15,8 @@ use pod::{Inspection, Pod};
 use crate::policy::{Node, Parsed};
 use crate::{Arena, Outcome, RuleInfo, Value, Verdict};
 
-/// Kyverno holds `privileged`, and a rule with no level, to the restricted standard.
+/// The names of the levels. Kyverno holds `privileged`, and a rule with no level, to the restricted
+/// standard.
 const LEVELS: [(&str, Level); 3] = [
     ("baseline", Level::Baseline),
     ("restricted", Level::Restricted),
@@ -24,9 +26,9 @@ const LEVELS: [(&str, Level); 3] = [
 /// One rule's `podSecurity`.
 #[derive(Debug)]
 pub(crate) struct Check {
-    level: Level,
+    pub(crate) level: Level,
     /// The minor version of Kubernetes whose standards apply.
-    minor: u32,
+    pub(crate) minor: u32,
     /// The level and the version as the policy spells them.
     written: (String, String),
     exclusions: Exclusions,
@@ -35,7 +37,8 @@ pub(crate) struct Check {
 impl Check {
     pub(crate) fn read(node: &Node<'_>) -> Parsed<Check> {
         node.expect_fields("level version exclude")?;
-        let (level, version) = (node.field("level"), node.field("version"));
+        let level = node.field("level");
+        let version = node.field("version");
         let minor = match version.str()? {
             "" | "latest" => Some(u32::MAX),
             version => version
@@ -51,7 +54,8 @@ impl Check {
         })
     }
 
-    /// Judges a Pod or a controller. There is no verdict if there are offences and `exceptions` excuse them all.
+    /// Judges a Pod or a controller. There is no verdict if there are offences and `exceptions`
+    /// excuse them all.
     pub(crate) fn evaluate<'a>(
         &'a self,
         arena: &'a Arena,
@@ -60,7 +64,7 @@ impl Check {
         exceptions: &[&Exclusions],
         all_violations: bool,
     ) -> Option<Verdict<'a>> {
-        let judgement = self.judge(arena, &rule.name, object, exceptions)?;
+        let judgement = self.decide(arena, &rule.name, object, exceptions)?;
         let mut verdict = Verdict::new(rule, judgement.outcome, judgement.message);
         if let Some(inspection) = judgement.failed {
             verdict.properties = report::properties(&inspection, &self.written);
@@ -73,7 +77,7 @@ impl Check {
         Some(verdict)
     }
 
-    fn judge<'a>(
+    fn decide<'a>(
         &self,
         arena: &'a Arena,
         rule: &str,
@@ -110,9 +114,9 @@ impl Check {
                 arena.format(format_args!("Validation rule '{rule}' passed.")),
             );
         }
-        exceptions
-            .iter()
-            .for_each(|exception| exception.excuse(&mut inspection));
+        for exception in exceptions {
+            exception.excuse(&mut inspection);
+        }
         if inspection.offences.is_empty() {
             return None;
         }
@@ -129,6 +133,7 @@ impl Check {
     }
 }
 
+/// The outcome of a check, with the offences if it failed.
 struct Judgement<'a> {
     outcome: Outcome,
     message: &'a str,

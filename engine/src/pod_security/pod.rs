@@ -7,6 +7,7 @@ use bumpalo::collections::Vec;
 use super::controls::Control;
 use crate::{Arena, Value};
 
+/// The parts of a Pod, or of a controller's template, that the controls read.
 #[derive(Clone, Copy)]
 pub(super) struct Pod<'a> {
     /// The path to the Pod's spec in the judged object.
@@ -20,15 +21,15 @@ pub(super) struct Pod<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Holder<'a> {
     /// A container's list, and its index there.
-    pub place: Option<(&'static str, usize)>,
+    pub position: Option<(&'static str, usize)>,
     pub value: Value<'a>,
     pub context: Value<'a>,
 }
 
 impl<'a> Holder<'a> {
-    pub(super) fn new(place: Option<(&'static str, usize)>, value: Value<'a>) -> Self {
+    pub(super) fn new(position: Option<(&'static str, usize)>, value: Value<'a>) -> Self {
         Holder {
-            place,
+            position,
             value,
             context: value.at(&["securityContext"]),
         }
@@ -92,6 +93,7 @@ pub(super) enum Wrong<'a> {
     Value(Value<'a>),
 }
 
+/// One field that breaks one control.
 #[derive(Clone, Copy)]
 pub(super) struct Offence<'a> {
     pub control: &'static Control,
@@ -138,7 +140,7 @@ impl<'a> Inspection<'a> {
     }
 }
 
-/// What one control reads a Pod and reports with.
+/// The handle through which one control reads a Pod and reports offences.
 pub(super) struct Inspector<'i, 'a> {
     pub pod: Pod<'a>,
     pub minor: u32,
@@ -159,7 +161,7 @@ impl<'a> Inspector<'_, 'a> {
     }
 
     pub(super) fn report(&mut self, holder: Holder<'a>, field: impl Display, wrong: Wrong<'a>) {
-        let path = match holder.place {
+        let path = match holder.position {
             Some((list, at)) => self
                 .arena()
                 .format(format_args!("spec.{list}[{at}].{field}")),
@@ -174,11 +176,10 @@ impl<'a> Inspector<'_, 'a> {
     }
 
     pub(super) fn report_annotation(&mut self, key: &str, value: Value<'a>) {
-        let (path, holder) = (
-            self.arena()
-                .format(format_args!("metadata.annotations[{key}]")),
-            self.pod.holder(),
-        );
+        let path = self
+            .arena()
+            .format(format_args!("metadata.annotations[{key}]"));
+        let holder = self.pod.holder();
         self.inspection.offences.push(Offence {
             control: self.control,
             holder,
@@ -194,11 +195,10 @@ impl<'a> Inspector<'_, 'a> {
         keys: &[&str],
         like: Value<'_>,
     ) -> Option<Value<'a>> {
-        let (value, arena) = (
-            Some(from.at(keys)).filter(|value| !value.is_null())?,
-            self.arena(),
-        );
-        let (found, wanted) = (value.type_name(), like.type_name());
+        let value = Some(from.at(keys)).filter(|value| !value.is_null())?;
+        let arena = self.arena();
+        let found = value.type_name();
+        let wanted = like.type_name();
         if found != wanted {
             let describe =
                 || arena.format(format_args!("{} is {found}, not {wanted}", keys.join(".")));

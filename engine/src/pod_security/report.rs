@@ -7,6 +7,7 @@ use super::pod::{Inspection, Offence, Wrong};
 use crate::image::Image;
 use crate::{Value, Violation, go};
 
+/// Groups the offences by control. Each group comes with its first offence.
 fn by_control<'i, 'a>(
     inspection: &'i Inspection<'a>,
 ) -> impl Iterator<Item = (&'i Offence<'a>, &'i [Offence<'a>])> {
@@ -61,6 +62,7 @@ impl fmt::Display for Reasons<'_, '_> {
     }
 }
 
+/// The properties that Kyverno adds to the result in a policy report.
 pub(super) fn properties<'a>(
     inspection: &Inspection<'a>,
     (level, version): &'a (String, String),
@@ -98,7 +100,7 @@ fn blamed<'a>(offences: &[Offence<'a>]) -> impl Iterator<Item = &'a str> {
     let is_drop = |offence: &Offence<'_>| offence.path.ends_with(".drop");
     let has_explicit = offences
         .iter()
-        .any(|offence| offence.holder.place.is_some() && !is_missing(offence));
+        .any(|offence| offence.holder.position.is_some() && !is_missing(offence));
     let has_drop = offences.iter().any(is_drop);
     let blamed = offences
         .iter()
@@ -109,10 +111,11 @@ fn blamed<'a>(offences: &[Offence<'a>]) -> impl Iterator<Item = &'a str> {
             _ => true,
         });
     blamed
-        .filter(|offence| offence.holder.place.is_some())
+        .filter(|offence| offence.holder.position.is_some())
         .map(|offence| offence.holder.value.str_at(&["image"]))
 }
 
+/// An image reference with its registry, and its digest or tag.
 fn in_full<'a>(inspection: &Inspection<'a>, text: &'a str) -> &'a str {
     Image::parse(text).map_or(
         text,
@@ -135,8 +138,10 @@ fn in_full<'a>(inspection: &Inspection<'a>, text: &'a str) -> &'a str {
     )
 }
 
+/// The offences as fields of the judged object.
 pub(super) fn violations<'a>(inspection: &Inspection<'a>) -> &'a [Violation<'a>] {
-    let (arena, spec_path) = (inspection.arena, inspection.pod.spec_path);
+    let arena = inspection.arena;
+    let spec_path = inspection.pod.spec_path;
     arena.collect(inspection.offences.iter().map(|offence| {
         let path = match offence.path.strip_prefix("spec") {
             Some(rest) => format!("{spec_path}{rest}")
@@ -154,7 +159,7 @@ pub(super) fn violations<'a>(inspection: &Inspection<'a>) -> &'a [Violation<'a>]
             path: arena.format(format_args!("/{path}/")),
             container: offence
                 .holder
-                .place
+                .position
                 .map_or("", |_| offence.holder.value.str_at(&["name"])),
             found: match offence.wrong {
                 Wrong::Value(Value::Str("nil")) | Wrong::Missing | Wrong::Present => None,

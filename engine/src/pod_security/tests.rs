@@ -18,13 +18,12 @@ fn read<T>(yaml: &str, read: impl Fn(&Node<'_>) -> Parsed<T>) -> Parsed<T> {
 
 /// The message, or `None` if `exception` excuses the object.
 fn judge(check: &str, object: &str, exception: &str) -> Option<String> {
-    let (check, exception) = (
-        read(check, Check::read).unwrap(),
-        read(exception, Exclusions::read).unwrap(),
-    );
-    let (arena, object) = (Arena::new(), Document::from_yaml(object).unwrap());
+    let check = read(check, Check::read).unwrap();
+    let exception = read(exception, Exclusions::read).unwrap();
+    let arena = Arena::new();
+    let object = Document::from_yaml(object).unwrap();
     check
-        .judge(&arena, "r", object.value(), &[&exception])
+        .decide(&arena, "r", object.value(), &[&exception])
         .map(|judgement| judgement.message.to_owned())
 }
 
@@ -151,13 +150,11 @@ fn an_exclusion_that_kyverno_refuses_is_an_error() {
 
 #[test]
 fn properties_name_the_controls_and_images() {
-    let (check, pod) = (
-        read("{level: baseline}", Check::read).unwrap(),
-        Document::from_yaml(PRIVILEGED).unwrap(),
-    );
+    let check = read("{level: baseline}", Check::read).unwrap();
+    let pod = Document::from_yaml(PRIVILEGED).unwrap();
     let arena = Arena::new();
     let inspection = check
-        .judge(&arena, "r", pod.value(), &[])
+        .decide(&arena, "r", pod.value(), &[])
         .unwrap()
         .failed
         .unwrap();

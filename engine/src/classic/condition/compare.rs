@@ -7,6 +7,8 @@ use crate::go::fmt::parse_float;
 use crate::go::quantity::Quantity;
 use crate::go::{duration, wildcard};
 
+/// Whether `key` equals `value`, as numbers, durations, quantities or text. Wildcards count in
+/// `value`.
 pub(super) fn equality(key: Value<'_>, value: Value<'_>) -> Option<bool> {
     match (key, value) {
         (Value::Null, _) => None,
@@ -31,7 +33,7 @@ pub(super) fn equality(key: Value<'_>, value: Value<'_>) -> Option<bool> {
     }
 }
 
-/// As durations, else as quantities, else as numbers, else as semantic versions.
+/// Orders the two as durations, else as quantities, else as numbers, else as semantic versions.
 pub(super) fn order(key: Value<'_>, value: Value<'_>) -> Option<Ordering> {
     let number = |side: Value<'_>| side.as_f64().or_else(|| parse_float(side.as_str()?));
     let quantity = |side: Value<'_>| Quantity::parse(side.as_str()?);
@@ -47,7 +49,7 @@ pub(super) fn order(key: Value<'_>, value: Value<'_>) -> Option<Ordering> {
         .or_else(|| Some(version(key)?.cmp_precedence(&version(value)?)))
 }
 
-/// At least one side is written as a duration. The other may be a number of seconds.
+/// Orders the two if at least one is written as a duration. The other may be a number of seconds.
 fn order_as_durations(key: Value<'_>, value: Value<'_>) -> Option<Ordering> {
     let written = |side: Value<'_>| duration::parse(side.as_str().filter(|text| *text != "0")?);
     match (written(key), written(value)) {
@@ -60,13 +62,13 @@ fn order_as_durations(key: Value<'_>, value: Value<'_>) -> Option<Ordering> {
     }
 }
 
-/// For the deprecated `Duration…` operators, to which any number is seconds.
+/// Orders the two for the deprecated `Duration…` operators, to which any number is seconds.
 pub(super) fn duration_order(key: Value<'_>, value: Value<'_>) -> Option<Ordering> {
     let time = |side: Value<'_>| side.as_str().map_or_else(|| seconds(side), duration::parse);
     Some(time(key)?.cmp(&time(value)?))
 }
 
-/// Whole seconds, in nanoseconds.
+/// Converts a number of seconds to nanoseconds, without its fraction.
 fn seconds(number: Value<'_>) -> Option<i64> {
     Some((number.as_f64()? as i64).wrapping_mul(duration::SECOND))
 }

@@ -4,8 +4,9 @@ use crate::classic::pattern::Leaf;
 use crate::go::{self, wildcard};
 use crate::{Arena, Value};
 
+/// How many of the keys an `In` operator asks about.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Quantifier {
+pub(crate) enum Quantifier {
     Any,
     All,
     /// The deprecated `In` and `NotIn`, which know no ranges, and no wildcards between lists.
@@ -28,12 +29,14 @@ pub(super) fn holds<'a>(
     answer.unwrap_or(false)
 }
 
+/// A value as the text that Go prints for it.
 fn text<'a>(arena: &'a Arena, value: Value<'a>) -> &'a str {
     value
         .as_str()
         .unwrap_or_else(|| arena.str(&go::fmt::decoded_value(value)))
 }
 
+/// Whether either text, as a wildcard pattern, matches the other.
 fn either_matches(a: &str, b: &str) -> bool {
     wildcard::matches(a, b) || wildcard::matches(b, a)
 }
@@ -70,6 +73,7 @@ fn listed<'a>(
     }
 }
 
+/// Whether a single key is among the values. Returns `None` if `value` has a type that holds none.
 fn contains<'a>(
     arena: &'a Arena,
     quantifier: Quantifier,
@@ -91,6 +95,7 @@ fn contains<'a>(
     }
 }
 
+/// Does the work of [`holds`] for a list of keys. Returns `None` if `value` has the wrong type.
 fn list_holds<'a>(
     arena: &'a Arena,
     quantifier: Quantifier,

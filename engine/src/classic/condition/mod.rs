@@ -1,23 +1,24 @@
 //! The conditions of `preconditions`, `deny` and exceptions.
 
 mod compare;
-mod membership;
-mod operator;
+pub(crate) mod membership;
+pub(crate) mod operator;
 mod written_numbers;
 
-use self::operator::Operator;
-use super::problem::Attempt;
+pub(crate) use self::operator::Operator;
+use super::error::Attempt;
 use super::template::{Scope, Template};
 use crate::Value;
 use crate::policy::{Node, Parsed};
 
-/// `any` and `all`, or the older plain list, which means `all`.
+/// A block of conditions: `any` and `all`, or the older plain list, which means `all`.
 pub(crate) struct Conditions {
     any: Option<Vec<Condition>>,
     all: Vec<Condition>,
     is_plain_list: bool,
 }
 
+/// One comparison of a key with a value.
 struct Condition {
     key: Template,
     operator: Operator,
@@ -37,7 +38,7 @@ pub(crate) struct Decision<'a> {
 }
 
 impl Conditions {
-    /// Absent conditions hold.
+    /// Reads a block. An absent one always holds.
     pub(crate) fn read(node: &Node<'_>) -> Parsed<Self> {
         if let Value::List(_) = node.value() {
             return Ok(Conditions {
@@ -62,7 +63,7 @@ impl Conditions {
         })
     }
 
-    /// As an exception's, where an empty `any` is no condition. Elsewhere it never holds.
+    /// Drops an empty `any`, which an exception ignores. Anywhere else an empty `any` never holds.
     pub(crate) fn without_empty_any(self) -> Self {
         Conditions {
             any: self.any.filter(|any| !any.is_empty()),
@@ -74,7 +75,7 @@ impl Conditions {
         // The messages of the conditions that did not hold, and of those that did.
         let mut messages = [scope.arena().vec(), scope.arena().vec()];
         let mut last_key = Value::Null;
-        let mut reaches = |conditions: &'a [Condition], wanted: bool| {
+        let mut some_gives = |conditions: &'a [Condition], wanted: bool| {
             for condition in conditions {
                 let holds = condition.holds(scope, &mut last_key)?;
                 messages[usize::from(holds)]
@@ -88,8 +89,8 @@ impl Conditions {
         let any_holds = self
             .any
             .as_ref()
-            .map_or(Ok(true), |any| reaches(any, true))?;
-        let holds = !reaches(&self.all, false)? && any_holds;
+            .map_or(Ok(true), |any| some_gives(any, true))?;
+        let holds = !some_gives(&self.all, false)? && any_holds;
         let message = match &messages[usize::from(holds)][..] {
             [] => "",
             several => {
@@ -105,7 +106,7 @@ impl Conditions {
         })
     }
 
-    /// As `preconditions`: the message of the skip, if they do not hold.
+    /// Evaluates the block as `preconditions`. Returns the message of the skip if they do not hold.
     pub(crate) fn unmet<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Option<&'a str>> {
         if self.any.is_none() && self.all.is_empty() {
             return Ok(None);
@@ -113,7 +114,7 @@ impl Conditions {
         let arena = scope.arena();
         let decision = self
             .evaluate(scope)
-            .map_err(|problem| problem.during(arena, "failed to evaluate preconditions"))?;
+            .map_err(|error| error.during(arena, "failed to evaluate preconditions"))?;
         Ok((!decision.holds).then(|| match decision.message {
             "" => "preconditions not met",
             message => arena.format(format_args!("preconditions not met; {message}")),
@@ -137,10 +138,11 @@ impl Condition {
         })
     }
 
+    /// Evaluates the condition, and leaves the value of its key in `key`.
     fn holds<'a>(&'a self, scope: Scope<'a>, key: &mut Value<'a>) -> Attempt<'a, bool> {
         let render = |template: &'a Template, part: &str| {
-            template.render(scope).map_err(|problem| {
-                problem.during(
+            template.render(scope).map_err(|error| {
+                error.during(
                     scope.arena(),
                     format_args!("failed to substitute variables in condition {part}"),
                 )

@@ -7,14 +7,35 @@ use super::membership::{self, Quantifier};
 use crate::policy::{Node, Parsed};
 use crate::{Arena, Value};
 
+/// How a condition compares its key with its value.
 #[derive(Clone, Copy)]
-pub(super) enum Operator {
+pub(crate) enum Operator {
     Equals,
     NotEquals,
-    Order(fn(Ordering) -> bool),
-    DurationOrder(fn(Ordering) -> bool),
+    Order(Comparison),
+    DurationOrder(Comparison),
     In(Quantifier),
     NotIn(Quantifier),
+}
+
+/// The order that a condition asks for between its key and its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Comparison {
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+impl Comparison {
+    fn accepts(self, order: Ordering) -> bool {
+        match self {
+            Comparison::Less => order.is_lt(),
+            Comparison::LessOrEqual => order.is_le(),
+            Comparison::Greater => order.is_gt(),
+            Comparison::GreaterOrEqual => order.is_ge(),
+        }
+    }
 }
 
 const OPERATORS: [(&str, Operator); 18] = [
@@ -28,39 +49,48 @@ const OPERATORS: [(&str, Operator); 18] = [
     ("NotIn", Operator::NotIn(Quantifier::Unstated)),
     ("AnyNotIn", Operator::NotIn(Quantifier::Any)),
     ("AllNotIn", Operator::NotIn(Quantifier::All)),
-    ("GreaterThan", Operator::Order(Ordering::is_gt)),
-    ("GreaterThanOrEquals", Operator::Order(Ordering::is_ge)),
-    ("LessThan", Operator::Order(Ordering::is_lt)),
-    ("LessThanOrEquals", Operator::Order(Ordering::is_le)),
+    ("GreaterThan", Operator::Order(Comparison::Greater)),
+    (
+        "GreaterThanOrEquals",
+        Operator::Order(Comparison::GreaterOrEqual),
+    ),
+    ("LessThan", Operator::Order(Comparison::Less)),
+    ("LessThanOrEquals", Operator::Order(Comparison::LessOrEqual)),
     (
         "DurationGreaterThan",
-        Operator::DurationOrder(Ordering::is_gt),
+        Operator::DurationOrder(Comparison::Greater),
     ),
     (
         "DurationGreaterThanOrEquals",
-        Operator::DurationOrder(Ordering::is_ge),
+        Operator::DurationOrder(Comparison::GreaterOrEqual),
     ),
-    ("DurationLessThan", Operator::DurationOrder(Ordering::is_lt)),
+    (
+        "DurationLessThan",
+        Operator::DurationOrder(Comparison::Less),
+    ),
     (
         "DurationLessThanOrEquals",
-        Operator::DurationOrder(Ordering::is_le),
+        Operator::DurationOrder(Comparison::LessOrEqual),
     ),
 ];
 
 impl Operator {
-    pub(super) fn read(node: &Node<'_>) -> Parsed<Self> {
+    pub(crate) fn read(node: &Node<'_>) -> Parsed<Self> {
         node.one_of(&OPERATORS)?
             .ok_or_else(|| node.error("a condition needs an `operator`"))
     }
 
-    /// Operands of types that an operator does not take make it false, also when it is a negation.
-    pub(super) fn holds<'a>(self, arena: &'a Arena, key: Value<'a>, value: Value<'a>) -> bool {
+    /// Applies the operator. Operands of types that it does not take make it false, also when it is
+    /// a negation.
+    pub(crate) fn holds<'a>(self, arena: &'a Arena, key: Value<'a>, value: Value<'a>) -> bool {
         match self {
             Operator::Equals => compare::equality(key, value) == Some(true),
             Operator::NotEquals => compare::equality(key, value) == Some(false),
-            Operator::Order(accepts) => compare::order(key, value).is_some_and(accepts),
-            Operator::DurationOrder(accepts) => {
-                compare::duration_order(key, value).is_some_and(accepts)
+            Operator::Order(comparison) => {
+                compare::order(key, value).is_some_and(|order| comparison.accepts(order))
+            }
+            Operator::DurationOrder(comparison) => {
+                compare::duration_order(key, value).is_some_and(|order| comparison.accepts(order))
             }
             Operator::In(quantifier) => membership::holds(arena, quantifier, true, key, value),
             Operator::NotIn(quantifier) => membership::holds(arena, quantifier, false, key, value),

@@ -1,14 +1,18 @@
-//! To Kyverno, a whole number that is written in a list or map is an integer, and any other number a float.
+//! Conditions on whole numbers that are written inside a list or a map.
+//!
+//! To Kyverno, a whole number that is written in a list or map is an integer, and any other number
+//! a float.
 
 use super::operator::Operator;
 use crate::classic::template::Template;
 use crate::policy::{Node, Parsed};
 use crate::{Arena, Value};
 
-/// From here on Go prints a float with an exponent, and an integer without.
+/// The smallest number that Go prints with an exponent as a float, though not as an integer.
 const EXPONENT_FROM: u64 = 1_000_000;
 
-/// One side of a condition. The `In` operators compare texts, so for them a large integer becomes its digits.
+/// Reads the key or the value of a condition. The `In` operators compare texts, so for them a large
+/// integer becomes its digits.
 pub(super) fn read(side: &Node<'_>, operator: Operator) -> Parsed<Template> {
     let is_large = |item: &Value<'_>| matches!(item, Value::Int(number) if number.unsigned_abs() >= EXPONENT_FROM);
     let items = side.value().items();
@@ -26,7 +30,8 @@ pub(super) fn read(side: &Node<'_>, operator: Operator) -> Parsed<Template> {
     Template::read(&side.with_value(Value::List(items)))
 }
 
-/// Whether the condition holds a variable against a list or map with an integer in it.
+/// Whether the condition compares a variable with a list or map that has an integer in it. Kyverno
+/// never finds those equal, since the variable's numbers are floats.
 pub(super) fn never_equal(condition: &Node<'_>, operator: Operator, sides: [&Template; 2]) -> bool {
     let ([Template::Text(_), Template::Constant(written)]
     | [Template::Constant(written), Template::Text(_)]) = sides

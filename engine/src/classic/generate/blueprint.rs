@@ -1,15 +1,15 @@
 //! What one `generate`, or one loop of its `foreach`, makes: `data`, a `clone` or a `cloneList`.
 
 use super::labels;
+use crate::classic::error::{Attempt, RuleError};
 use crate::classic::pattern::resolve_references;
-use crate::classic::problem::{Attempt, Problem};
 use crate::classic::related::{Found, Related};
 use crate::classic::template::{Scope, Template, Text};
 use crate::patch::without;
 use crate::policy::{Node, Parsed};
 use crate::{Arena, LookupError, Need, Value};
 
-/// What the API server set on a source, and will set anew on its clone.
+/// The fields that the API server sets on an object, which a clone does not copy.
 const SERVER_METADATA: [&str; 5] = [
     "uid",
     "resourceVersion",
@@ -18,11 +18,13 @@ const SERVER_METADATA: [&str; 5] = [
     "managedFields",
 ];
 
+/// Describes the objects to make, and the namespace to make them in.
 pub(in crate::classic) struct Blueprint {
     namespace: Text,
     content: Content,
 }
 
+/// Where the new objects' content comes from.
 enum Content {
     Data {
         api_version: Text,
@@ -92,8 +94,10 @@ impl Blueprint {
         }
     }
 
+    /// Makes the objects for one trigger.
     pub(super) fn build<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Vec<Value<'a>>> {
-        let (arena, namespace) = (scope.arena(), self.namespace.render_str(scope)?);
+        let arena = scope.arena();
+        let namespace = self.namespace.render_str(scope)?;
         let mut objects = Vec::new();
         match &self.content {
             Content::Data {
@@ -104,7 +108,7 @@ impl Blueprint {
             } => {
                 let mut object = data.render(scope)?;
                 if !matches!(object, Value::Map(_) | Value::Null) {
-                    return Err(Problem::error(
+                    return Err(RuleError::error(
                         arena,
                         format_args!("`data` is {}, not a map", object.type_name()),
                     ));
@@ -120,10 +124,8 @@ impl Blueprint {
                 objects.push(placed(arena, object, namespace, name.render_str(scope)?));
             }
             Content::Clone { name, source } => {
-                let (name, found) = (
-                    name.render_str(scope)?,
-                    sources(arena, source.resolve(scope)?.get(scope))?,
-                );
+                let name = name.render_str(scope)?;
+                let found = sources(arena, source.resolve(scope)?.get(scope))?;
                 objects.extend(
                     found
                         .iter()
@@ -152,13 +154,14 @@ impl Blueprint {
     }
 }
 
-/// With no cluster and no file in its place, there is nothing to clone.
+/// The objects to clone, given a lookup's answer. Without a cluster or a file in its place, there
+/// are none.
 fn sources<'a>(arena: &'a Arena, found: Found<'a>) -> Attempt<'a, &'a [Value<'a>]> {
     match found {
         Ok(found) => Ok(found),
         Err(LookupError::Offline) => Ok(&[]),
-        Err(LookupError::Unavailable(cause)) => Err(Problem::Unchecked(arena.str(&cause))),
-        Err(error) => Err(Problem::error(arena, error)),
+        Err(LookupError::Unavailable(cause)) => Err(RuleError::Unchecked(arena.str(&cause))),
+        Err(error) => Err(RuleError::error(arena, error)),
     }
 }
 
@@ -189,6 +192,7 @@ fn clone<'a>(
     ))
 }
 
+/// Returns `object` with this namespace and name. An empty namespace is left out.
 fn placed<'a>(arena: &'a Arena, object: Value<'a>, namespace: &'a str, name: &'a str) -> Value<'a> {
     let metadata = arena.with(object.at(&["metadata"]), &["name"], Value::Str(name));
     let metadata = match namespace {

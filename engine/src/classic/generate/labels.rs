@@ -1,12 +1,12 @@
 //! The labels by which Kyverno traces a generated object to its rule, its trigger and its source.
 
-use crate::{Arena, RuleInfo, Value};
+use crate::{Arena, RuleInfo, Value, split_api_version};
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// How long a label's value can be.
 const MAX_VALUE: usize = 63;
 
-/// `object` as one that `rule` made for `trigger`.
+/// Adds the labels that say that `rule` made `object` for `trigger`.
 pub(super) fn managed<'a>(
     arena: &'a Arena,
     object: Value<'a>,
@@ -42,9 +42,9 @@ pub(super) fn cloned<'a>(arena: &'a Arena, source: Value<'a>) -> Value<'a> {
     )
 }
 
+/// The facts that identify an object, each with the last word of its label.
 fn describe(object: Value<'_>) -> [(&'static str, &str); 5] {
-    let api_version = object.str_at(&["apiVersion"]);
-    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let (group, version) = split_api_version(object.str_at(&["apiVersion"]));
     [
         ("group", group),
         ("version", version),
@@ -54,6 +54,7 @@ fn describe(object: Value<'_>) -> [(&'static str, &str); 5] {
     ]
 }
 
+/// Adds a label `generate.kyverno.io/SUBJECT-FACT` for each fact.
 fn add<'a>(
     arena: &'a Arena,
     object: Value<'a>,

@@ -9,14 +9,15 @@ mod labels;
 use self::blueprint::Blueprint;
 use super::condition::Conditions;
 use super::elements::Elements;
+use super::error::{Attempt, RuleError, catch};
 use super::loops_of;
-use super::problem::{Attempt, Problem, catch};
 use super::template::Scope;
 use crate::policy::{Node, Parsed};
 use crate::{Effect, Need, Outcome, RuleInfo, Verdict};
 
 const BLUEPRINT_FIELDS: &str = "apiVersion kind namespace name uid data clone cloneList";
 
+/// A rule's `generate`: one blueprint, or one for each of its loops.
 pub(super) enum Generation {
     Once(Box<Blueprint>),
     Each(Vec<(Elements, Blueprint)>),
@@ -64,7 +65,8 @@ impl Generation {
         rule: &'a RuleInfo,
         scope: Scope<'a>,
     ) -> Attempt<'a, Verdict<'a>> {
-        let (arena, mut made) = (scope.arena(), Made::default());
+        let arena = scope.arena();
+        let mut made = Made::default();
         match self {
             Generation::Once(blueprint) => made.build(blueprint, rule, scope)?,
             Generation::Each(loops) => {
@@ -95,16 +97,16 @@ impl Generation {
     }
 }
 
-/// As [`Conditions::unmet`], in the words that Kyverno has for a generate rule: none for a skip.
+/// Evaluates a generate rule's preconditions, as [`Conditions::unmet`] does. Kyverno gives this
+/// skip an empty message.
 pub(super) fn unmet<'a>(
     preconditions: &'a Conditions,
     scope: Scope<'a>,
 ) -> Attempt<'a, Option<&'a str>> {
-    let decision = preconditions.evaluate(scope);
-    Ok((!decision
-        .map_err(|problem| problem.during(scope.arena(), "failed to evaluate conditions"))?
-        .holds)
-        .then_some(""))
+    let decision = preconditions
+        .evaluate(scope)
+        .map_err(|error| error.during(scope.arena(), "failed to evaluate conditions"))?;
+    Ok((!decision.holds).then_some(""))
 }
 
 impl<'a> Made<'a> {
@@ -113,7 +115,7 @@ impl<'a> Made<'a> {
         blueprint: &'a Blueprint,
         rule: &'a RuleInfo,
         scope: Scope<'a>,
-    ) -> Result<(), Problem<'a>> {
+    ) -> Result<(), RuleError<'a>> {
         let objects = self.note(blueprint.build(scope))?.unwrap_or_default();
         let managed = objects
             .into_iter()
@@ -122,9 +124,14 @@ impl<'a> Made<'a> {
         Ok(())
     }
 
+    /// Returns the attempt's value, or records its error and returns `None`.
     fn note<T>(&mut self, attempt: Attempt<'a, T>) -> Attempt<'a, Option<T>> {
-        Ok(catch(attempt)?
-            .map_err(|cause| self.first_error.get_or_insert(cause))
-            .ok())
+        match catch(attempt)? {
+            Ok(value) => Ok(Some(value)),
+            Err(cause) => {
+                self.first_error.get_or_insert(cause);
+                Ok(None)
+            }
+        }
     }
 }

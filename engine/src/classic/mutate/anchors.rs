@@ -9,7 +9,7 @@ use crate::patch::strategic::{self, MAX_MERGED_ITEMS, Shape};
 use crate::{Arena, Value};
 
 /// Why a patch, or an item of it, does not apply.
-pub(super) enum Stop {
+pub(super) enum NotApplied {
     /// A conditional anchor does not hold. In a list, that leaves out one item.
     Condition,
     /// A global anchor does not hold. In a list, it has to hold for one item.
@@ -19,31 +19,33 @@ pub(super) enum Stop {
     Crash,
 }
 
-impl From<strategic::Error> for Stop {
+impl From<strategic::Error> for NotApplied {
     fn from(error: strategic::Error) -> Self {
-        Stop::Malformed(error)
+        NotApplied::Malformed(error)
     }
 }
 
+/// Returns the plain patch that `patch` means for `object`.
 pub(super) fn resolve<'a>(
     arena: &'a Arena,
     mut patch: Value<'a>,
     object: Value<'a>,
-) -> Result<Value<'a>, Stop> {
+) -> Result<Value<'a>, NotApplied> {
     Shape::Map.expect(patch)?;
     Resolver { arena }.value(&mut patch, Some(object))?;
     prune::patch(arena, patch)
 }
 
-/// Its methods leave their decisions in the patch even when they stop. An item's `+(key)` is thus
-/// decided once, by the first item of the object's list, as it is in Kyverno.
+/// Decides a patch's anchors against an object. Its methods leave their decisions in the patch even
+/// when they stop, so an item's `+(key)` is decided once, by the first item of the object's list,
+/// as it is in Kyverno.
 struct Resolver<'a> {
     arena: &'a Arena,
 }
 
 impl<'a> Resolver<'a> {
-    /// `found` is what the object has in the same place.
-    fn value(&self, patch: &mut Value<'a>, found: Option<Value<'a>>) -> Result<(), Stop> {
+    /// Decides the anchors in `patch`. `found` is what the object has in the same place.
+    fn value(&self, patch: &mut Value<'a>, found: Option<Value<'a>>) -> Result<(), NotApplied> {
         match *patch {
             Value::List(written @ [Value::Map(_), ..]) => {
                 found.map_or(Ok(()), |found| Shape::List.expect(found))?;
@@ -81,10 +83,15 @@ impl<'a> Resolver<'a> {
         entries
     }
 
-    fn entries(&self, entries: &mut [(&'a str, Value<'a>)], found: Value<'a>) -> Result<(), Stop> {
+    /// Checks a map's global and conditional anchors, then decides its other entries.
+    fn entries(
+        &self,
+        entries: &mut [(&'a str, Value<'a>)],
+        found: Value<'a>,
+    ) -> Result<(), NotApplied> {
         for (kind, stop) in [
-            (Anchor::Global, Stop::Global),
-            (Anchor::Condition, Stop::Condition),
+            (Anchor::Global, NotApplied::Global),
+            (Anchor::Condition, NotApplied::Condition),
         ] {
             let holds = |(key, pattern): &mut (&'a str, Value<'a>)| match Anchor::split(key) {
                 (Some(anchor), name) if anchor == kind => found
@@ -100,7 +107,8 @@ impl<'a> Resolver<'a> {
         plain.try_for_each(|(key, child)| self.value(child, found.get(key)))
     }
 
-    /// A pattern that adds a key asks only that its own key be there.
+    /// Whether a condition's pattern matches. One that adds a key asks only that its own key be
+    /// there.
     fn holds(&self, pattern: &mut Value<'a>, found: Value<'a>) -> bool {
         if pattern
             .entries()
@@ -120,9 +128,10 @@ impl<'a> Resolver<'a> {
         mut item: Value<'a>,
         found: Option<Value<'a>>,
         items: &mut Vec<Value<'a>>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), NotApplied> {
         let is_global = prune::any_key(item, &|key| Anchor::split(key).0 == Some(Anchor::Global));
-        let (mut met, mut unmet) = (false, false);
+        let mut met = false;
+        let mut unmet = false;
         let absent = found.is_none().then_some(None);
         for candidate in found
             .unwrap_or_default()
@@ -135,8 +144,8 @@ impl<'a> Resolver<'a> {
             match self.value(&mut item, candidate) {
                 Ok(()) if is_global => met = true,
                 Ok(()) => items.extend(self.named_after(item, candidate.unwrap_or_default())?),
-                Err(Stop::Condition) => {}
-                Err(Stop::Global) => unmet = true,
+                Err(NotApplied::Condition) => {}
+                Err(NotApplied::Global) => unmet = true,
                 Err(stop) => return Err(stop),
             }
             if items.len() > MAX_MERGED_ITEMS {
@@ -144,18 +153,18 @@ impl<'a> Resolver<'a> {
             }
         }
         if unmet && !met {
-            Err(Stop::Global)
+            Err(NotApplied::Global)
         } else {
             Ok(())
         }
     }
 
-    /// What `item` changes, under the name of `candidate`. Nothing can be said of an item without a name.
+    /// Returns what `item` changes, under the name of `candidate`, or `None` if that has no name.
     fn named_after(
         &self,
         item: Value<'a>,
         candidate: Value<'a>,
-    ) -> Result<Option<Value<'a>>, Stop> {
+    ) -> Result<Option<Value<'a>>, NotApplied> {
         let Some(name) = candidate.get("name").filter(|name| !name.is_null()) else {
             return Ok(None);
         };

@@ -2,8 +2,8 @@
 
 use super::patch::Patch;
 use crate::classic::elements::Elements;
+use crate::classic::error::{Attempt, RuleError, catch};
 use crate::classic::loops_of;
-use crate::classic::problem::{Attempt, Problem, catch};
 use crate::classic::template::Scope;
 use crate::policy::{Node, Parsed};
 use crate::{Need, Value};
@@ -11,6 +11,7 @@ use crate::{Need, Value};
 /// The loops of one `foreach`, which run one after another.
 pub(super) struct Loops(Vec<Loop>);
 
+/// One item of a `foreach`: a list, and what to do for each of its elements.
 struct Loop {
     elements: Elements,
     /// The expression of the list, for messages.
@@ -19,6 +20,7 @@ struct Loop {
     step: Step,
 }
 
+/// What a loop does for one element.
 enum Step {
     Patch(Patch),
     Nested(Loops),
@@ -48,8 +50,8 @@ impl Loops {
             .collect()
     }
 
-    /// The patched object, if a loop changed it. `variable`, the object's name in expressions, shows
-    /// a loop what the loops before it did, but not what its own earlier elements did.
+    /// The patched object, if a loop changed it. `variable`, the object's name in expressions,
+    /// shows a loop what the loops before it did, but not what its own earlier elements did.
     pub(super) fn apply<'a>(
         &'a self,
         mut scope: Scope<'a>,
@@ -57,10 +59,11 @@ impl Loops {
         variable: &'a str,
         depth: usize,
     ) -> Attempt<'a, Option<Value<'a>>> {
-        let (arena, mut changed) = (scope.arena(), None);
+        let arena = scope.arena();
+        let mut changed = None;
         for each in &self.0 {
             let elements = catch(each.elements.list(scope))?.map_err(|cause| {
-                Problem::error(
+                RuleError::error(
                     arena,
                     format_args!("failed to evaluate list {}: {cause}: {cause}", each.list),
                 )
@@ -68,9 +71,10 @@ impl Loops {
             let before = changed.unwrap_or(object);
             let after = each
                 .apply(elements, scope, before, variable, depth)
-                .map_err(|problem| problem.during(arena, "failed to mutate elements"))?;
+                .map_err(|error| error.during(arena, "failed to mutate elements"))?;
             if after != before {
-                (changed, scope) = (Some(after), scope.rebind(variable, after));
+                changed = Some(after);
+                scope = scope.rebind(variable, after);
             }
         }
         Ok(changed)
@@ -97,7 +101,8 @@ impl Loop {
         Ok(Loop {
             elements: Elements::read(node)?,
             list: node.field("list").str()?.to_owned(),
-            // A merge moves the item that it names to the front, so going backwards keeps the order.
+            // A merge moves the item that it names to the front, so going backwards keeps the
+            // order.
             is_descending: order.unwrap_or(matches!(step, Step::Patch(Patch::Strategic(_)))),
             step,
         })
@@ -121,8 +126,8 @@ impl Loop {
         for index in in_order.filter(|index| !elements[*index].is_null()) {
             let entered = catch(self.elements.enter(scope, elements[index], index, depth))?
                 .map_err(|cause| {
-                    let place = format!("mutate.foreach[{index}].preconditions");
-                    Problem::error(scope.arena(), cause.replacen("preconditions", &place, 1))
+                    let field = format!("mutate.foreach[{index}].preconditions");
+                    RuleError::error(scope.arena(), cause.replacen("preconditions", &field, 1))
                 });
             let Some(scope) = entered? else { continue };
             object = match &self.step {

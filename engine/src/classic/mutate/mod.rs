@@ -9,16 +9,18 @@ mod target;
 use self::foreach::Loops;
 use self::patch::Patch;
 use self::target::Target;
-use super::problem::{Attempt, Problem};
+use super::error::{Attempt, RuleError};
 use super::template::{Scope, Template};
 use crate::policy::{Node, Parsed};
 use crate::{Effect, Need, Outcome, RuleInfo, Value, Verdict};
 
+/// A rule's `mutate`: the change, and the objects to make it to if not the matched one.
 pub(super) struct Mutation {
     change: Change,
     targets: Vec<Target>,
 }
 
+/// One patch, or loops of them.
 enum Change {
     /// Kyverno substitutes in the whole rule before it patches, so a variable that does not
     /// resolve in `rest` is an error even where nothing reads it.
@@ -29,7 +31,7 @@ enum Change {
     Each(Loops),
 }
 
-/// What a mutation has to say beyond one verdict.
+/// The results of a mutation that do not fit in one verdict.
 #[derive(Default)]
 pub(super) struct MutationExtras<'a> {
     pub(super) per_target: Vec<Verdict<'a>>,
@@ -93,16 +95,16 @@ impl Mutation {
     ) -> Attempt<'a, Option<Verdict<'a>>> {
         if self.targets.is_empty() {
             let verdict = self.apply(rule, scope, scope.object());
-            extras.ends_policy = matches!(verdict, Err(Problem::Error(_)));
+            extras.ends_policy = matches!(verdict, Err(RuleError::Error(_)));
             return verdict.map(Some);
         }
-        for (place, target) in self.targets.iter().enumerate() {
-            match target.find(place, scope, &rule.policy.namespace) {
+        for (index, target) in self.targets.iter().enumerate() {
+            match target.find(index, scope, &rule.policy.namespace) {
                 Ok(objects) => extras.per_target.extend(objects.iter().map(|object| {
                     self.apply_to_target(rule, scope, target, *object)
-                        .unwrap_or_else(|problem| problem.verdict(rule))
+                        .unwrap_or_else(|error| error.verdict(rule))
                 })),
-                Err(problem) => extras.per_target.push(problem.verdict(rule)),
+                Err(error) => extras.per_target.push(error.verdict(rule)),
             }
         }
         Ok(None)
@@ -122,17 +124,20 @@ impl Mutation {
         }
     }
 
+    /// Patches `before`. The verdict is a skip if that changes nothing.
     fn apply<'a>(
         &'a self,
         rule: &'a RuleInfo,
         scope: Scope<'a>,
         before: Value<'a>,
     ) -> Attempt<'a, Verdict<'a>> {
-        let (arena, is_target) = (scope.arena(), !self.targets.is_empty());
+        let arena = scope.arena();
+        let is_target = !self.targets.is_empty();
         let (changed, otherwise) = match &self.change {
             Change::Once { patch, rest } => {
-                rest.iter()
-                    .try_for_each(|part| patch::substitute(part, scope).map(drop))?;
+                for part in rest {
+                    patch::substitute(part, scope)?;
+                }
                 (
                     Some(patch.apply(scope, before)?).filter(|after| *after != before),
                     "no patches applied",
@@ -153,7 +158,8 @@ impl Mutation {
         let Some(after) = changed else {
             return Ok(Verdict::new(rule, Outcome::Skip, otherwise));
         };
-        let (kind, name) = (after.str_at(&["kind"]), after.str_at(&["metadata", "name"]));
+        let kind = after.str_at(&["kind"]);
+        let name = after.str_at(&["metadata", "name"]);
         let message = match after.str_at(&["metadata", "namespace"]) {
             "" => arena.format(format_args!("mutated {kind}/{name}")),
             namespace => arena.format(format_args!(

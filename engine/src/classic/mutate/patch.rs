@@ -1,14 +1,15 @@
 //! `patchStrategicMerge` and `patchesJson6902`.
 
-use super::anchors::{self, Stop};
+use super::anchors::{self, NotApplied};
+use crate::classic::error::{Attempt, RuleError};
 use crate::classic::pattern::resolve_references;
-use crate::classic::problem::{Attempt, Problem};
 use crate::classic::template::{Scope, Template};
 use crate::patch::json::{self, Dialect};
 use crate::patch::{strategic, within_limits};
 use crate::policy::{Node, Parsed};
 use crate::{Arena, Document, Value, go, yaml};
 
+/// A strategic merge patch or a JSON Patch.
 pub(super) enum Patch {
     Strategic(Template),
     /// Operations without variables.
@@ -18,7 +19,7 @@ pub(super) enum Patch {
 }
 
 impl Patch {
-    /// `path` is where Kyverno considers `node` to be.
+    /// Reads the patch in `node`, if it has one. `path` is where Kyverno considers `node` to be.
     pub(super) fn read(node: &Node<'_>, path: &str) -> Parsed<Option<Self>> {
         let arena = Arena::new();
         let template = |key| {
@@ -75,24 +76,24 @@ impl Patch {
                     .and_then(|operations| operate(arena, object, operations))
             }
         };
-        let patched =
-            patched.map_err(|problem| problem.during(arena, "failed to patch resource"))?;
+        let patched = patched.map_err(|error| error.during(arena, "failed to patch resource"))?;
         if patched.str_at(&["kind"]).is_empty() {
-            return Err(Problem::Error(
+            return Err(RuleError::Error(
                 "failed to unmarshal patched resource: Object 'Kind' is missing",
             ));
         }
         within_limits(patched)
-            .map_err(|error| Problem::Unchecked(arena.format(format_args!("{error}"))))
+            .map_err(|error| RuleError::Unchecked(arena.format(format_args!("{error}"))))
     }
 }
 
 pub(super) fn substitute<'a>(template: &'a Template, scope: Scope<'a>) -> Attempt<'a, Value<'a>> {
     template
         .render(scope)
-        .map_err(|problem| problem.during(scope.arena(), "variable substitution failed"))
+        .map_err(|error| error.during(scope.arena(), "variable substitution failed"))
 }
 
+/// Checks that one operation of a JSON Patch has the fields that it needs.
 fn check_operation(node: &Node<'_>) -> Parsed<()> {
     let operands = [
         ("add", "value"),
@@ -107,52 +108,56 @@ fn check_operation(node: &Node<'_>) -> Parsed<()> {
     if node.value().get(operand).is_none() {
         return Err(node.error(format!("this operation needs `{operand}`")));
     }
-    match node.field("path").required_str()?.starts_with('/') {
-        true => Ok(()),
-        false => Err(node.field("path").error("a path must start with a slash")),
+    let path = node.field("path");
+    if !path.required_str()?.starts_with('/') {
+        return Err(path.error("a path must start with a slash"));
     }
+    Ok(())
 }
 
 fn parse_operations<'a>(arena: &'a Arena, text: &'a str) -> Attempt<'a, Value<'a>> {
-    let parsed = match text.starts_with('[') {
-        true => Value::from_json(arena, text).ok(),
-        false => Some(yaml::read(arena, text).map_err(|error| {
-            Problem::error(
-                arena,
-                format_args!(
-                    "failed to convert patchesJSON6902 to JSON: {}",
-                    error.message
-                ),
-            )
-        })?),
+    let parsed = if text.starts_with('[') {
+        Value::from_json(arena, text).ok()
+    } else {
+        let operations = yaml::read(arena, text).map_err(|error| {
+            RuleError::error(arena, error.message)
+                .during(arena, "failed to convert patchesJSON6902 to JSON")
+        })?;
+        Some(operations)
     };
     let operations = parsed.filter(|parsed| matches!(parsed, Value::List(_) | Value::Null));
-    operations.ok_or(Problem::Error(
+    operations.ok_or(RuleError::Error(
         "failed to decode patches: invalid state detected",
     ))
 }
 
+/// Applies the operations of a JSON Patch.
 fn operate<'a>(
     arena: &'a Arena,
     object: Value<'a>,
     operations: Value<'a>,
 ) -> Attempt<'a, Value<'a>> {
     json::apply(arena, object, operations.items(), Dialect::Classic)
-        .map_err(|error| Problem::error(arena, error))
+        .map_err(|error| RuleError::error(arena, error))
 }
 
+/// Applies a strategic merge patch that may have anchors.
 fn merge<'a>(arena: &'a Arena, object: Value<'a>, patch: Value<'a>) -> Attempt<'a, Value<'a>> {
     let failure = |context: &str, error| match error {
-        strategic::Error::TooManyItems => Problem::Unchecked(arena.format(format_args!("{error}"))),
-        error => Problem::error(arena, format_args!("{context}{error}")),
+        strategic::Error::TooManyItems => {
+            RuleError::Unchecked(arena.format(format_args!("{error}")))
+        }
+        error => RuleError::error(arena, format_args!("{context}{error}")),
     };
     let plain = match anchors::resolve(arena, patch, object) {
         Ok(plain) => plain,
         // Even the empty patch changes an object whose lists have duplicates.
-        Err(Stop::Condition | Stop::Global) => arena.map(&[]),
-        Err(Stop::Malformed(error)) => return Err(failure("failed to preProcess rule: ", error)),
-        Err(Stop::Crash) => {
-            return Err(Problem::Error(
+        Err(NotApplied::Condition | NotApplied::Global) => arena.map(&[]),
+        Err(NotApplied::Malformed(error)) => {
+            return Err(failure("failed to preProcess rule: ", error));
+        }
+        Err(NotApplied::Crash) => {
+            return Err(RuleError::Error(
                 "Kyverno crashes on these anchors; give each anchored list item its own rule",
             ));
         }

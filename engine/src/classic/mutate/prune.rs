@@ -1,8 +1,9 @@
 //! Taking the conditions out of a patch, once they are known to hold.
 //!
-//! A map that is left empty goes too, and so does one that was written empty, such as `emptyDir: {}`.
+//! A map that is left empty goes too, and so does one that was written empty, such as `emptyDir:
+//! {}`.
 
-use super::anchors::Stop;
+use super::anchors::NotApplied;
 use crate::classic::pattern::Anchor;
 use crate::{Arena, Value};
 
@@ -14,7 +15,8 @@ pub(super) fn is_condition(key: &str) -> bool {
     )
 }
 
-/// Whether `patch` has an anchor that means something in a mutation. The others are plain keys here.
+/// Whether `patch` has an anchor that means something in a mutation. The others are plain keys
+/// here.
 pub(super) fn has_anchors(patch: Value<'_>) -> bool {
     any_key(patch, &|key| {
         matches!(
@@ -24,6 +26,7 @@ pub(super) fn has_anchors(patch: Value<'_>) -> bool {
     })
 }
 
+/// Whether `test` holds for some key at any depth of `value`.
 pub(super) fn any_key(value: Value<'_>, test: &impl Fn(&str) -> bool) -> bool {
     value.items().iter().any(|item| any_key(*item, test))
         || value
@@ -33,7 +36,7 @@ pub(super) fn any_key(value: Value<'_>, test: &impl Fn(&str) -> bool) -> bool {
 }
 
 /// Prunes a whole patch. At the top, a condition that leaves something keeps its brackets.
-pub(super) fn patch<'a>(arena: &'a Arena, patch: Value<'a>) -> Result<Value<'a>, Stop> {
+pub(super) fn patch<'a>(arena: &'a Arena, patch: Value<'a>) -> Result<Value<'a>, NotApplied> {
     let mut entries = arena.vec();
     for (key, child) in patch.entries() {
         entries.extend(entry(arena, key, *child)?.map(|child| (*key, child)));
@@ -42,7 +45,10 @@ pub(super) fn patch<'a>(arena: &'a Arena, patch: Value<'a>) -> Result<Value<'a>,
 }
 
 /// What is left of `patch`, if anything is.
-pub(super) fn value<'a>(arena: &'a Arena, patch: Value<'a>) -> Result<Option<Value<'a>>, Stop> {
+pub(super) fn value<'a>(
+    arena: &'a Arena,
+    patch: Value<'a>,
+) -> Result<Option<Value<'a>>, NotApplied> {
     match patch {
         Value::Map(map) => {
             let mut entries = arena.vec();
@@ -61,8 +67,13 @@ pub(super) fn value<'a>(arena: &'a Arena, patch: Value<'a>) -> Result<Option<Val
     }
 }
 
-/// A condition on a scalar goes. The plain fields of a condition on a map stay, and are merged.
-fn entry<'a>(arena: &'a Arena, key: &str, child: Value<'a>) -> Result<Option<Value<'a>>, Stop> {
+/// Prunes one entry of a map. A condition on a scalar goes. The plain fields of a condition on a
+/// map stay, and are merged.
+fn entry<'a>(
+    arena: &'a Arena,
+    key: &str,
+    child: Value<'a>,
+) -> Result<Option<Value<'a>>, NotApplied> {
     match child {
         Value::Map(_) | Value::List(_) => value(arena, child),
         scalar => Ok((!is_condition(key)).then_some(scalar)),
@@ -71,22 +82,23 @@ fn entry<'a>(arena: &'a Arena, key: &str, child: Value<'a>) -> Result<Option<Val
 
 /// Drops the items that have anchors. Kyverno counts their places in the list as written, although
 /// each removal shortens it: from the second on it takes out a later item, or runs off the end.
-fn list<'a>(arena: &'a Arena, written: &[Value<'a>]) -> Result<Option<Value<'a>>, Stop> {
-    let (mut items, mut unwanted) = (arena.vec(), arena.vec());
-    for (place, item) in written.iter().enumerate() {
+fn list<'a>(arena: &'a Arena, written: &[Value<'a>]) -> Result<Option<Value<'a>>, NotApplied> {
+    let mut items = arena.vec();
+    let mut unwanted = arena.vec();
+    for (index, item) in written.iter().enumerate() {
         let pruned = if has_anchors(*item) {
             None
         } else {
             value(arena, *item)?
         };
-        unwanted.extend(pruned.is_none().then_some(place));
+        unwanted.extend(pruned.is_none().then_some(index));
         items.push(pruned.unwrap_or(*item));
     }
-    for place in unwanted {
-        if place >= items.len() {
-            return Err(Stop::Crash);
+    for index in unwanted {
+        if index >= items.len() {
+            return Err(NotApplied::Crash);
         }
-        items.remove(place);
+        items.remove(index);
     }
     Ok((!items.is_empty()).then(|| Value::List(items.into_bump_slice())))
 }

@@ -1,7 +1,7 @@
 //! `mutate.targets`: the existing objects that a rule changes when it matches another.
 
 use crate::classic::condition::Conditions;
-use crate::classic::problem::{Attempt, Problem};
+use crate::classic::error::{Attempt, RuleError};
 use crate::classic::related::Related;
 use crate::classic::template::{Context, Scope};
 use crate::go::wildcard;
@@ -11,6 +11,7 @@ use crate::{LookupError, Need, Value};
 /// Subresources that are the whole of their parent object.
 const WHOLE_SUBRESOURCES: [&str; 3] = ["status", "resize", "ephemeralcontainers"];
 
+/// One item of `targets`: which objects to change, and on what conditions.
 pub(super) struct Target {
     objects: Related,
     pub(super) context: Context,
@@ -36,19 +37,19 @@ impl Target {
         self.context.needs().chain([self.objects.need_to_find()])
     }
 
-    /// The objects that the target at `place` in the list selects. A namespaced policy, whose
+    /// The objects that the target at `index` in the list selects. A namespaced policy, whose
     /// namespace is `home`, reaches no others. Kyverno's errors here begin with a colon.
     pub(super) fn find<'a>(
         &'a self,
-        place: usize,
+        index: usize,
         scope: Scope<'a>,
         home: &'a str,
     ) -> Attempt<'a, &'a [Value<'a>]> {
         let arena = scope.arena();
-        let mut wanted = self.objects.resolve(scope).map_err(|problem| {
-            problem.during(
+        let mut wanted = self.objects.resolve(scope).map_err(|error| {
+            error.during(
                 arena,
-                format_args!(": failed to substitute variables in target[{place}]"),
+                format_args!(": failed to substitute variables in target[{index}]"),
             )
         })?;
         if !home.is_empty() {
@@ -60,7 +61,7 @@ impl Target {
                 wanted.kind
             }
             _ => {
-                return Err(Problem::Unchecked(arena.format(format_args!(
+                return Err(RuleError::Unchecked(arena.format(format_args!(
                     "a target of kind `{}` in `{}` is not supported; name one kind and version, and no subresource but {}",
                     wanted.kind,
                     wanted.api_version,
@@ -69,15 +70,15 @@ impl Target {
             }
         };
         wanted.find(scope).map_err(|error| match error {
-            LookupError::Unavailable(cause) => Problem::Unchecked(arena.str(&cause)),
-            LookupError::Offline => Problem::error(
+            LookupError::Unavailable(cause) => RuleError::Unchecked(arena.str(&cause)),
+            LookupError::Offline => RuleError::error(
                 arena,
                 format_args!(
                     "failed to load targets: there is no cluster, and no target resource is a {}",
                     wanted.kind
                 ),
             ),
-            error => Problem::error(arena, format_args!(": {error}")),
+            error => RuleError::error(arena, format_args!(": {error}")),
         })
     }
 }

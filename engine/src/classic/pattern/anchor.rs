@@ -1,5 +1,6 @@
 //! The marks around a pattern's key.
 
+/// A mark around a pattern's key that changes how the key is matched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Anchor {
     /// `(key)`: the rest applies only if this matches.

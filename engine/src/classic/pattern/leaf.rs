@@ -7,13 +7,15 @@ use crate::Value;
 use crate::go::quantity::Quantity;
 use crate::go::{self, duration, wildcard};
 
+/// A scalar of a pattern, parsed into the tests that it makes of a value.
 pub(crate) struct Leaf {
-    /// As Go prints it.
+    /// The scalar as Go prints it.
     text: String,
-    kind: Kind,
+    pub(crate) kind: Kind,
 }
 
-enum Kind {
+/// What a value is compared with.
+pub(crate) enum Kind {
     Null,
     Bool(bool),
     Int(i64),
@@ -22,14 +24,15 @@ enum Kind {
     Tests(Vec<Vec<Test>>),
 }
 
-enum Test {
+/// One test in a string: a comparison such as `>=2`, a range `1-5`, or its opposite `1!-5`.
+pub(crate) enum Test {
     Compare(Operator, Operand),
     Inside(Operand, Operand),
     Outside(Operand, Operand),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Operator {
+pub(crate) enum Operator {
     Equal,
     NotEqual,
     Less,
@@ -38,10 +41,11 @@ enum Operator {
     GreaterOrEqual,
 }
 
-struct Operand {
-    text: String,
-    duration: Option<i64>,
-    quantity: Option<Quantity>,
+/// The right side of a test, in each of the forms that it can be read as.
+pub(crate) struct Operand {
+    pub(crate) text: String,
+    pub(crate) duration: Option<i64>,
+    pub(crate) quantity: Option<Quantity>,
 }
 
 impl Leaf {
@@ -63,7 +67,7 @@ impl Leaf {
         }
     }
 
-    pub(super) fn text(&self) -> &str {
+    pub(crate) fn text(&self) -> &str {
         &self.text
     }
 
@@ -128,6 +132,7 @@ impl Test {
     }
 }
 
+/// Splits a range into its two ends, if both are numbers with optional units.
 fn range_ends<'t>(text: &'t str, separator: &str) -> Option<(&'t str, &'t str)> {
     let is_end = |end: &str| {
         let number = end
@@ -171,7 +176,8 @@ impl Operand {
         }
     }
 
-    /// As durations if both sides are, else as quantities, else as text with wildcards.
+    /// Compares `value` with the operand: as durations if both are, else as quantities, else as
+    /// text with wildcards.
     fn compare(&self, operator: Operator, value: Value<'_>) -> bool {
         if let Some(order) = self.order_as_amounts(value) {
             return operator.accepts(order);
@@ -191,6 +197,7 @@ impl Operand {
         }
     }
 
+    /// Orders `value` against the operand, if both are durations or both quantities. Null is zero.
     fn order_as_amounts(&self, value: Value<'_>) -> Option<Ordering> {
         let text = match value {
             _ if self.duration.is_none() && self.quantity.is_none() => return None,

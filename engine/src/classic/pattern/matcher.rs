@@ -7,7 +7,8 @@ use super::{Anchor, Field, Leaf, Mismatch, Pattern};
 use crate::go::wildcard;
 use crate::{Arena, Map, Value, Violation, image};
 
-/// A template that has nothing to put under one of these keys leaves it null. It holds no entries.
+/// Keys under which null counts as an empty map, since a chart with nothing to put there leaves
+/// null.
 const MAPS_LEFT_EMPTY: [&str; 6] = [
     "annotations",
     "labels",
@@ -19,30 +20,34 @@ const MAPS_LEFT_EMPTY: [&str; 6] = [
 
 type Checked<'a> = Result<(), Mismatch<'a>>;
 
-/// A pattern's verdict on an object that does not match.
-pub(crate) struct Miss<'a> {
+/// The mismatch that made a pattern reject an object, with the path to report.
+pub(crate) struct Rejection<'a> {
     pub(crate) mismatch: Mismatch<'a>,
     /// The path to report. Without one, Kyverno calls the result an error.
     pub(crate) path: &'a str,
 }
 
 impl Pattern {
-    /// Stops at the first mismatch, as Kyverno does.
-    pub(crate) fn check<'a>(&'a self, arena: &'a Arena, object: Value<'a>) -> Result<(), Miss<'a>> {
+    /// Matches `object` against the pattern. It stops at the first mismatch, as Kyverno does.
+    pub(crate) fn check<'a>(
+        &'a self,
+        arena: &'a Arena,
+        object: Value<'a>,
+    ) -> Result<(), Rejection<'a>> {
         let mut matcher = Matcher::new(arena, None);
         matcher
             .value(self, object, &Trail::Root)
             .map_err(|mismatch| {
                 let anchors_absent = !matches!(mismatch.cause, Cause::Forbidden(_))
                     && matcher.has_unseen_anchor(self, object);
-                Miss {
+                Rejection {
                     mismatch,
                     path: if anchors_absent { "" } else { mismatch.path },
                 }
             })
     }
 
-    /// Every field of `object` that offends.
+    /// Lists every field of `object` that does not match.
     pub(crate) fn violations<'a>(
         &'a self,
         arena: &'a Arena,
@@ -78,6 +83,7 @@ impl<'a> Trail<'_, 'a> {
         path.push('/');
     }
 
+    /// The name of the container that the value is in, or an empty string.
     fn container(&self) -> &'a str {
         match self {
             Trail::Root => "",
@@ -89,11 +95,12 @@ impl<'a> Trail<'_, 'a> {
     }
 }
 
+/// The state of one walk over a pattern and an object.
 struct Matcher<'a> {
     arena: &'a Arena,
-    /// When there is one, a mismatch goes here and the walk goes on.
+    /// If set, mismatches are collected here and the walk goes on.
     violations: Option<Vec<'a, Violation<'a>>>,
-    /// When there is one, it notes for each conditional and existence anchor whether its key was ever there.
+    /// If set, records for each conditional and existence anchor whether its key was ever present.
     anchors_seen: Option<Vec<'a, (&'a Field, bool)>>,
 }
 
@@ -106,7 +113,8 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    /// Walks again, since few patterns have such anchors and only a mismatch makes them matter.
+    /// Whether the key of some conditional or existence anchor is nowhere in the object. This takes
+    /// a second walk, since few patterns have such anchors and only a mismatch makes them matter.
     fn has_unseen_anchor(&mut self, pattern: &'a Pattern, object: Value<'a>) -> bool {
         if !pattern.depends_on_keys() {
             return false;
@@ -144,6 +152,7 @@ impl<'a> Matcher<'a> {
         }
     }
 
+    /// Reports a mismatch: collects it if violations are being listed, and otherwise returns it.
     fn offend(&mut self, trail: &Trail<'_, 'a>, cause: Cause<'a>) -> Checked<'a> {
         let mismatch = self.mismatch(trail, cause);
         let Some(violations) = &mut self.violations else {
@@ -167,7 +176,7 @@ impl<'a> Matcher<'a> {
         Ok(())
     }
 
-    /// Matches inside an anchor that only asks a question, so that a mismatch is no offence.
+    /// Matches without collecting violations, for anchors that are conditions and not demands.
     fn probe(
         &mut self,
         pattern: &'a Pattern,
@@ -177,6 +186,7 @@ impl<'a> Matcher<'a> {
         self.quietly(|matcher| matcher.value(pattern, value, trail))
     }
 
+    /// Runs `check` with the collecting of violations turned off.
     fn quietly(&mut self, check: impl FnOnce(&mut Self) -> Checked<'a>) -> Checked<'a> {
         let violations = self.violations.take();
         let checked = check(self);
@@ -195,9 +205,9 @@ impl<'a> Matcher<'a> {
             (Pattern::Map(fields), Value::Map(map)) => self.map(fields, map, trail),
             // Naming the fields that an absent map should have says more than naming the map.
             (Pattern::Map(fields), Value::Null) if self.violations.is_some() => {
-                let before = self.violations.as_ref().map(Vec::len);
+                let count_before = self.violations.as_ref().map(Vec::len);
                 let _ = self.map(fields, Map::default(), trail);
-                if self.violations.as_ref().map(Vec::len) == before {
+                if self.violations.as_ref().map(Vec::len) == count_before {
                     self.offend(trail, Cause::NotAMap(value))
                 } else {
                     Ok(())
@@ -261,7 +271,8 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    /// Runs `count` checks. Those that anchors leave out count only when all are left out.
+    /// Runs `count` checks, and returns the first failure. The result is a skip only if all are
+    /// skips.
     fn some_apply(
         &mut self,
         count: usize,
@@ -277,6 +288,7 @@ impl<'a> Matcher<'a> {
         self.skip_at(count, skips)
     }
 
+    /// Returns a skip if there are at least `enough` skips, and at least one.
     fn skip_at(&self, enough: usize, skips: Vec<'a, Mismatch<'a>>) -> Checked<'a> {
         if skips.len() >= enough.max(1) {
             return Err(Mismatch {
@@ -291,9 +303,10 @@ impl<'a> Matcher<'a> {
         self.note_anchors(fields, map);
         let (guards, plain) =
             fields.split_at(fields.iter().take_while(|field| field.is_guard()).count());
-        // An unmet conditional or global anchor leaves the map out, and later guards only add to the reasons.
-        // Guards under which nothing applies leave it out only all together.
-        let (mut skips, mut is_left_out) = (self.arena.vec(), false);
+        // An unmet conditional or global anchor leaves the map out, and later guards only add to
+        // the reasons. Guards under which nothing applies leave it out only all together.
+        let mut skips = self.arena.vec();
+        let mut is_left_out = false;
         for field in guards {
             let checked = if is_left_out {
                 self.quietly(|it| it.field(field, map, trail))
@@ -317,7 +330,8 @@ impl<'a> Matcher<'a> {
 
     fn field(&mut self, field: &'a Field, map: Map<'a>, trail: &Trail<'_, 'a>) -> Checked<'a> {
         if field.key_is_wildcard {
-            // Kyverno picks one of the matching keys at random. Any of them may be the one that fails.
+            // Kyverno picks one of the matching keys at random. Any of them may be the one that
+            // fails.
             let mut matching = self.arena.vec();
             matching.extend(
                 map.entries()
@@ -342,6 +356,7 @@ impl<'a> Matcher<'a> {
         self.entry(field, &field.key, found, trail)
     }
 
+    /// Matches one field of a pattern against what the object has under `key`.
     fn entry(
         &mut self,
         field: &'a Field,
@@ -349,7 +364,8 @@ impl<'a> Matcher<'a> {
         found: Option<Value<'a>>,
         parent: &Trail<'_, 'a>,
     ) -> Checked<'a> {
-        let (pattern, trail) = (&field.pattern, &Trail::Key(parent, key));
+        let pattern = &field.pattern;
+        let trail = &Trail::Key(parent, key);
         match (field.anchor, found) {
             (None | Some(Anchor::AddIfAbsent), _) => match (pattern, found.unwrap_or_default()) {
                 (Pattern::Leaf(leaf), Value::Null)
@@ -385,6 +401,7 @@ impl<'a> Matcher<'a> {
         }
     }
 
+    /// Checks a `^(key)` anchor: each of its patterns must match some item of the list.
     fn existence(
         &mut self,
         pattern: &'a Pattern,

@@ -9,7 +9,8 @@ pub(super) fn is_tags(parents: [&str; 2]) -> bool {
     matches!(parents, ["metadata", "labels" | "annotations"])
 }
 
-/// Refuses such a value where Kyverno does, which is in the object's own metadata, and warns of it elsewhere.
+/// Checks a pattern for labels and annotations that are not strings. As in Kyverno, one in the
+/// object's own metadata is an error; one elsewhere gets a warning.
 pub(crate) fn check_metadata(pattern: &Node<'_>) -> Parsed<()> {
     for tags in ["labels", "annotations"].map(|key| pattern.field("metadata").field(key)) {
         if let Some(key) = first_ignored(tags.value()) {
@@ -26,6 +27,7 @@ pub(crate) fn check_metadata(pattern: &Node<'_>) -> Parsed<()> {
     Ok(())
 }
 
+/// The first key whose value is not a string.
 fn first_ignored(tags: Value<'_>) -> Option<&str> {
     tags.entries()
         .iter()
@@ -33,6 +35,7 @@ fn first_ignored(tags: Value<'_>) -> Option<&str> {
         .map(|(key, _)| *key)
 }
 
+/// Searches a pattern, which stands under the keys `parents`, for such a label or annotation.
 fn find_ignored<'a>(parents: [&str; 2], pattern: Value<'a>) -> Option<&'a str> {
     if is_tags(parents) {
         return first_ignored(pattern);

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::{Value, go};
 
+/// A value that does not fit a pattern, or an anchor that leaves it out.
 #[derive(Clone, Copy)]
 pub(crate) struct Mismatch<'a> {
     /// Such as `/spec/containers/0/`. It is empty where Kyverno calls the mismatch an error.
@@ -11,6 +12,7 @@ pub(crate) struct Mismatch<'a> {
     pub(super) cause: Cause<'a>,
 }
 
+/// The way in which a value does not fit.
 #[derive(Clone, Copy)]
 pub(super) enum Cause<'a> {
     Differs {
@@ -107,7 +109,7 @@ impl fmt::Display for Mismatch<'_> {
     }
 }
 
-/// The reference holds every number of an object as a float.
+/// The name of a value's type in Kyverno's messages, where every number is a float.
 fn go_type(value: Value<'_>) -> &'static str {
     go::fmt::type_of(value.as_f64().map_or(value, Value::Float))
 }

@@ -1,7 +1,7 @@
 //! Patterns: a sketch of an object, with anchors on its keys and operators in its values.
 
 mod anchor;
-mod leaf;
+pub(crate) mod leaf;
 mod matcher;
 mod metadata;
 mod mismatch;
@@ -9,7 +9,7 @@ mod reference;
 
 pub(crate) use anchor::Anchor;
 pub(crate) use leaf::Leaf;
-pub(crate) use matcher::Miss;
+pub(crate) use matcher::Rejection;
 pub(crate) use metadata::check_metadata;
 pub(crate) use mismatch::Mismatch;
 pub(crate) use reference::resolve_references;
@@ -25,17 +25,18 @@ pub(crate) enum Pattern {
     List(Vec<Pattern>),
 }
 
+/// One key of a pattern's map, with the pattern for its value.
 pub(crate) struct Field {
-    anchor: Option<Anchor>,
-    key: String,
-    /// Only the keys of labels and annotations can be wildcards.
-    key_is_wildcard: bool,
-    pattern: Pattern,
+    pub(crate) anchor: Option<Anchor>,
+    pub(crate) key: String,
+    /// Whether the key has wildcards that count, which only labels and annotations can.
+    pub(crate) key_is_wildcard: bool,
+    pub(crate) pattern: Pattern,
 }
 
 impl Field {
     /// Whether the field is checked before the plain ones, and can make its map not apply.
-    fn is_guard(&self) -> bool {
+    pub(crate) fn is_guard(&self) -> bool {
         matches!(
             self.anchor,
             Some(Anchor::Condition | Anchor::Equality | Anchor::Existence | Anchor::Negation)
@@ -48,14 +49,15 @@ impl Pattern {
         Pattern::under(["", ""], source)
     }
 
-    /// `parents` are the two keys above `source`.
+    /// Compiles `source`, which stands under the two keys `parents`.
     fn under(parents: [&str; 2], source: Value<'_>) -> Self {
         match source {
             Value::List(items) => {
                 Pattern::List(items.iter().map(|item| Pattern::new(*item)).collect())
             }
             Value::Map(map) => {
-                let (mut entries, is_tags) = (map.entries().to_vec(), metadata::is_tags(parents));
+                let mut entries = map.entries().to_vec();
+                let is_tags = metadata::is_tags(parents);
                 entries.retain(|(_, value)| !is_tags || value.as_str().is_some());
                 entries.sort_by_key(|(key, _)| *key);
                 let fields = entries.into_iter().map(|(written, value)| {
@@ -81,7 +83,7 @@ impl Pattern {
         }
     }
 
-    fn has_anchors(&self) -> bool {
+    pub(crate) fn has_anchors(&self) -> bool {
         self.any_field(&|field| field.anchor.is_some())
     }
 

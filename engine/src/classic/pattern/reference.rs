@@ -13,6 +13,7 @@ pub(crate) fn resolve_references<'a>(arena: &'a Arena, pattern: &Node<'a>) -> Pa
     Ok(pattern.with_value(resolve(arena, pattern.value(), pattern, &[])?))
 }
 
+/// Replaces the references in `node`, which stands at `path` in the pattern `root`.
 fn resolve<'a>(
     arena: &'a Arena,
     root: Value<'a>,
@@ -38,14 +39,15 @@ fn resolve<'a>(
     }
 }
 
-/// The error is the reference that names nothing.
+/// Replaces the references in one string. The error is a reference that names nothing.
 fn resolve_text<'a>(
     arena: &'a Arena,
     root: Value<'a>,
     text: &'a str,
     path: &[&str],
 ) -> Result<Value<'a>, &'a str> {
-    let (mut resolved, mut rest) = (String::new(), text);
+    let mut resolved = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("$(") {
         resolved.push_str(before);
         let word = after
@@ -69,6 +71,7 @@ fn resolve_text<'a>(
     Ok(Value::Str(arena.str(&(resolved + rest))))
 }
 
+/// Finds the scalar that the path `target` names, starting at `from`.
 fn follow<'a>(root: Value<'a>, from: &[&str], target: &str) -> Option<Value<'a>> {
     let mut steps = if target.starts_with('/') {
         Vec::new()
@@ -78,7 +81,9 @@ fn follow<'a>(root: Value<'a>, from: &[&str], target: &str) -> Option<Value<'a>>
     for step in target.split('/') {
         match step {
             "" | "." => {}
-            ".." => drop(steps.pop()),
+            ".." => {
+                steps.pop();
+            }
             _ => steps.push(step),
         }
     }

@@ -3,25 +3,28 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Scope, Template, Text};
-use crate::classic::problem::{Attempt, Problem, catch};
+use crate::classic::error::{Attempt, RuleError, catch};
 use crate::policy::{Node, Parsed};
 use crate::{LookupError, Mode, Need, Query, Value, go, jmespath};
 
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-/// The most entries in one `context`. Each can make the one before it load, a level further down the stack.
+/// The most entries in one `context`. Each can make the one before it load, a level further down
+/// the stack.
 const MAX_ENTRIES: usize = 256;
 
 /// The `context` list of a rule, a foreach or a target.
 pub(crate) struct Context(Vec<Entry>);
 
+/// One named value of a `context`.
 pub(super) struct Entry {
     pub(super) name: String,
     source: Source,
-    /// Applied to what the source gives.
+    /// An expression that is applied to what the source gives.
     jmes_path: Option<Text>,
     default: Option<Template>,
 }
 
+/// Where an entry's value comes from.
 enum Source {
     Variable(Option<Template>),
     ConfigMap {
@@ -81,6 +84,7 @@ impl Context {
     }
 }
 
+/// The namespace, or `default` if it is empty.
 fn or_default(namespace: &str) -> &str {
     if namespace.is_empty() {
         "default"
@@ -132,10 +136,12 @@ impl Entry {
 
     /// The entry's value, or `None` when it needs a cluster and there is none.
     pub(super) fn load<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Option<Value<'a>>> {
-        let (arena, name) = (scope.arena(), &self.name);
+        let arena = scope.arena();
+        let name = &self.name;
         let activity = match &self.source {
             Source::Variable(value) => return self.compute(value.as_ref(), scope).map(Some),
-            // A values file stands in for a ConfigMap even on a cluster, as it does for the reference.
+            // A values file stands in for a ConfigMap even on a cluster, as it does for the
+            // reference.
             Source::ConfigMap { .. } if scope.has(name) => return Ok(None),
             Source::ConfigMap { .. } => {
                 format_args!("failed to retrieve config map for context entry {name}")
@@ -147,9 +153,10 @@ impl Entry {
             Source::Image(_) => format_args!("failed to fetch image data for context entry {name}"),
         };
         let answer = match self.source.fetch(scope) {
-            // For files the reference makes no request, and so never misses the request's variables.
-            Err(Problem::Error(_)) if scope.request().mode != Mode::Live => return Ok(None),
-            answer => answer.map_err(|problem| problem.during(arena, activity))?,
+            // For files the reference makes no request, and so never misses the request's
+            // variables.
+            Err(RuleError::Error(_)) if scope.request().mode != Mode::Live => return Ok(None),
+            answer => answer.map_err(|error| error.during(arena, activity))?,
         };
         let data = match answer {
             Ok(data) => data,
@@ -160,33 +167,35 @@ impl Entry {
                 return Ok(None);
             }
             Err(LookupError::Unavailable(cause)) => {
-                return Err(Problem::Unchecked(arena.str(&cause)));
+                return Err(RuleError::Unchecked(arena.str(&cause)));
             }
             Err(error) => match &self.default {
                 Some(default) => default.render(scope)?,
-                None => return Err(Problem::error(arena, error).during(arena, activity)),
+                None => return Err(RuleError::error(arena, error).during(arena, activity)),
             },
         };
         let Some(path) = &self.jmes_path else {
             return Ok(Some(data));
         };
         let path = path.render_str(scope)?;
-        search(scope, path, data).map(Some).map_err(|problem| {
-            problem.during(
+        search(scope, path, data).map(Some).map_err(|error| {
+            error.during(
                 arena,
                 format_args!("failed to apply JMESPath {path} for context entry {name}"),
             )
         })
     }
 
+    /// Evaluates a `variable` entry. A null result without a default is an error.
     fn compute<'a>(
         &'a self,
         value: Option<&'a Template>,
         scope: Scope<'a>,
     ) -> Attempt<'a, Value<'a>> {
-        let (arena, name) = (scope.arena(), &self.name);
-        let failed = |problem: Problem<'a>, source: &str| {
-            problem.during(
+        let arena = scope.arena();
+        let name = &self.name;
+        let failed = |error: RuleError<'a>, source: &str| {
+            error.during(
                 arena,
                 format_args!("failed to substitute variables in context entry {name} {source}"),
             )
@@ -199,7 +208,7 @@ impl Entry {
             };
             let value = template
                 .render(scope)
-                .map_err(|problem| failed(problem, source))?;
+                .map_err(|error| failed(error, source))?;
             if matches!(template, Template::List(_) | Template::Map(_)) {
                 scope.measured(value)
             } else {
@@ -208,7 +217,7 @@ impl Entry {
         };
         let path = self.jmes_path.as_ref().map(|path| {
             path.render_str(scope)
-                .map_err(|problem| failed(problem, path.source()))
+                .map_err(|error| failed(error, path.source()))
         });
         let path = path.transpose()?;
         let default = self
@@ -235,7 +244,7 @@ impl Entry {
         };
         match (catch(found)?, default) {
             (Ok(found), _) if !found.is_null() => Ok(found),
-            (Ok(_), Value::Null) => Err(Problem::error(
+            (Ok(_), Value::Null) => Err(RuleError::error(
                 arena,
                 format_args!(
                     "failed to add context entry for variable {name} since it evaluated to nil"
@@ -243,7 +252,7 @@ impl Entry {
             )),
             (Err(cause), Value::Null) => {
                 let path = path.unwrap_or_default();
-                Err(Problem::error(
+                Err(RuleError::error(
                     arena,
                     format_args!("failed to apply jmespath {path} to variable <nil>: {cause}"),
                 ))
@@ -253,14 +262,15 @@ impl Entry {
     }
 }
 
+/// Evaluates the expression `path` on `data`.
 fn search<'a>(scope: Scope<'a>, path: &str, data: Value<'a>) -> Attempt<'a, Value<'a>> {
     scope
         .compile(path)?
         .expression
         .search(scope.arena(), data)
         .map_err(|error| match error {
-            jmespath::Error::Unsupported(cause) => Problem::Unchecked(scope.arena().str(&cause)),
-            error => Problem::error(scope.arena(), error),
+            jmespath::Error::Unsupported(cause) => RuleError::Unchecked(scope.arena().str(&cause)),
+            error => RuleError::error(scope.arena(), error),
         })
 }
 
@@ -318,10 +328,8 @@ impl Source {
                         Text::read(&item.field("value"))?,
                     ))
                 };
-                let (headers, ca_bundle) = (
-                    service.field("headers").each(header)?,
-                    Text::read(&service.field("caBundle"))?,
-                );
+                let headers = service.field("headers").each(header)?;
+                let ca_bundle = Text::read(&service.field("caBundle"))?;
                 Ok(Source::Service {
                     url: required(service.field("url"))?,
                     headers,
@@ -336,7 +344,8 @@ impl Source {
         matches!(self, Source::Service { .. } | Source::Image(_))
     }
 
-    /// The outer error is a variable that did not resolve; the inner one is the lookup's.
+    /// Makes the lookup. The outer error is a variable that did not resolve; the inner one is the
+    /// lookup's.
     fn fetch<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Result<Value<'a>, LookupError>> {
         let arena = scope.arena();
         let fetch = |query: Query<'_>| {

@@ -10,7 +10,7 @@ pub(crate) use query::Query;
 pub(crate) use scope::Scope;
 pub(crate) use text::Text;
 
-use super::problem::{Attempt, Problem};
+use super::error::{Attempt, RuleError};
 use crate::policy::{Node, Parsed};
 use crate::{Arena, Document, Value};
 
@@ -27,7 +27,8 @@ impl Template {
         Template::read_at(node, "")
     }
 
-    /// `path` is where Kyverno considers the value to be. Errors quote it, and `{{ @ }}` follows it.
+    /// Reads a value that Kyverno considers to be at `path`. Errors quote that path, and `{{ @ }}`
+    /// follows it.
     pub(crate) fn read_at(node: &Node<'_>, path: &str) -> Parsed<Self> {
         let template = match node.value() {
             value if !any_text(value, &|text| text.contains("{{") || text.contains("\\$(")) => {
@@ -69,6 +70,7 @@ impl Template {
         }
     }
 
+    /// Substitutes the variables.
     pub(crate) fn render<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Value<'a>> {
         let arena = scope.arena();
         match self {
@@ -101,11 +103,12 @@ pub(super) fn any_text(value: Value<'_>, test: &impl Fn(&str) -> bool) -> bool {
     }
 }
 
+/// Turns a substituted key into a string. Null leaves the key as it was written.
 fn as_key<'a>(arena: &'a Arena, source: &'a str, rendered: Value<'a>) -> Attempt<'a, &'a str> {
     match rendered {
         Value::Str(key) => Ok(key),
         Value::Null => Ok(source),
-        _ => Err(Problem::error(
+        _ => Err(RuleError::error(
             arena,
             format_args!("expected string after substituting variables in key \"{source}\""),
         )),

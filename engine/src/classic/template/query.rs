@@ -15,9 +15,10 @@ thread_local! {
     static CACHE: RefCell<FxHashMap<Box<str>, Arc<Query>>> = RefCell::default();
 }
 
+/// A compiled expression. Those with the same text are shared.
 pub(crate) struct Query {
     pub(super) text: Box<str>,
-    pub(super) expression: Expression,
+    pub(crate) expression: Expression,
     /// Whether it names `request.object`, which a DELETE does not have.
     pub(super) names_object: bool,
 }
@@ -30,6 +31,7 @@ impl Query {
         })
     }
 
+    /// Compiles `text`, or takes it from this thread's cache.
     pub(super) fn compile(text: &str) -> Result<Arc<Self>, SyntaxError> {
         CACHE.with_borrow_mut(|cache| {
             if let Some(known) = cache.get(text) {

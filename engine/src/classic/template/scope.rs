@@ -4,17 +4,19 @@ use std::cell::Cell;
 
 use super::Query;
 use super::context::Entry;
-use crate::classic::problem::{Attempt, Problem};
+use crate::classic::error::{Attempt, RuleError};
 use crate::inputs::Operation;
 use crate::policy::Run;
 use crate::{Arena, Request, RuleInfo, User, Value, image, jmespath};
 
 /// How many bytes substitution may produce or rescan for one rule on one object.
 const SUBSTITUTION_BUDGET: usize = 64 << 20;
-/// How much memory one rule may take on one object. Nothing that a loop's elements allocate is freed before the end.
+/// How much memory one rule may take on one object. Nothing that a loop's elements allocate is
+/// freed before the end.
 const MAX_RULE_BYTES: usize = 256 << 20;
 
-/// A chain of bindings, newest first. Extending it leaves the original as it was.
+/// The variables in reach, as a chain of bindings, newest first. Extending it leaves the original
+/// as it was.
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
     shared: &'a Shared<'a>,
@@ -34,6 +36,7 @@ struct Shared<'a> {
     missing_variable: Cell<&'a str>,
 }
 
+/// One variable, linked to those that were bound before it.
 struct Binding<'a> {
     /// The first part of the name. `state` holds the whole of what is under it.
     root: &'a str,
@@ -41,6 +44,7 @@ struct Binding<'a> {
     older: Option<&'a Binding<'a>>,
 }
 
+/// A variable's value, or why it has none yet.
 #[derive(Clone, Copy)]
 enum State<'a> {
     Ready(Value<'a>),
@@ -51,9 +55,10 @@ enum State<'a> {
 }
 
 impl<'a> Scope<'a> {
-    /// `request`, `images` and the user.
+    /// Makes the scope that every rule starts from, with `request`, `images` and the user.
     pub(crate) fn new(run: &Run<'a>, operation: Operation) -> Self {
-        let (arena, object) = (run.arena, run.object);
+        let arena = run.arena;
+        let object = run.object;
         let shared = arena.bump().alloc(Shared {
             arena,
             request: run.request,
@@ -65,10 +70,8 @@ impl<'a> Scope<'a> {
             missing_variable: Cell::new(""),
         });
         let name = Value::Str(operation.as_str());
-        let (namespace, operation_entry) = (
-            ("namespace", Value::Str(run.namespace)),
-            ("operation", name),
-        );
+        let namespace = ("namespace", Value::Str(run.namespace));
+        let operation_entry = ("operation", name);
         let request = match operation {
             Operation::Update => arena.map(&[
                 ("object", object),
@@ -91,6 +94,7 @@ impl<'a> Scope<'a> {
             .map_or(scope, |user| scope.with_user(user))
     }
 
+    /// Binds the variables that describe who makes the request.
     fn with_user(self, user: &'a User) -> Self {
         let arena = self.arena();
         let list = |items: &'a [String]| {
@@ -122,11 +126,12 @@ impl<'a> Scope<'a> {
             .strip_prefix("system:serviceaccount:")
             .and_then(|rest| rest.split_once(':'));
         let (namespace, name) = account.unwrap_or_default();
-        let scope = self.bind("request.userInfo", arena.map(&[]));
-        let scope = fields
-            .into_iter()
-            .filter(|(_, value)| is_given(*value))
-            .fold(scope, |scope, (key, value)| scope.bind(key, value));
+        let mut scope = self.bind("request.userInfo", arena.map(&[]));
+        for (key, value) in fields {
+            if is_given(value) {
+                scope = scope.bind(key, value);
+            }
+        }
         scope
             .bind("serviceAccountName", Value::Str(name))
             .bind("serviceAccountNamespace", Value::Str(namespace))
@@ -185,7 +190,8 @@ impl<'a> Scope<'a> {
         self.push(root, State::Ready(value))
     }
 
-    /// Changes a name where it was bound, so that context entries that are yet to load see the change.
+    /// Changes a name where it was bound, so that context entries that are yet to load see the
+    /// change.
     pub(crate) fn rebind(self, name: &'a str, value: Value<'a>) -> Self {
         let (root, value) = self.nest(name, value);
         let bindings = self.arena().collect(self.bindings());
@@ -215,10 +221,8 @@ impl<'a> Scope<'a> {
 
     /// Binds `element` and `elementIndex`, also under the names that carry the depth of the loop.
     pub(crate) fn with_element(self, element: Value<'a>, index: usize, depth: usize) -> Self {
-        let (element, index) = (
-            State::Ready(element),
-            State::Ready(Value::Int(index as i64)),
-        );
+        let element = State::Ready(element);
+        let index = State::Ready(Value::Int(index as i64));
         let (element_name, index_name) = match depth {
             0 => ("element0", "elementIndex0"),
             _ => (
@@ -232,6 +236,7 @@ impl<'a> Scope<'a> {
             .push("element", element)
     }
 
+    /// Binds a context entry, which is loaded when an expression first mentions it.
     pub(super) fn defer(self, entry: &'a Entry) -> Self {
         self.push(
             split_name(self.arena(), &entry.name)
@@ -266,6 +271,7 @@ impl<'a> Scope<'a> {
             })
     }
 
+    /// Whether a variable of this name has a value.
     pub(crate) fn has(self, root: &str) -> bool {
         self.find(root).is_some()
     }
@@ -273,7 +279,7 @@ impl<'a> Scope<'a> {
     /// Compiles an expression that was put together at run time.
     pub(crate) fn compile(self, text: &str) -> Attempt<'a, &'a std::sync::Arc<Query>> {
         let incorrect = |cause: &str| {
-            Problem::error(
+            RuleError::error(
                 self.arena(),
                 format_args!("incorrect query {text}: SyntaxError: {cause}"),
             )
@@ -284,6 +290,7 @@ impl<'a> Scope<'a> {
             .ok_or_else(|| incorrect("it could not be stored"))
     }
 
+    /// Evaluates an expression, after loading the context entries that it mentions.
     pub(crate) fn query(self, query: &'a Query) -> Attempt<'a, Value<'a>> {
         self.check_memory()?;
         self.load_entries_of(query)?;
@@ -291,10 +298,10 @@ impl<'a> Scope<'a> {
             Ok(value) => Ok(value),
             Err(jmespath::Error::UnknownKey(key)) => self.explain_unknown(query, &key),
             Err(jmespath::Error::Unsupported(cause)) => {
-                Err(Problem::Unchecked(self.arena().str(&cause)))
+                Err(RuleError::Unchecked(self.arena().str(&cause)))
             }
-            Err(jmespath::Error::Scope(cause)) => Err(Problem::error(self.arena(), cause)),
-            Err(error) => Err(Problem::error(
+            Err(jmespath::Error::Scope(cause)) => Err(RuleError::error(self.arena(), cause)),
+            Err(error) => Err(RuleError::error(
                 self.arena(),
                 format_args!("JMESPath query failed: {error}"),
             )),
@@ -331,7 +338,8 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    /// The few unknown keys that we understand although Kyverno does not, and the error for the rest.
+    /// Handles a key that an expression did not find. A few have a value here although they have
+    /// none in Kyverno; the rest are errors.
     fn explain_unknown(self, query: &'a Query, key: &str) -> Attempt<'a, Value<'a>> {
         let missing = &self.shared.missing_variable;
         match *split_name(self.arena(), query.text.trim()) {
@@ -350,7 +358,7 @@ impl<'a> Scope<'a> {
             [root, ..] if key == root => missing.set(root),
             _ => {}
         }
-        Err(Problem::error(
+        Err(RuleError::error(
             self.arena(),
             format_args!("JMESPath query failed: Unknown key \"{key}\" in path"),
         ))
@@ -360,15 +368,17 @@ impl<'a> Scope<'a> {
     pub(super) fn spend(self, bytes: usize) -> Attempt<'a, ()> {
         let left = self.shared.budget.get().checked_sub(bytes);
         self.shared.budget.set(left.unwrap_or_default());
-        left.map(drop).ok_or_else(|| {
-            let cause = format_args!(
-                "variables expand to more than {} MiB",
-                SUBSTITUTION_BUDGET >> 20
-            );
-            Problem::Unchecked(self.arena().format(cause))
-        })
+        if left.is_some() {
+            return Ok(());
+        }
+        let cause = format_args!(
+            "variables expand to more than {} MiB",
+            SUBSTITUTION_BUDGET >> 20
+        );
+        Err(RuleError::Unchecked(self.arena().format(cause)))
     }
 
+    /// Stops a rule that has taken more memory than its limit.
     pub(crate) fn check_memory(self) -> Attempt<'a, ()> {
         if self
             .arena()
@@ -382,21 +392,23 @@ impl<'a> Scope<'a> {
             "the rule takes more than the limit of {} MiB; narrow its lists",
             MAX_RULE_BYTES >> 20
         );
-        Err(Problem::Unchecked(self.arena().format(cause)))
+        Err(RuleError::Unchecked(self.arena().format(cause)))
     }
 
-    /// Checks a value that is to become a variable. A chain of them could otherwise double it at each step.
+    /// Checks the size of a value that is to become a variable. A chain of variables could
+    /// otherwise double it at each step.
     pub(super) fn measured(self, value: Value<'a>) -> Attempt<'a, Value<'a>> {
         if jmespath::is_within_limit(self.arena(), value) {
             return Ok(value);
         }
-        let (mib, levels) = (jmespath::MAX_BUILT_BYTES >> 20, jmespath::MAX_VALUE_DEPTH);
+        let mib = jmespath::MAX_BUILT_BYTES >> 20;
+        let levels = jmespath::MAX_VALUE_DEPTH;
         let cause =
             format_args!("a variable is larger than the limit of {mib} MiB or {levels} levels");
-        Err(Problem::Unchecked(self.arena().format(cause)))
+        Err(RuleError::Unchecked(self.arena().format(cause)))
     }
 
-    /// As `query`, for a value that is to become a variable.
+    /// Evaluates an expression whose value is to become a variable, and checks its size.
     pub(crate) fn query_variable(self, query: &'a Query) -> Attempt<'a, Value<'a>> {
         let value = self.query(query)?;
         if query.expression.may_repeat() {
@@ -415,6 +427,7 @@ impl<'a> Scope<'a> {
             .extend(missing.map(|name| (rule, name)));
     }
 
+    /// The `images` variable, which is computed on first use.
     fn images(self) -> Result<Option<Value<'a>>, jmespath::Error> {
         if let Some(known) = self.shared.images.get() {
             return Ok(known);
@@ -452,6 +465,7 @@ fn split_name<'a>(arena: &'a Arena, name: &'a str) -> &'a [&'a str] {
     arena.collect(parts.map(|part| part.trim_matches('"')))
 }
 
+/// Merges the map `over` into `base`. Any other value replaces it.
 fn merge<'a>(arena: &'a Arena, base: Value<'a>, over: Value<'a>) -> Value<'a> {
     match (base, over) {
         (Value::Map(_), Value::Map(additions)) => {

@@ -7,26 +7,29 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Query, Scope, any_text, as_key, try_list, try_map};
-use crate::classic::problem::{Attempt, Problem};
+use crate::classic::error::{Attempt, RuleError};
 use crate::jmespath::SyntaxError;
 use crate::policy::{Node, Parsed};
 use crate::{Value, go};
 
-/// How often a substitution's result may be substituted again. A value that names itself never ends.
+/// How often a substitution's result may be substituted again. A value that names itself never
+/// ends.
 const MAX_ROUNDS: usize = 16;
 /// What a variable that only appears at run time costs, in the budget's bytes.
 const LATE_VARIABLE_COST: usize = 256;
 
+/// A string of a policy, with its variables found and compiled.
 pub(crate) struct Text {
     source: String,
     path: String,
-    variables: Vec<Variable>,
+    pub(crate) variables: Vec<Variable>,
 }
 
-struct Variable {
-    span: Range<usize>,
+/// One `{{ }}` in a text.
+pub(crate) struct Variable {
+    pub(crate) span: Range<usize>,
     /// `None` for `{{ @ }}`, the field of the object that this string stands at.
-    query: Option<Arc<Query>>,
+    pub(crate) query: Option<Arc<Query>>,
     /// `{{- … }}`, whose value is not substituted again.
     shallow: bool,
 }
@@ -89,12 +92,13 @@ impl Text {
         outline
     }
 
-    /// A string, unless the whole text is one variable, whose value keeps its type.
+    /// Substitutes the variables. The result is a string, unless the whole text is one variable,
+    /// whose value keeps its type.
     pub(crate) fn render<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Value<'a>> {
         self.render_round(scope, 0)
     }
 
-    /// As `render`, with any other value as JSON.
+    /// Substitutes the variables, and writes a result that is not a string as JSON.
     pub(crate) fn render_str<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, &'a str> {
         let value = self.render(scope)?;
         Ok(value
@@ -148,15 +152,16 @@ impl Text {
         if query.names_object && scope.is_delete() {
             query = scope.compile(&query.text.replace("request.object", "request.oldObject"))?;
         }
-        scope.query(query).map_err(|problem| {
-            problem.during(
+        scope.query(query).map_err(|error| {
+            error.during(
                 scope.arena(),
                 format_args!("failed to resolve {} at path {}", query.text, self.path),
             )
         })
     }
 
-    /// What `{{ @ }}` stands for. The path's first two steps lead to the policy's field, not into the object.
+    /// The expression that `{{ @ }}` stands for. The path's first two steps lead to the policy's
+    /// field, not into the object.
     fn own_field(&self, scope: Scope<'_>) -> String {
         let path = self.path.replace("\\/", "\0");
         let steps: Vec<_> = path.split('/').filter(|step| !step.is_empty()).collect();
@@ -205,12 +210,12 @@ fn substitute_again<'a>(
         _ if round > MAX_ROUNDS => {
             let cause =
                 format_args!("variables are nested more than {MAX_ROUNDS} deep at path {path}");
-            Err(Problem::Unchecked(arena.format(cause)))
+            Err(RuleError::Unchecked(arena.format(cause)))
         }
         Value::Str(source) => {
             let text = Text::parse(source, path).map_err(|(query, error)| {
                 let cause = format_args!("incorrect query {query}: SyntaxError: {}", error.message);
-                Problem::error(
+                RuleError::error(
                     arena,
                     format_args!("failed to resolve {query} at path {path}: {cause}"),
                 )

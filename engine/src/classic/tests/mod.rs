@@ -56,11 +56,9 @@ impl Default for Trial<'_> {
 impl Trial<'_> {
     /// A line for each verdict.
     fn run(&self, documents: &[&str], object: &str) -> String {
-        let (set, arena, object) = (
-            compile(documents).unwrap(),
-            Arena::new(),
-            Document::from_yaml(object).unwrap(),
-        );
+        let set = compile(documents).unwrap();
+        let arena = Arena::new();
+        let object = Document::from_yaml(object).unwrap();
         let object = object.value();
         let resource_type =
             ResourceType::guess(object.str_at(&["apiVersion"]), object.str_at(&["kind"]));

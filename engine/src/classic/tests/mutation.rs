@@ -98,10 +98,8 @@ fn rules_cascade_but_images_stay_as_the_policy_found_them() {
 
 #[test]
 fn a_failed_patch_ends_the_policy_and_a_failed_precondition_does_not() {
-    let (unknown, next) = (
-        "'{{request.object.nope}}'",
-        "mutate: {patchStrategicMerge: {out: 1}}",
-    );
+    let unknown = "'{{request.object.nope}}'";
+    let next = "mutate: {patchStrategicMerge: {out: 1}}";
     let condition = format!("{{key: {unknown}, operator: Equals, value: 1}}");
     let cause = "JMESPath query failed: Unknown key \"nope\" in path";
     let unresolved = |path| {

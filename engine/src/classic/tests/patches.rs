@@ -1,4 +1,5 @@
-//! What one patch makes of one object. The results are the reference's, unless a test says otherwise.
+//! What one patch makes of one object. The results are the reference's, unless a test says
+//! otherwise.
 
 use super::{Trial, compile, policy};
 use crate::{Document, Effect, Verdict};
@@ -19,10 +20,8 @@ fn check(mutate: &str, object: &str, expected: &str) {
     }
     .run(&[&policy(&rule)], object);
     if found.starts_with('{') && expected.starts_with('{') {
-        let (found, expected) = (
-            Document::from_yaml(&found).unwrap(),
-            Document::from_yaml(expected).unwrap(),
-        );
+        let found = Document::from_yaml(&found).unwrap();
+        let expected = Document::from_yaml(expected).unwrap();
         assert!(
             found.value() == expected.value(),
             "{mutate} on {object} gives {}",
@@ -262,7 +261,8 @@ fn anchors_in_lists() {
             "[{(name): '*', +(x): 2}]",
             "[{name: a, x: 2}, {name: b, x: 2}]",
         ),
-        // A second anchored item displaces the change that the first one made, and then removes its item.
+        // A second anchored item displaces the change that the first one made, and then removes its
+        // item.
         (
             "[{name: a}, {name: b}]",
             "[{(name): a, x: 1}, {(name): b, x: 2}]",

@@ -16,7 +16,8 @@ pub(super) struct Store(pub(super) Option<LookupError>);
 impl Lookup for Store {
     fn fetch(&self, query: &Query<'_>) -> Result<Arc<Document>, LookupError> {
         self.0.clone().map_or(Ok(()), Err)?;
-        let (all, arena) = (Document::from_yaml(CONFIG_MAPS).unwrap(), Arena::new());
+        let all = Document::from_yaml(CONFIG_MAPS).unwrap();
+        let arena = Arena::new();
         let has = |object: &Value<'_>, key, value: &str| {
             value.is_empty() || object.str_at(&["metadata", key]) == value
         };

@@ -81,7 +81,8 @@ fn text_without_braces_comes_through_whatever_surrounds_it() {
                 .map(|_| ['a', ' ', '}', 'é', '$', '"', '@'][dice.usize(..7)])
                 .collect::<String>()
         };
-        let (before, after) = (noise(), noise());
+        let before = noise();
+        let after = noise();
         let message = format!("{before}{{{{request.object.metadata.name}}}}{after}");
         assert_eq!(
             judge(&say(&message), POD),

@@ -2,10 +2,11 @@
 
 use super::{Check, CheckContext};
 use crate::classic::elements::Elements;
-use crate::classic::problem::{Attempt, Problem, catch};
+use crate::classic::error::{Attempt, RuleError, catch};
 use crate::policy::{Node, Parsed};
 use crate::{Need, Outcome, Value, Verdict, Violation, go, image};
 
+/// One item of a `foreach`: a list, and the check for each of its elements.
 pub(super) struct Loop {
     elements: Elements,
     /// Whether patterns are held against the element. By default they are when it is a map.
@@ -13,7 +14,7 @@ pub(super) struct Loop {
     check: Check,
 }
 
-/// What the elements so far have come to.
+/// The results of the elements checked so far.
 #[derive(Default)]
 struct Tally<'a> {
     passes: usize,
@@ -22,24 +23,25 @@ struct Tally<'a> {
     violations: Vec<Violation<'a>>,
 }
 
+/// Runs the loops in order. Returns `None` if no element passed or failed.
 pub(super) fn evaluate<'a>(
     loops: &'a [Loop],
-    site: CheckContext<'a>,
+    context: CheckContext<'a>,
 ) -> Attempt<'a, Option<Verdict<'a>>> {
     let mut tally = Tally::default();
     for each in loops {
-        match each.evaluate(site, &mut tally) {
-            Err(problem) if tally.failure.is_none() => return Err(problem),
-            _ if tally.failure.is_some() && !site.scope.request().all_violations => break,
+        match each.evaluate(context, &mut tally) {
+            Err(error) if tally.failure.is_none() => return Err(error),
+            _ if tally.failure.is_some() && !context.scope.request().all_violations => break,
             _ => {}
         }
     }
     let failure = tally.failure.map(|verdict| Verdict {
-        violations: site.scope.arena().slice(&tally.violations),
+        violations: context.scope.arena().slice(&tally.violations),
         ..verdict
     });
     Ok(failure
-        .or((tally.passes > 0).then(|| Verdict::new(site.rule, Outcome::Pass, "rule passed"))))
+        .or((tally.passes > 0).then(|| Verdict::new(context.rule, Outcome::Pass, "rule passed"))))
 }
 
 impl Loop {
@@ -60,10 +62,10 @@ impl Loop {
         self.elements.needs().chain(self.check.needs()).collect()
     }
 
-    fn evaluate<'a>(&'a self, site: CheckContext<'a>, tally: &mut Tally<'a>) -> Attempt<'a, ()> {
-        let arena = site.scope.arena();
+    fn evaluate<'a>(&'a self, context: CheckContext<'a>, tally: &mut Tally<'a>) -> Attempt<'a, ()> {
+        let arena = context.scope.arena();
         // A list that is not there has no elements to object to.
-        let elements = catch(self.elements.list(site.scope))?.unwrap_or_default();
+        let elements = catch(self.elements.list(context.scope))?.unwrap_or_default();
         for (index, element) in elements
             .iter()
             .copied()
@@ -74,7 +76,7 @@ impl Loop {
             if self.element_scope == Some(true) && !is_map {
                 let cause = "cannot use elementScope=true foreach rules for elements that are not maps, expected type=map";
                 let found = go::fmt::type_of(element);
-                return Err(Problem::error(
+                return Err(RuleError::error(
                     arena,
                     format_args!("failed to process foreach: {cause} got type={found}"),
                 ));
@@ -82,15 +84,15 @@ impl Loop {
             let scoped = self.element_scope.unwrap_or(is_map).then_some(element);
             let checked = self
                 .elements
-                .enter(site.scope, element, index, site.depth)
+                .enter(context.scope, element, index, context.depth)
                 .and_then(|scope| {
-                    let site = |scope| CheckContext {
+                    let Some(scope) = scope else { return Ok(None) };
+                    self.check.evaluate(CheckContext {
                         scope,
-                        element: scoped.or(site.element),
-                        depth: site.depth + 1,
-                        ..site
-                    };
-                    scope.map_or(Ok(None), |scope| self.check.evaluate(site(scope)))
+                        element: scoped.or(context.element),
+                        depth: context.depth + 1,
+                        ..context
+                    })
                 });
             match catch(checked)? {
                 Ok(Some(Verdict {
@@ -103,8 +105,8 @@ impl Loop {
                         ..
                     },
                 )) => {
-                    tally.fail(failure, element, site);
-                    if !site.scope.request().all_violations {
+                    tally.fail(failure, element, context);
+                    if !context.scope.request().all_violations {
                         break;
                     }
                 }
@@ -115,7 +117,7 @@ impl Loop {
                     message,
                     ..
                 })) if index + 1 == elements.len() => {
-                    return Err(Problem::Error(message).during(arena, "validation failure"));
+                    return Err(RuleError::Error(message).during(arena, "validation failure"));
                 }
                 _ => {}
             }
@@ -125,15 +127,20 @@ impl Loop {
 }
 
 impl<'a> Tally<'a> {
-    fn fail(&mut self, failure: Verdict<'a>, element: Value<'a>, site: CheckContext<'a>) {
-        let arena = site.scope.arena();
-        let mut place = ElementPath::default();
-        place.find(site.element.unwrap_or(site.scope.object()), element, "");
-        let within = |path: &str| match place.steps.len() {
+    /// Records an element's failure, with its paths made relative to the whole object.
+    fn fail(&mut self, failure: Verdict<'a>, element: Value<'a>, context: CheckContext<'a>) {
+        let arena = context.scope.arena();
+        let mut location = ElementPath::default();
+        location.find(
+            context.element.unwrap_or(context.scope.object()),
+            element,
+            "",
+        );
+        let within = |path: &str| match location.steps.len() {
             0 => "",
             _ => {
                 let steps = std::fmt::from_fn(|out| {
-                    place
+                    location
                         .steps
                         .iter()
                         .rev()
@@ -146,7 +153,7 @@ impl<'a> Tally<'a> {
             .extend(failure.violations.iter().map(|violation| Violation {
                 path: within(violation.path),
                 container: if violation.container.is_empty() {
-                    place.container
+                    location.container
                 } else {
                     violation.container
                 },
@@ -164,12 +171,13 @@ impl<'a> Tally<'a> {
 /// gives is the very memory that the object holds, unless the expression computed it.
 #[derive(Default)]
 struct ElementPath<'a> {
-    /// Innermost first.
+    /// The keys and indexes that lead to the element, innermost first.
     steps: Vec<String>,
     container: &'a str,
 }
 
 impl<'a> ElementPath<'a> {
+    /// Searches `value`, which stands under `key`, for `element`, and records the way there.
     fn find(&mut self, value: Value<'a>, element: Value<'a>, key: &str) -> bool {
         let step = match (value, element) {
             (Value::Map(a), Value::Map(b))
@@ -197,6 +205,8 @@ impl<'a> ElementPath<'a> {
                     .map(|(key, _)| (*key).to_owned())
             }
         };
-        step.map(|step| self.steps.push(step)).is_some()
+        let is_found = step.is_some();
+        self.steps.extend(step);
+        is_found
     }
 }

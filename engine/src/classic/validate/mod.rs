@@ -6,7 +6,7 @@ mod patterns;
 use self::foreach::Loop;
 use self::patterns::Patterns;
 use super::condition::Conditions;
-use super::problem::{Attempt, catch};
+use super::error::{Attempt, catch};
 use super::template::{Scope, Text};
 use crate::policy::{Node, Parsed};
 use crate::{Need, Outcome, RuleInfo, Value, Verdict, Violation};
@@ -17,11 +17,13 @@ pub(super) struct Validation {
     wording: Wording,
 }
 
+/// The messages of a rule's failure and of its pass.
 struct Wording {
     message: Text,
     passed: String,
 }
 
+/// What a validate rule, or one of its loops, tests.
 enum Check {
     Patterns(Patterns),
     Deny(Conditions),
@@ -40,7 +42,7 @@ struct CheckContext<'a> {
 }
 
 impl Validation {
-    /// `None` when `validate` has none of these checks.
+    /// Reads a pattern, `deny` or `foreach`. Returns `None` when `validate` has none of them.
     pub(super) fn read(validate: &Node<'_>, rule_name: &str) -> Parsed<Option<Self>> {
         let wording = Wording {
             message: Text::read(&validate.field("message"))?,
@@ -53,7 +55,8 @@ impl Validation {
         self.check.needs()
     }
 
-    /// `None` when there was nothing to check, such as a loop without elements.
+    /// Checks the object. Returns `None` when there was nothing to check, such as a loop without
+    /// elements.
     pub(super) fn evaluate<'a>(
         &'a self,
         rule: &'a RuleInfo,
@@ -107,26 +110,27 @@ impl Check {
         }
     }
 
-    fn evaluate<'a>(&'a self, site: CheckContext<'a>) -> Attempt<'a, Option<Verdict<'a>>> {
+    fn evaluate<'a>(&'a self, context: CheckContext<'a>) -> Attempt<'a, Option<Verdict<'a>>> {
         match self {
-            Check::Patterns(patterns) => patterns.evaluate(site),
-            Check::Deny(conditions) => deny(conditions, site).map(Some),
-            Check::ForEach(loops) => foreach::evaluate(loops, site),
+            Check::Patterns(patterns) => patterns.evaluate(context),
+            Check::Deny(conditions) => deny(conditions, context).map(Some),
+            Check::ForEach(loops) => foreach::evaluate(loops, context),
         }
     }
 }
 
-fn deny<'a>(conditions: &'a Conditions, site: CheckContext<'a>) -> Attempt<'a, Verdict<'a>> {
+/// Fails the object if the conditions hold.
+fn deny<'a>(conditions: &'a Conditions, context: CheckContext<'a>) -> Attempt<'a, Verdict<'a>> {
     let CheckContext {
         rule,
         wording,
         scope,
         ..
-    } = site;
+    } = context;
     let arena = scope.arena();
     let decision = conditions
         .evaluate(scope)
-        .map_err(|problem| problem.during(arena, "failed to check deny conditions"))?;
+        .map_err(|error| error.during(arena, "failed to check deny conditions"))?;
     if !decision.holds {
         return Ok(Verdict::new(rule, Outcome::Pass, &wording.passed));
     }

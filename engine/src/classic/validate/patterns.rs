@@ -3,12 +3,13 @@
 use std::fmt::Display;
 
 use super::CheckContext;
-use crate::classic::pattern::{Miss, Pattern, check_metadata, resolve_references};
-use crate::classic::problem::{Attempt, catch};
+use crate::classic::error::{Attempt, catch};
+use crate::classic::pattern::{Pattern, Rejection, check_metadata, resolve_references};
 use crate::classic::template::Template;
 use crate::policy::{Node, Parsed};
 use crate::{Arena, Outcome, Value, Verdict, Violation};
 
+/// A rule's `pattern`, or the alternatives of its `anyPattern`.
 pub(super) struct Patterns {
     source: Source,
     is_any: bool,
@@ -16,7 +17,7 @@ pub(super) struct Patterns {
 
 enum Source {
     Compiled(Vec<Pattern>),
-    /// It has variables, and so is compiled for each object.
+    /// Patterns with variables, which are compiled anew for each object.
     Template(Template),
 }
 
@@ -50,79 +51,83 @@ impl Patterns {
 
     pub(super) fn evaluate<'a>(
         &'a self,
-        site: CheckContext<'a>,
+        context: CheckContext<'a>,
     ) -> Attempt<'a, Option<Verdict<'a>>> {
-        let (scope, arena) = (site.scope, site.scope.arena());
+        let scope = context.scope;
+        let arena = context.scope.arena();
         let patterns = match &self.source {
             Source::Compiled(patterns) => patterns,
             Source::Template(template) => {
                 let source = template
                     .render(scope)
-                    .map_err(|problem| problem.during(arena, "variable substitution failed"))?;
+                    .map_err(|error| error.during(arena, "variable substitution failed"))?;
                 arena
                     .keep(compile(source, self.is_any))
                     .map_or(&[][..], Vec::as_slice)
             }
         };
-        let object = match site.element {
+        let object = match context.element {
             Some(element) => element,
             None if scope.is_delete() => return Ok(None),
             None => scope.object(),
         };
         match patterns {
-            [pattern] if !self.is_any => one(pattern, object, site),
-            _ => any(patterns, object, site),
+            [pattern] if !self.is_any => check_pattern(pattern, object, context),
+            _ => check_any_pattern(patterns, object, context),
         }
         .map(Some)
     }
 }
 
-fn one<'a>(
+fn check_pattern<'a>(
     pattern: &'a Pattern,
     object: Value<'a>,
-    site: CheckContext<'a>,
+    context: CheckContext<'a>,
 ) -> Attempt<'a, Verdict<'a>> {
-    let (rule, arena) = (site.rule, site.scope.arena());
+    let rule = context.rule;
+    let arena = context.scope.arena();
     let name = &rule.name;
     Ok(match pattern.check(arena, object) {
-        Ok(()) => Verdict::new(rule, Outcome::Pass, &site.wording.passed),
-        Err(Miss { mismatch, .. }) if mismatch.is_skip() => Verdict::new(
+        Ok(()) => Verdict::new(rule, Outcome::Pass, &context.wording.passed),
+        Err(Rejection { mismatch, .. }) if mismatch.is_skip() => Verdict::new(
             rule,
             Outcome::Skip,
             arena.format(format_args!("{mismatch}")),
         ),
-        Err(Miss { mismatch, path: "" }) => Verdict::new(
+        Err(Rejection { mismatch, path: "" }) => Verdict::new(
             rule,
             Outcome::Error,
             explain(
-                site,
+                context,
                 format_args!("rule {name} execution error: {mismatch}"),
                 mismatch,
             )?,
         ),
-        Err(Miss { mismatch, path }) => {
+        Err(Rejection { mismatch, path }) => {
             let message = explain(
-                site,
+                context,
                 format_args!("rule {name} failed at path {path}"),
                 mismatch,
             )?;
             Verdict {
                 path,
-                violations: violations(&[pattern], object, site),
+                violations: violations(&[pattern], object, context),
                 ..Verdict::new(rule, Outcome::Fail, message)
             }
         }
     })
 }
 
-fn any<'a>(
+/// Passes if one pattern matches, skips if anchors leave all of them out, and otherwise fails.
+fn check_any_pattern<'a>(
     patterns: &'a [Pattern],
     object: Value<'a>,
-    site: CheckContext<'a>,
+    context: CheckContext<'a>,
 ) -> Attempt<'a, Verdict<'a>> {
-    let (rule, arena) = (site.rule, site.scope.arena());
+    let rule = context.rule;
+    let arena = context.scope.arena();
     let name = &rule.name;
-    let mut misses = arena.vec();
+    let mut rejections = arena.vec();
     for (at, pattern) in patterns.iter().enumerate() {
         match pattern.check(arena, object) {
             Ok(()) => {
@@ -131,23 +136,23 @@ fn any<'a>(
                 ));
                 return Ok(Verdict::new(rule, Outcome::Pass, message));
             }
-            Err(miss) => misses.push((at, miss)),
+            Err(rejection) => rejections.push((at, rejection)),
         }
     }
-    if misses.is_empty() {
+    if rejections.is_empty() {
         return Ok(Verdict::new(
             rule,
             Outcome::Pass,
-            site.wording.message.source(),
+            context.wording.message.source(),
         ));
     }
-    let all_skipped = misses.iter().all(|(_, miss)| miss.mismatch.is_skip());
-    misses.retain(|(_, miss)| all_skipped || !miss.mismatch.is_skip());
+    let all_skipped = rejections
+        .iter()
+        .all(|(_, rejection)| rejection.mismatch.is_skip());
+    rejections.retain(|(_, rejection)| all_skipped || !rejection.mismatch.is_skip());
     let reasons = std::fmt::from_fn(|out| {
-        misses
-            .iter()
-            .enumerate()
-            .try_for_each(|(position, (at, Miss { mismatch, path }))| {
+        rejections.iter().enumerate().try_for_each(
+            |(position, (at, Rejection { mismatch, path }))| {
                 write!(
                     out,
                     "{}rule {name}[{at}] ",
@@ -158,7 +163,8 @@ fn any<'a>(
                     "" => write!(out, "failed: {mismatch}"),
                     path => write!(out, "failed at path {path}"),
                 }
-            })
+            },
+        )
     });
     if all_skipped {
         return Ok(Verdict::new(
@@ -167,38 +173,42 @@ fn any<'a>(
             arena.format(format_args!("{reasons}")),
         ));
     }
-    let failed = arena.collect(misses.iter().map(|(at, _)| &patterns[*at]));
+    let failed = arena.collect(rejections.iter().map(|(at, _)| &patterns[*at]));
     Ok(Verdict {
-        path: misses.first().map_or("", |(_, miss)| miss.path),
-        violations: violations(failed, object, site),
-        ..Verdict::new(rule, Outcome::Fail, explain(site, &reasons, &reasons)?)
+        path: rejections
+            .first()
+            .map_or("", |(_, rejection)| rejection.path),
+        violations: violations(failed, object, context),
+        ..Verdict::new(rule, Outcome::Fail, explain(context, &reasons, &reasons)?)
     })
 }
 
-/// The offences against whichever of the alternatives the object comes closest to.
+/// Lists the offending fields, for whichever of the alternatives has the fewest.
 fn violations<'a>(
     alternatives: &[&'a Pattern],
     object: Value<'a>,
-    site: CheckContext<'a>,
+    context: CheckContext<'a>,
 ) -> &'a [Violation<'a>] {
-    if !site.scope.request().all_violations {
+    if !context.scope.request().all_violations {
         return &[];
     }
     let each = alternatives
         .iter()
-        .map(|pattern| pattern.violations(site.scope.arena(), object));
+        .map(|pattern| pattern.violations(context.scope.arena(), object));
     each.min_by_key(|violations| violations.len())
         .unwrap_or_default()
 }
 
-/// The rule's message followed by `ending`, or by `cause` when the message has a variable without a value.
+/// The rule's message followed by `ending`, or by `cause` when the message has a variable without a
+/// value.
 fn explain<'a>(
-    site: CheckContext<'a>,
+    context: CheckContext<'a>,
     ending: impl Display,
     cause: impl Display,
 ) -> Attempt<'a, &'a str> {
-    let (arena, message) = (site.scope.arena(), &site.wording.message);
-    Ok(match catch(message.render_str(site.scope))? {
+    let arena = context.scope.arena();
+    let message = &context.wording.message;
+    Ok(match catch(message.render_str(context.scope))? {
         Ok(_) if message.source().is_empty() => {
             arena.format(format_args!("validation error: {ending}"))
         }
@@ -208,7 +218,7 @@ fn explain<'a>(
         )),
         Err(_) => arena.format(format_args!(
             "validation error: variables substitution error in rule {} execution error: {cause}",
-            site.rule.name
+            context.rule.name
         )),
     })
 }

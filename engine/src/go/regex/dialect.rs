@@ -39,6 +39,7 @@ enum Last<'p> {
     Repetition(&'p str),
 }
 
+/// Reads a Go pattern from the front of `rest`, and writes the crate's to `out`.
 struct Translator<'p> {
     pattern: &'p str,
     rest: &'p str,
@@ -54,11 +55,13 @@ impl<'p> Translator<'p> {
         next
     }
 
+    /// Skips `prefix` if it comes next, and says whether it did.
     fn eat(&mut self, prefix: &str) -> bool {
-        self.rest
-            .strip_prefix(prefix)
-            .map(|rest| self.rest = rest)
-            .is_some()
+        let Some(rest) = self.rest.strip_prefix(prefix) else {
+            return false;
+        };
+        self.rest = rest;
+        true
     }
 
     /// What has been read since the rest was `start`.
@@ -70,6 +73,7 @@ impl<'p> Translator<'p> {
         regex_syntax::escape_into(c.encode_utf8(&mut [0; 4]), &mut self.out);
     }
 
+    /// Translates one operand or operator, and returns which it was.
     fn item(&mut self, last: Last<'p>) -> Result<Last<'p>, RegexError> {
         let start = self.rest;
         if self.eat("*") || self.eat("+") || self.eat("?") || self.counted_repetition()? {
@@ -134,6 +138,7 @@ impl<'p> Translator<'p> {
         }
     }
 
+    /// Translates what follows an opening parenthesis: a name, flags or nothing.
     fn group(&mut self, start: &'p str) -> Result<(), RegexError> {
         self.open_groups += 1;
         if self.eat("?P<") || self.eat("?<") {
@@ -149,7 +154,8 @@ impl<'p> Translator<'p> {
             {
                 return Err(syntax("invalid named capture", self.since(start)));
             }
-            // Go allows a name twice, or one that starts with a digit. Such a group keeps only its number.
+            // Go allows a name twice, or one that starts with a digit. Such a group keeps only its
+            // number.
             if name.starts_with(|c: char| c.is_ascii_digit())
                 || self.out.contains(&format!("<{name}>"))
             {

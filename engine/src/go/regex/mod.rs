@@ -56,7 +56,8 @@ pub(crate) fn compile(pattern: &str) -> Result<Regex, RegexError> {
     })
 }
 
-/// Like [`compile`], through a small cache of this thread's, for patterns that are known only at run time.
+/// Like [`compile`], through a small cache of this thread's, for patterns that are known only at
+/// run time.
 pub(crate) fn cached(pattern: &str) -> Result<Rc<Regex>, RegexError> {
     thread_local! {
         static CACHE: RefCell<FxHashMap<String, Result<Rc<Regex>, RegexError>>> = RefCell::default();

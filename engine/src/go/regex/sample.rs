@@ -45,7 +45,8 @@ fn generate(pattern: &Hir, out: &mut String, steps: &mut usize) -> Result<(), Re
     Ok(())
 }
 
-/// Printable ASCII where the class has any, so that `.` and `[^a]` give something usable.
+/// Picks a character of the class. It is printable ASCII if the class has any, so that `.` and
+/// `[^a]` give something usable.
 fn random_member(class: &ClassUnicode) -> Option<char> {
     let mut printable = ClassUnicode::new([ClassUnicodeRange::new(' ', '~')]);
     printable.intersect(class);

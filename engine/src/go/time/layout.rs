@@ -1,5 +1,7 @@
-//! A Go layout spells out the moment `Mon Jan 2 15:04:05 MST 2006`; each piece of it stands for a field.
+//! A Go layout spells out the moment `Mon Jan 2 15:04:05 MST 2006`; each piece of it stands for a
+//! field.
 
+/// A part of a time that a layout can name.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Field {
     Year,
@@ -18,7 +20,8 @@ pub(super) enum Field {
     ZoneName,
 }
 
-/// Where one spelling starts another, the longer comes first.
+/// How each field is written in a layout. Where one spelling starts another, the longer comes
+/// first.
 const SPELLINGS: [(Field, &[&str]); 13] = [
     (Field::Year, &["2006", "06"]),
     (Field::Hour, &["15"]),
@@ -72,6 +75,7 @@ pub(super) fn first_piece(layout: &str) -> Option<Piece<'_>> {
     })
 }
 
+/// The field that `layout` starts with, and the length of its spelling.
 fn field_at(layout: &str) -> Option<(Field, usize)> {
     if let [b'.' | b',', digit @ (b'0' | b'9'), rest @ ..] = layout.as_bytes() {
         let repeats = rest.iter().take_while(|byte| *byte == digit).count();

@@ -12,13 +12,14 @@ const MONTHS: &str =
     "January February March April May June July August September October November December";
 const WEEKDAYS: &str = "Sunday Monday Tuesday Wednesday Thursday Friday Saturday";
 
-enum Fault {
-    Mismatch,
+/// Why one field of a time cannot be read.
+enum FieldError {
+    Malformed,
     OutOfRange(&'static str),
 }
 
 pub(super) fn parse(layout: &str, text: &str) -> Result<Time, String> {
-    let refusal = |problem: &str| format!("parsing time {}: {problem}", quote(text));
+    let time_error = |problem: &str| format!("parsing time {}: {problem}", quote(text));
     let mismatch = |found: &str, wanted: &str| {
         format!(
             "parsing time {} as {}: cannot parse {} as {}",
@@ -28,13 +29,11 @@ pub(super) fn parse(layout: &str, text: &str) -> Result<Time, String> {
             quote(wanted)
         )
     };
-    let (mut reader, mut layout) = (
-        Reader {
-            rest: text,
-            ..Reader::default()
-        },
-        layout,
-    );
+    let mut reader = Reader {
+        rest: text,
+        ..Reader::default()
+    };
+    let mut layout = layout;
     loop {
         let piece = first_piece(layout);
         let literal = piece.as_ref().map_or(layout, |piece| piece.before);
@@ -43,18 +42,19 @@ pub(super) fn parse(layout: &str, text: &str) -> Result<Time, String> {
             .map_err(|_| mismatch(reader.rest, literal))?;
         let Some(piece) = piece else { break };
         let found = reader.rest;
-        reader.field(&piece).map_err(|fault| match fault {
-            Fault::Mismatch => mismatch(found, piece.spelling),
-            Fault::OutOfRange(name) => refusal(&format!("{name} out of range")),
+        reader.field(&piece).map_err(|error| match error {
+            FieldError::Malformed => mismatch(found, piece.spelling),
+            FieldError::OutOfRange(name) => time_error(&format!("{name} out of range")),
         })?;
         layout = piece.after;
     }
     if !reader.rest.is_empty() {
-        return Err(refusal(&format!("extra text: {}", quote(reader.rest))));
+        return Err(time_error(&format!("extra text: {}", quote(reader.rest))));
     }
-    reader.finish().map_err(refusal)
+    reader.finish().map_err(time_error)
 }
 
+/// The text that is left to read, and the fields read so far.
 #[derive(Default)]
 struct Reader<'t> {
     rest: &'t str,
@@ -73,29 +73,31 @@ struct Reader<'t> {
 }
 
 impl Reader<'_> {
+    /// Skips `prefix` if it comes next, and says whether it did.
     fn eat(&mut self, prefix: &str) -> bool {
-        self.rest
-            .strip_prefix(prefix)
-            .map(|rest| self.rest = rest)
-            .is_some()
+        let Some(rest) = self.rest.strip_prefix(prefix) else {
+            return false;
+        };
+        self.rest = rest;
+        true
     }
 
-    /// A space stands for any number of them.
-    fn literal(&mut self, literal: &str) -> Result<(), Fault> {
+    /// Skips the text between two fields. A space in it stands for any number of them.
+    fn literal(&mut self, literal: &str) -> Result<(), FieldError> {
         let mut after_space = false;
         for c in literal.chars() {
             self.rest = match c {
                 ' ' if after_space || self.rest.is_empty() || self.rest.starts_with(' ') => {
                     self.rest.trim_start_matches(' ')
                 }
-                _ => self.rest.strip_prefix(c).ok_or(Fault::Mismatch)?,
+                _ => self.rest.strip_prefix(c).ok_or(FieldError::Malformed)?,
             };
             after_space = c == ' ';
         }
         Ok(())
     }
 
-    fn digits(&mut self, width: RangeInclusive<usize>) -> Result<i32, Fault> {
+    fn digits(&mut self, width: RangeInclusive<usize>) -> Result<i32, FieldError> {
         let digits;
         (digits, self.rest) = self
             .rest
@@ -104,7 +106,7 @@ impl Reader<'_> {
             .parse()
             .ok()
             .filter(|_| width.contains(&digits.len()))
-            .ok_or(Fault::Mismatch)
+            .ok_or(FieldError::Malformed)
     }
 
     /// One or two digits, or exactly two where the layout has a leading zero.
@@ -113,7 +115,7 @@ impl Reader<'_> {
         spelling: &str,
         range: RangeInclusive<i32>,
         name: &'static str,
-    ) -> Result<i32, Fault> {
+    ) -> Result<i32, FieldError> {
         let number = self.digits(if spelling.starts_with('0') {
             2..=2
         } else {
@@ -122,27 +124,27 @@ impl Reader<'_> {
         if range.contains(&number) {
             Ok(number)
         } else {
-            Err(Fault::OutOfRange(name))
+            Err(FieldError::OutOfRange(name))
         }
     }
 
-    /// The place, from 1, of the name that comes next.
-    fn name(&mut self, names: &str, spelling: &str) -> Result<i32, Fault> {
-        let found = names.split(' ').zip(1..).find_map(|(name, place)| {
+    /// The number, from 1, of the name that comes next.
+    fn name(&mut self, names: &str, spelling: &str) -> Result<i32, FieldError> {
+        let found = names.split(' ').zip(1..).find_map(|(name, number)| {
             let name = if spelling.len() == 3 {
                 name.get(..3)?
             } else {
                 name
             };
             let (word, rest) = self.rest.split_at_checked(name.len())?;
-            word.eq_ignore_ascii_case(name).then_some((place, rest))
+            word.eq_ignore_ascii_case(name).then_some((number, rest))
         });
-        let place;
-        (place, self.rest) = found.ok_or(Fault::Mismatch)?;
-        Ok(place)
+        let number;
+        (number, self.rest) = found.ok_or(FieldError::Malformed)?;
+        Ok(number)
     }
 
-    fn field(&mut self, piece: &Piece<'_>) -> Result<(), Fault> {
+    fn field(&mut self, piece: &Piece<'_>) -> Result<(), FieldError> {
         let spelling = piece.spelling;
         for _ in spelling.matches('_') {
             self.eat(" ");
@@ -168,7 +170,7 @@ impl Reader<'_> {
             Field::Meridiem if self.eat(if spelling == "PM" { "AM" } else { "am" }) => {
                 self.is_afternoon = Some(false)
             }
-            Field::Meridiem => return Err(Fault::Mismatch),
+            Field::Meridiem => return Err(FieldError::Malformed),
             Field::Minute => self.minute = self.number(spelling, 0..=59, "minute")?,
             Field::Second => {
                 self.second = self.number(spelling, 0..=59, "second")?;
@@ -179,14 +181,15 @@ impl Reader<'_> {
             }
             Field::Fraction if spelling.ends_with('9') => _ = self.fraction(usize::MAX),
             Field::Fraction if self.fraction(spelling.len() - 1) == spelling.len() - 1 => {}
-            Field::Fraction => return Err(Fault::Mismatch),
+            Field::Fraction => return Err(FieldError::Malformed),
             Field::Offset => self.offset = Some(self.offset(spelling)?),
             Field::ZoneName => self.zone_name()?,
         }
         Ok(())
     }
 
-    /// Reads a point and up to `most` digits, if they come next, and gives how many digits there were.
+    /// Reads a point and up to `most` digits, if they come next, and gives how many digits there
+    /// were.
     fn fraction(&mut self, most: usize) -> usize {
         let text = self.rest.strip_prefix(['.', ',']).unwrap_or_default();
         let (digits, rest) = text.split_at(split_digits(text).0.len().min(most));
@@ -197,15 +200,15 @@ impl Reader<'_> {
         digits.len()
     }
 
-    fn sign(&mut self) -> Result<i32, Fault> {
+    fn sign(&mut self) -> Result<i32, FieldError> {
         [("+", 1), ("-", -1)]
             .into_iter()
             .find(|(sign, _)| self.eat(sign))
             .map(|(_, sign)| sign)
-            .ok_or(Fault::Mismatch)
+            .ok_or(FieldError::Malformed)
     }
 
-    fn offset(&mut self, spelling: &str) -> Result<i32, Fault> {
+    fn offset(&mut self, spelling: &str) -> Result<i32, FieldError> {
         const PARTS: [(i32, i32, &str); 3] = [
             (3600, 24, "time zone offset hour"),
             (60, 60, "time zone offset minute"),
@@ -214,7 +217,8 @@ impl Reader<'_> {
         if spelling.starts_with('Z') && self.eat("Z") {
             return Ok(0);
         }
-        let (sign, mut seconds) = (self.sign()?, 0);
+        let sign = self.sign()?;
+        let mut seconds = 0;
         for (unit, most, name) in PARTS.into_iter().take(1 + spelling.matches("00").count()) {
             if unit < 3600 && spelling.contains(':') {
                 self.literal(":")?;
@@ -224,11 +228,14 @@ impl Reader<'_> {
         Ok(sign * seconds)
     }
 
-    /// Go knows no zone by its name, so any abbreviation means UTC.
-    fn zone_name(&mut self) -> Result<(), Fault> {
+    /// Reads a zone's abbreviation. Go knows no zone by its name, so any means UTC.
+    fn zone_name(&mut self) -> Result<(), FieldError> {
         let is_gmt = self.eat("GMT");
         if self.rest.starts_with(['+', '-']) {
-            let hours = self.sign()? * self.number("", 0..=23, "").map_err(|_| Fault::Mismatch)?;
+            let hours = self.sign()?
+                * self
+                    .number("", 0..=23, "")
+                    .map_err(|_| FieldError::Malformed)?;
             self.shown_offset = if is_gmt { hours * 3600 } else { 0 };
             return Ok(());
         }
@@ -246,7 +253,7 @@ impl Reader<'_> {
         if name.len() == 3 || (matches!(name.len(), 4 | 5) && name.ends_with('T')) {
             Ok(())
         } else {
-            Err(Fault::Mismatch)
+            Err(FieldError::Malformed)
         }
     }
 

@@ -13,7 +13,7 @@ use super::{arcs, bytes, extend, list};
 const OCSP: &str = "1.3.6.1.5.5.7.48.1";
 const CA_ISSUERS: &str = "1.3.6.1.5.5.7.48.2";
 
-/// What certificates and signing requests both have.
+/// The fields that certificates and signing requests both have.
 pub(super) fn common_fields(extensions: &[X509Extension<'_>]) -> Json {
     let names = || {
         extensions
@@ -63,9 +63,11 @@ pub(super) fn certificate_fields(extensions: &[X509Extension<'_>]) -> Json {
     let mut unhandled = Vec::new();
     for extension in extensions {
         match known_fields(extension) {
-            Some(known) => known
-                .into_iter()
-                .for_each(|known| extend(&mut fields, known)),
+            Some(known) => {
+                for group in known {
+                    extend(&mut fields, group);
+                }
+            }
             None if extension.critical => unhandled.push(arcs(&extension.oid)),
             None => {}
         }
@@ -77,6 +79,7 @@ pub(super) fn certificate_fields(extensions: &[X509Extension<'_>]) -> Json {
     fields
 }
 
+/// The fields that one extension fills, or `None` if Go does not know the extension.
 fn known_fields(extension: &X509Extension<'_>) -> Option<Vec<Json>> {
     Some(match extension.parsed_extension() {
         ParsedExtension::SubjectAlternativeName(_) => vec![],
@@ -122,14 +125,16 @@ fn known_fields(extension: &X509Extension<'_>) -> Option<Vec<Json>> {
             vec![count("InhibitAnyPolicy", Some(policy.skip_certs.into()))]
         }
         ParsedExtension::AuthorityInfoAccess(access) => {
-            let places = |method: &str| {
+            let locations = |method: &str| {
                 let entries = access
                     .accessdescs
                     .iter()
                     .filter(|entry| entry.access_method.to_id_string() == method);
                 list(entries.filter_map(|entry| uri(&entry.access_location)))
             };
-            vec![json!({"OCSPServer": places(OCSP), "IssuingCertificateURL": places(CA_ISSUERS)})]
+            vec![
+                json!({"OCSPServer": locations(OCSP), "IssuingCertificateURL": locations(CA_ISSUERS)}),
+            ]
         }
         ParsedExtension::CRLDistributionPoints(points) => {
             let names = points
@@ -149,7 +154,8 @@ fn count(name: &str, count: Option<i64>) -> Json {
     json!({name: count.unwrap_or(0), format!("{name}Zero"): count == Some(0)})
 }
 
-/// Go numbers the usual purposes by their last arc, and keeps their order.
+/// The fields for the extended key usages. Go numbers the usual ones by their last arc, and keeps
+/// their order.
 fn extended_usage(der: &[u8]) -> Option<Json> {
     let (_, purposes) = <Vec<Oid<'_>>>::from_der(der).ok()?;
     let number = |purpose: &Oid<'_>| match purpose.to_id_string().as_str() {

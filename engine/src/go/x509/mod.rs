@@ -50,6 +50,7 @@ pub(crate) fn decode<'a>(arena: &'a Arena, text: &str) -> Result<Value<'a>, &'st
         .map_err(|_| "x509: malformed certificate")
 }
 
+/// The label and the Base64 text of the first PEM block.
 fn first_block(text: &str) -> Option<(&str, &str)> {
     let (label, rest) = text.split_once("-----BEGIN ")?.1.split_once("-----")?;
     Some((label, rest.split_once(&format!("-----END {label}-----"))?.0))
@@ -192,11 +193,12 @@ fn bytes(bytes: &[u8]) -> Json {
     base64::encode(bytes).into()
 }
 
+/// An object identifier as a list of numbers.
 fn arcs(id: &Oid<'_>) -> Json {
     list(id.iter().into_iter().flatten())
 }
 
-/// Go writes a list that nothing was added to as null.
+/// A JSON list, or null if it is empty, as Go writes a list that nothing was added to.
 fn list(items: impl IntoIterator<Item = impl Into<Json>>) -> Json {
     let items: Vec<Json> = items.into_iter().map(Into::into).collect();
     if items.is_empty() {

@@ -50,6 +50,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
 ];
 
+/// A value that arithmetic works on.
 #[derive(Clone, Copy)]
 enum Operand {
     Number(f64),
@@ -57,16 +58,17 @@ enum Operand {
     Duration(i64),
 }
 
-enum Problem {
-    Mismatch,
+enum ArithmeticError {
+    MixedTypes,
     ZeroDivisor,
     NotWhole,
     TooManyDigits,
 }
 
-type Computed = Result<Operand, Problem>;
+type Computed = Result<Operand, ArithmeticError>;
 
-/// A string is a quantity where it can be: `1m` is a thousandth, not a minute.
+/// Reads a value as an operand. A string is a quantity where it can be: `1m` is a thousandth, not a
+/// minute.
 fn operand(value: Value<'_>) -> Option<Operand> {
     let Value::Str(text) = value else {
         return value.as_f64().map(Operand::Number);
@@ -76,6 +78,7 @@ fn operand(value: Value<'_>) -> Option<Operand> {
         .or_else(|| duration::parse(text).map(Operand::Duration))
 }
 
+/// Combines `values` from left to right with `operation`.
 fn fold<'a>(
     call: &Call<'_, 'a>,
     values: &[Value<'a>],
@@ -92,10 +95,12 @@ fn fold<'a>(
             Ok(Operand::Number(result)) => Ok(number(result)),
             Ok(Operand::Quantity(result)) => call.string(&result.to_string()),
             Ok(Operand::Duration(result)) => call.string(&duration::format(result)),
-            Err(Problem::Mismatch) => Err(call.error("Types mismatch")),
-            Err(Problem::ZeroDivisor) => Err(call.error("Zero divisor passed")),
-            Err(Problem::NotWhole) => Err(call.error("Non-integer argument(s) passed for modulo")),
-            Err(Problem::TooManyDigits) => Err(Error::Unsupported(format!(
+            Err(ArithmeticError::MixedTypes) => Err(call.error("Types mismatch")),
+            Err(ArithmeticError::ZeroDivisor) => Err(call.error("Zero divisor passed")),
+            Err(ArithmeticError::NotWhole) => {
+                Err(call.error("Non-integer argument(s) passed for modulo"))
+            }
+            Err(ArithmeticError::TooManyDigits) => Err(Error::Unsupported(format!(
                 "{}: the quantity is over the limit of 38 digits",
                 call.name
             ))
@@ -107,11 +112,11 @@ fn fold<'a>(
 fn exact(quantity: Option<Quantity>) -> Computed {
     quantity
         .map(Operand::Quantity)
-        .ok_or(Problem::TooManyDigits)
+        .ok_or(ArithmeticError::TooManyDigits)
 }
 
-fn as_quantity(number: f64) -> Result<Quantity, Problem> {
-    Quantity::parse(&fmt::float(number)).ok_or(Problem::Mismatch)
+fn as_quantity(number: f64) -> Result<Quantity, ArithmeticError> {
+    Quantity::parse(&fmt::float(number)).ok_or(ArithmeticError::MixedTypes)
 }
 
 fn add(left: Operand, right: Operand) -> Computed {
@@ -121,7 +126,7 @@ fn add(left: Operand, right: Operand) -> Computed {
         (Operand::Duration(left), Operand::Duration(right)) => {
             Ok(Operand::Duration(left.wrapping_add(right)))
         }
-        _ => Err(Problem::Mismatch),
+        _ => Err(ArithmeticError::MixedTypes),
     }
 }
 
@@ -132,14 +137,14 @@ fn subtract(left: Operand, right: Operand) -> Computed {
         (Operand::Duration(left), Operand::Duration(right)) => {
             Ok(Operand::Duration(left.wrapping_sub(right)))
         }
-        _ => Err(Problem::Mismatch),
+        _ => Err(ArithmeticError::MixedTypes),
     }
 }
 
 fn multiply(left: Operand, right: Operand) -> Computed {
     let ((other, Operand::Number(factor)) | (Operand::Number(factor), other)) = (left, right)
     else {
-        return Err(Problem::Mismatch);
+        return Err(ArithmeticError::MixedTypes);
     };
     match other {
         Operand::Number(number) => Ok(Operand::Number(number * factor)),
@@ -151,7 +156,7 @@ fn multiply(left: Operand, right: Operand) -> Computed {
 fn divide(left: Operand, right: Operand) -> Computed {
     let nonzero = |divisor: f64| {
         if divisor == 0.0 {
-            Err(Problem::ZeroDivisor)
+            Err(ArithmeticError::ZeroDivisor)
         } else {
             Ok(divisor)
         }
@@ -170,7 +175,7 @@ fn divide(left: Operand, right: Operand) -> Computed {
         (Operand::Duration(left), Operand::Number(right)) => {
             from_seconds(duration::seconds(left) / nonzero(right)?)
         }
-        _ => return Err(Problem::Mismatch),
+        _ => return Err(ArithmeticError::MixedTypes),
     })
 }
 
@@ -179,12 +184,12 @@ fn modulo(left: Operand, right: Operand) -> Computed {
         if number.fract() == 0.0 {
             Ok(number as i64)
         } else {
-            Err(Problem::NotWhole)
+            Err(ArithmeticError::NotWhole)
         }
     };
     let remainder = |left: i64, right: i64| {
         if right == 0 {
-            Err(Problem::ZeroDivisor)
+            Err(ArithmeticError::ZeroDivisor)
         } else {
             Ok(left.wrapping_rem(right))
         }
@@ -199,7 +204,7 @@ fn modulo(left: Operand, right: Operand) -> Computed {
         (Operand::Duration(left), Operand::Duration(right)) => {
             Operand::Duration(remainder(left, right)?)
         }
-        _ => return Err(Problem::Mismatch),
+        _ => return Err(ArithmeticError::MixedTypes),
     })
 }
 

@@ -5,7 +5,7 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
 use super::{Call, Function, TEXT, Type};
-use crate::jmespath::evaluate::{Evaluated, Fault};
+use crate::jmespath::evaluate::{Evaluated, EvaluationError};
 use crate::{Value, go, yaml};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -32,7 +32,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 fn base64_decode<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     call.string(&String::from_utf8_lossy(
-        &go::base64::decode(call.text(0)).map_err(Fault::invalid)?,
+        &go::base64::decode(call.text(0)).map_err(EvaluationError::invalid)?,
     ))
 }
 
@@ -42,8 +42,8 @@ fn hash<'a, Algorithm: Digest>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 
 fn parse_json<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let text = call.text(0);
-    let value =
-        Value::from_json(call.arena, text).map_err(|_| Fault::invalid(go::json::explain(text)))?;
+    let value = Value::from_json(call.arena, text)
+        .map_err(|_| EvaluationError::invalid(go::json::explain(text)))?;
     call.evaluator.measured(value)
 }
 
@@ -54,11 +54,12 @@ fn parse_yaml<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
         .and_then(|range| text.get(range))
         .unwrap_or_default();
     call.evaluator.measured(
-        yaml::read(call.arena, first).map_err(|error| Fault::invalid(format!("yaml: {error}")))?,
+        yaml::read(call.arena, first)
+            .map_err(|error| EvaluationError::invalid(format!("yaml: {error}")))?,
     )
 }
 
 fn x509_decode<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     call.evaluator
-        .measured(go::x509::decode(call.arena, call.text(0)).map_err(Fault::invalid)?)
+        .measured(go::x509::decode(call.arena, call.text(0)).map_err(EvaluationError::invalid)?)
 }

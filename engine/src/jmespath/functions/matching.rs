@@ -5,7 +5,7 @@ use regex::Captures;
 use super::{Call, Function, TEXT, TEXT_OR_NUMBER, Type};
 use crate::go::regex::RegexError;
 use crate::jmespath::Error;
-use crate::jmespath::evaluate::{Evaluated, Fault};
+use crate::jmespath::evaluate::{Evaluated, EvaluationError};
 use crate::{Value, go};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -45,6 +45,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     ),
 ];
 
+/// The argument at `at`, as a string.
 fn subject<'a>(call: &Call<'_, 'a>, at: usize) -> &'a str {
     call.spelling(call.value(at)).unwrap_or_default()
 }
@@ -57,13 +58,14 @@ fn pattern_match<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn regex_match<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let regex =
-        go::regex::cached(call.text(0)).map_err(|error| refusal(&error, Fault::invalid(&error)))?;
+    let regex = go::regex::cached(call.text(0))
+        .map_err(|error| regex_error(&error, EvaluationError::invalid(&error)))?;
     Ok(Value::Bool(regex.is_match(subject(call, 1))))
 }
 
-/// `invalid`, unless only our limit stands in the pattern's way.
-fn refusal<'a>(error: &RegexError, invalid: Fault<'a>) -> Fault<'a> {
+/// The error for a pattern that cannot be used: `invalid` if Go refuses it too, and `Unsupported`
+/// if only our limit does.
+fn regex_error<'a>(error: &RegexError, invalid: EvaluationError<'a>) -> EvaluationError<'a> {
     match error {
         RegexError::TooLarge | RegexError::SampleTooLong => {
             Error::Unsupported(error.to_string()).into()
@@ -74,9 +76,11 @@ fn refusal<'a>(error: &RegexError, invalid: Fault<'a>) -> Fault<'a> {
 
 fn replace<'a>(call: &Call<'_, 'a>, expands_groups: bool) -> Evaluated<'a> {
     let regex =
-        go::regex::cached(call.text(0)).map_err(|error| refusal(&error, call.error(&error)))?;
-    let (text, template) = (subject(call, 1), subject(call, 2));
-    let (mut out, mut copied) = (String::new(), 0);
+        go::regex::cached(call.text(0)).map_err(|error| regex_error(&error, call.error(&error)))?;
+    let text = subject(call, 1);
+    let template = subject(call, 2);
+    let mut out = String::new();
+    let mut copied = 0;
     let mut push = |part: &str| {
         call.evaluator
             .charge(part.len())
@@ -98,7 +102,8 @@ fn replace<'a>(call: &Call<'_, 'a>, expands_groups: bool) -> Evaluated<'a> {
     call.concatenate([&out, text.get(copied..).unwrap_or_default()])
 }
 
-/// What the text after a `$` stands for, and the rest of it. A name runs as far as it can: `$1x` is `${1x}`.
+/// What the text after a `$` stands for, and the rest of it. A name runs as far as it can: `$1x` is
+/// `${1x}`.
 fn expand<'t>(groups: &Captures<'t>, reference: &'t str) -> (&'t str, &'t str) {
     if let Some(rest) = reference.strip_prefix('$') {
         return ("$", rest);
@@ -124,7 +129,7 @@ fn expand<'t>(groups: &Captures<'t>, reference: &'t str) -> (&'t str, &'t str) {
 fn random<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     call.string(
         &go::regex::sample(call.text(0))
-            .map_err(|error| refusal(&error, Fault::invalid(&error)))?,
+            .map_err(|error| regex_error(&error, EvaluationError::invalid(&error)))?,
     )
 }
 
@@ -133,5 +138,5 @@ fn semver_compare<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let version = semver::Version::parse(call.text(0)).unwrap_or(semver::Version::new(0, 0, 0));
     go::semver::satisfies(&version, call.text(1))
         .map(Value::Bool)
-        .map_err(Fault::invalid)
+        .map_err(EvaluationError::invalid)
 }

@@ -11,7 +11,7 @@ mod time;
 
 use std::fmt;
 
-use super::evaluate::{Evaluated, Evaluator, Fault, Focus, ITEM_BYTES};
+use super::evaluate::{Evaluated, EvaluationError, Evaluator, Focus, ITEM_BYTES};
 use super::node::Node;
 use crate::{Arena, Value, go};
 
@@ -96,7 +96,7 @@ const TEXT_OR_NUMBER: Parameter = &[Type::Text, Type::Number];
 pub struct Function {
     name: &'static str,
     parameters: &'static [Parameter],
-    /// The last parameter may be repeated.
+    /// Whether the last parameter may be repeated.
     is_variadic: bool,
     returns: Type,
     description: &'static str,
@@ -122,6 +122,7 @@ impl Function {
         }
     }
 
+    /// Sets the result's type and the description, which `jp function` prints.
     const fn gives(self, returns: Type, description: &'static str) -> Self {
         Function {
             returns,
@@ -174,16 +175,17 @@ impl Function {
         })
     }
 
+    /// Checks the number and the types of the arguments.
     fn check<'a>(&self, nodes: &[Node], arguments: &[Value<'a>]) -> Evaluated<'a, ()> {
         if self.is_variadic && arguments.is_empty() {
-            return Err(Fault::invalid("Invalid arity."));
+            return Err(EvaluationError::invalid("Invalid arity."));
         }
         // Kyverno does not count the arguments of a function that takes none.
         if !self.is_variadic
             && !self.parameters.is_empty()
             && arguments.len() != self.parameters.len()
         {
-            return Err(Fault::invalid("incorrect number of args"));
+            return Err(EvaluationError::invalid("incorrect number of args"));
         }
         for ((types, node), value) in self.parameters.iter().cycle().zip(nodes).zip(arguments) {
             if !types.iter().any(|choice| choice.admits(node, *value)) {
@@ -195,13 +197,13 @@ impl Function {
 }
 
 #[cold]
-fn wrong_type<'a>(value: Value<'_>, types: Parameter) -> Fault<'a> {
+fn wrong_type<'a>(value: Value<'_>, types: Parameter) -> EvaluationError<'a> {
     let names: Vec<_> = types
         .iter()
         .map(|choice| format!("\"{}\"", choice.name()))
         .collect();
     let found = go::fmt::decoded_value(value);
-    Fault::invalid(format!(
+    EvaluationError::invalid(format!(
         "Invalid type for: {found}, expected: []jmespath.JpType{{{}}}",
         names.join(", ")
     ))
@@ -239,7 +241,8 @@ impl<'a> Call<'_, 'a> {
         self.value(at).items()
     }
 
-    /// A string, number or boolean as a string. Kyverno gives a number the digits of a 32-bit float.
+    /// A string, number or boolean as a string. Kyverno gives a number the digits of a 32-bit
+    /// float.
     fn spelling(&self, value: Value<'a>) -> Option<&'a str> {
         match value {
             Value::Str(text) => Some(text),
@@ -250,7 +253,7 @@ impl<'a> Call<'_, 'a> {
         }
     }
 
-    /// What the reference at `at` makes of each of `items`.
+    /// Evaluates the `&expression` that is argument `at` on each of `items`.
     fn apply(&self, at: usize, items: &'a [Value<'a>]) -> Evaluated<'a, &'a [Value<'a>]> {
         let Some(Node::Reference(node)) = self.nodes.get(at) else {
             return Ok(&[]);
@@ -276,7 +279,9 @@ impl<'a> Call<'_, 'a> {
         let length = parts.clone().map(str::len).fold(0, usize::saturating_add);
         self.evaluator.charge(length)?;
         let mut text = bumpalo::collections::String::with_capacity_in(length, self.arena.bump());
-        parts.for_each(|part| text.push_str(part));
+        for part in parts {
+            text.push_str(part);
+        }
         Ok(Value::Str(text.into_bump_str()))
     }
 
@@ -301,7 +306,7 @@ impl<'a> Call<'_, 'a> {
     }
 
     /// An error that names the function.
-    fn error(&self, problem: impl fmt::Display) -> Fault<'a> {
-        Fault::invalid(format!("JMESPath function '{}': {problem}", self.name))
+    fn error(&self, problem: impl fmt::Display) -> EvaluationError<'a> {
+        EvaluationError::invalid(format!("JMESPath function '{}': {problem}", self.name))
     }
 }

@@ -6,7 +6,7 @@ use super::{Call, Function, TEXT, Type};
 use crate::Value;
 use crate::image::Image;
 use crate::jmespath::Error;
-use crate::jmespath::evaluate::{Evaluated, Fault};
+use crate::jmespath::evaluate::{Evaluated, EvaluationError};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("image_normalize", &[TEXT], image_normalize).gives(
@@ -49,7 +49,7 @@ fn is_external_url<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
         Ok(IpAddr::V4(address)) => address.is_loopback() || address.is_private(),
         Ok(IpAddr::V6(address)) => address.is_loopback() || address.is_unique_local(),
         Err(_) if host.eq_ignore_ascii_case("localhost") => true,
-        Err(_) if host.is_empty() => return Err(Fault::invalid("lookup : no such host")),
+        Err(_) if host.is_empty() => return Err(EvaluationError::invalid("lookup : no such host")),
         Err(_) => {
             return Err(Error::Unsupported(
                 "is_external_url does not resolve host names".to_owned(),

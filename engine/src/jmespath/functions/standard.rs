@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{ANY, Call, Function, LIST, MAP, NUMBER, Parameter, TEXT, Type};
-use crate::jmespath::evaluate::{Evaluated, Fault, number, rounded};
+use crate::jmespath::evaluate::{Evaluated, EvaluationError, number, rounded};
 use crate::{Value, go};
 
 const REFERENCE: Parameter = &[Type::Reference];
@@ -127,7 +127,7 @@ fn compare(left: Value<'_>, right: Value<'_>) -> Ordering {
     }
 }
 
-/// The first item whose key no other key lies beyond.
+/// The first item with the greatest key, or the least, as `beyond` says.
 fn extreme<'a>(items: &[Value<'a>], keys: &[Value<'a>], beyond: Ordering) -> Value<'a> {
     let best = items.iter().zip(keys).reduce(|best, next| {
         if compare(*next.1, *best.1) == beyond {
@@ -148,10 +148,12 @@ fn keys<'a>(call: &Call<'_, 'a>, mixed: fn(&str) -> String) -> Evaluated<'a, &'a
     let keys = call.apply(1, call.items(0))?;
     match keys.first().map(|key| type_name(*key)) {
         Some(first @ ("number" | "string")) if keys.iter().any(|key| type_name(*key) != first) => {
-            Err(Fault::invalid(mixed(first)))
+            Err(EvaluationError::invalid(mixed(first)))
         }
         Some("number" | "string") => Ok(keys),
-        _ => Err(Fault::invalid("invalid type, must be number of string")),
+        _ => Err(EvaluationError::invalid(
+            "invalid type, must be number of string",
+        )),
     }
 }
 

@@ -56,7 +56,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .gives(Type::Text, "Keeps at most that many characters."),
 ];
 
-/// Go changes case a character at a time, so `ß` stays as it is.
+/// A character in upper case. Go maps one character to one, so `ß` stays as it is.
 fn upper(c: char) -> char {
     let mut mapped = c.to_uppercase();
     mapped.next().filter(|_| mapped.len() == 0).unwrap_or(c)

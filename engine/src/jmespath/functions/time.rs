@@ -5,7 +5,7 @@ use crate::Value;
 use crate::go::time::{RFC_3339, Time};
 use crate::go::{duration, fmt};
 use crate::jmespath::Error;
-use crate::jmespath::evaluate::{Evaluated, Fault};
+use crate::jmespath::evaluate::{Evaluated, EvaluationError};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("time_add", &[TEXT, TEXT], |call| show(call, time(call, 0)?.add(span(call, 1)?.into())))
@@ -37,7 +37,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 fn read<'a>(layout: &str, text: &str) -> Evaluated<'a, Time> {
-    Time::parse(layout, text).map_err(Fault::invalid)
+    Time::parse(layout, text).map_err(EvaluationError::invalid)
 }
 
 fn time<'a>(call: &Call<'_, 'a>, at: usize) -> Evaluated<'a, Time> {
@@ -49,9 +49,10 @@ fn instant<'a>(call: &Call<'_, 'a>, at: usize) -> Evaluated<'a, i128> {
 }
 
 fn span<'a>(call: &Call<'_, 'a>, at: usize) -> Evaluated<'a, i64> {
-    duration::parse_or_explain(call.text(at)).map_err(Fault::invalid)
+    duration::parse_or_explain(call.text(at)).map_err(EvaluationError::invalid)
 }
 
+/// A time as a string. `None` stands for one that is out of range.
 fn show<'a>(call: &Call<'_, 'a>, time: Option<Time>) -> Evaluated<'a> {
     let time = time.ok_or_else(|| {
         Error::Unsupported(format!("{}: the time is past the year 9999", call.name))
@@ -64,22 +65,25 @@ fn elapsed<'a>(call: &Call<'_, 'a>, start: Time, end: Time) -> Evaluated<'a> {
 }
 
 fn between<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (time, start, end) = (instant(call, 0)?, instant(call, 1)?, instant(call, 2)?);
+    let time = instant(call, 0)?;
+    let start = instant(call, 1)?;
+    let end = instant(call, 2)?;
     Ok(Value::Bool(start < time && time < end))
 }
 
 fn parse<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (layout, text) = (call.text(0), call.text(1));
+    let layout = call.text(0);
+    let text = call.text(1);
     if layout.parse::<i64>().is_err() {
         return show(call, Some(read(layout, text)?));
     }
-    let refusal = |_| {
-        Fault::invalid(format!(
+    let not_a_number = |_| {
+        EvaluationError::invalid(format!(
             "strconv.ParseInt: parsing {}: invalid syntax",
             fmt::quote(text)
         ))
     };
-    let seconds: i64 = text.parse().map_err(refusal)?;
+    let seconds: i64 = text.parse().map_err(not_a_number)?;
     show(
         call,
         Time::from_unix_nanos(i128::from(seconds) * i128::from(duration::SECOND)),

@@ -29,10 +29,8 @@ const CASES: [&str; 6] = [
 ];
 
 fn search(source: &str) -> Result<Document, Error> {
-    let (arena, expression) = (
-        Arena::new(),
-        Expression::compile(source).unwrap_or_else(|e| panic!("{source}: {e}")),
-    );
+    let arena = Arena::new();
+    let expression = Expression::compile(source).unwrap_or_else(|e| panic!("{source}: {e}"));
     expression
         .search(&arena, Value::from_json(&arena, DOCUMENT).unwrap())
         .map(Document::new)
@@ -225,7 +223,8 @@ fn a_scope_is_asked_only_for_what_is_read() {
             Value::Null
         }
     }
-    let (arena, scope) = (Arena::new(), Lazy(RefCell::default()));
+    let arena = Arena::new();
+    let scope = Lazy(RefCell::default());
     let expression = Expression::compile("gone.x || one || broken[?inner] | [0] || @").unwrap();
     assert_eq!(expression.search_in(&arena, &scope), Ok(Value::Int(1)));
     assert_eq!(scope.0.take(), ["gone", "one"]);

@@ -10,7 +10,8 @@ fn pick<'t>(rng: &mut Rng, choices: &[&'t str]) -> &'t str {
     choices[rng.usize(..choices.len())]
 }
 
-/// An expression on which the two dialects agree: it has no `*` over a map, and no function that can fail.
+/// An expression on which the two dialects agree: it has no `*` over a map, and no function that
+/// can fail.
 fn expression(rng: &mut Rng, depth: u32) -> String {
     const LEAVES: &[&str] = &[
         "@", "apps", "grid", "pod", "nest", "id", "n", "empty", "gone", "`1`", "'a'", "`[0]`",
@@ -22,7 +23,8 @@ fn expression(rng: &mut Rng, depth: u32) -> String {
     if depth == 0 {
         return pick(rng, LEAVES).to_owned();
     }
-    let (left, right) = (expression(rng, depth - 1), expression(rng, depth / 2));
+    let left = expression(rng, depth - 1);
+    let right = expression(rng, depth / 2);
     match rng.u8(..10) {
         0..4 => format!("{left}{}", pick(rng, STEPS)),
         4 => format!("{left}[?{right}]"),
@@ -38,7 +40,8 @@ fn expression(rng: &mut Rng, depth: u32) -> String {
 
 #[test]
 fn agrees_with_the_jmespath_crate() {
-    let (mut rng, document) = (Rng::with_seed(1), Document::from_json(DOCUMENT).unwrap());
+    let mut rng = Rng::with_seed(1);
+    let document = Document::from_json(DOCUMENT).unwrap();
     let data = jmespath::Variable::from_json(DOCUMENT).unwrap();
     let mut answers = 0;
     for round in 0..4000 {
@@ -48,7 +51,8 @@ fn agrees_with_the_jmespath_crate() {
             .search(&data)
             .unwrap()
             .to_string();
-        let (arena, ours) = (Arena::new(), Expression::compile(&source).unwrap());
+        let arena = Arena::new();
+        let ours = Expression::compile(&source).unwrap();
         let found = match ours.search(&arena, document.value()) {
             Err(Error::UnknownKey(_)) => Value::Null,
             found => found.unwrap(),
@@ -65,7 +69,8 @@ fn agrees_with_the_jmespath_crate() {
 
 #[test]
 fn damaged_expressions_give_an_answer_or_an_error() {
-    let (mut rng, document) = (Rng::with_seed(2), Document::from_json(DOCUMENT).unwrap());
+    let mut rng = Rng::with_seed(2);
+    let document = Document::from_json(DOCUMENT).unwrap();
     let sources: Vec<_> = CASES
         .iter()
         .flat_map(|file| file.lines())
@@ -75,7 +80,8 @@ fn damaged_expressions_give_an_answer_or_an_error() {
     let mut evaluated = 0;
     for _ in 0..10_000 {
         let mut chars: Vec<_> = pick(&mut rng, &sources).chars().collect();
-        let (at, c) = (rng.usize(..chars.len()), noise[rng.usize(..noise.len())]);
+        let at = rng.usize(..chars.len());
+        let c = noise[rng.usize(..noise.len())];
         chars.splice(
             at..at + rng.usize(..2),
             std::iter::repeat_n(c, [0, 1, 1, 2, 40][rng.usize(..5)]),
