@@ -16,11 +16,8 @@ pub(crate) struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    /// `None` when `text` is no image reference.
+    /// Splits a reference into its parts. Returns `None` if `text` is not an image reference.
     pub(crate) fn parse(text: &'a str) -> Option<Self> {
-        let is_host = |first: &str| {
-            first.contains(['.', ':']) || first == "localhost" || first != first.to_lowercase()
-        };
         let (registry, rest) = text
             .split_once('/')
             .filter(|(first, _)| is_host(first))
@@ -43,6 +40,7 @@ impl<'a> Image<'a> {
         })
     }
 
+    /// Makes this image's entry in the `images` variable. `pointer` is the path of its field.
     fn to_value(self, arena: &'a Arena, pointer: &'a str) -> Value<'a> {
         let Image {
             registry,
@@ -72,6 +70,13 @@ impl<'a> Image<'a> {
     }
 }
 
+/// Whether the first segment of a reference names a registry, and is not part of the path.
+fn is_host(segment: &str) -> bool {
+    segment.contains(['.', ':']) || segment == "localhost" || segment != segment.to_lowercase()
+}
+
+/// Whether one segment of a repository's path is valid: runs of lower-case letters and digits,
+/// joined by a dot, one or two underscores, or dashes.
 fn is_path_part(part: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let is_separator =
@@ -118,8 +123,9 @@ pub(crate) fn is_container_list(key: &str) -> bool {
     CONTAINER_LISTS.contains(&key)
 }
 
-/// The `images` variable: each container's image, by list and name. `None` when there are no
-/// images. The error is a container without a name, or a reference that does not parse.
+/// Builds the `images` variable: each container's image, by list and by container name. Returns
+/// `None` when there are no images. Fails if a container has no name, or a reference does not
+/// parse.
 pub(crate) fn images_variable<'a>(
     arena: &'a Arena,
     object: Value<'a>,
@@ -127,7 +133,8 @@ pub(crate) fn images_variable<'a>(
     let Some(path) = pod_spec_path(object.str_at(&["kind"])) else {
         return Ok(None);
     };
-    let (mut lists, spec_pointer) = (arena.vec(), path.join("/"));
+    let mut lists = arena.vec();
+    let spec_pointer = path.join("/");
     for list in CONTAINER_LISTS {
         let mut images = arena.vec();
         for (index, container) in object.at(path).at(&[list]).items().iter().enumerate() {
@@ -135,17 +142,12 @@ pub(crate) fn images_variable<'a>(
             let text = container.str_at(&["image"]);
             if !text.trim().is_empty() {
                 let pointer = arena.format(format_args!("/{spec_pointer}/{list}/{index}/image"));
-                let invalid = || {
-                    arena.format(format_args!(
+                let Some(image) = Image::parse(text) else {
+                    return Err(arena.format(format_args!(
                         "failed to extract images: invalid image '{text}'"
-                    ))
+                    )));
                 };
-                images.push((
-                    name,
-                    Image::parse(text)
-                        .ok_or_else(invalid)?
-                        .to_value(arena, pointer),
-                ));
+                images.push((name, image.to_value(arena, pointer)));
             }
         }
         if !images.is_empty() {

@@ -2,7 +2,7 @@
 
 use crate::{Document, Value};
 
-/// What is being done to an object.
+/// The operation of an admission request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Operation {
     #[default]
@@ -13,6 +13,7 @@ pub(crate) enum Operation {
 }
 
 impl Operation {
+    /// Reads an operation's name, such as `CREATE`.
     pub(crate) fn parse(name: &str) -> Option<Self> {
         [Self::Create, Self::Update, Self::Delete, Self::Connect]
             .into_iter()
@@ -29,7 +30,7 @@ impl Operation {
     }
 }
 
-/// Who makes the request.
+/// The user who makes the admission request.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct User {
@@ -39,7 +40,7 @@ pub struct User {
     pub uid: String,
     /// The user's groups.
     pub groups: Vec<String>,
-    /// What else the authenticator knows.
+    /// Further attributes from the authenticator, each with its values.
     pub extra: Vec<(String, Vec<String>)>,
     /// Bound Roles, as `namespace:name`.
     pub roles: Vec<String>,
@@ -58,12 +59,16 @@ impl User {
             roles,
             cluster_roles,
         } = self;
-        username.len() + uid.len() + groups.len() + extra.len() + roles.len() + cluster_roles.len()
-            == 0
+        username.is_empty()
+            && uid.is_empty()
+            && groups.is_empty()
+            && extra.is_empty()
+            && roles.is_empty()
+            && cluster_roles.is_empty()
     }
 }
 
-/// Where a supplied variable counts.
+/// The policies, rules and resources that a supplied variable applies to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ValueScope {
@@ -92,15 +97,36 @@ pub enum ValueScope {
     },
 }
 
-/// The user and the variables of a run.
+impl ValueScope {
+    /// Whether this is the scope of one policy on the resources of one name.
+    fn is_for_resource(&self, wanted_policy: &str, wanted_resource: &str) -> bool {
+        match self {
+            ValueScope::Resource { policy, resource } => {
+                policy == wanted_policy && resource == wanted_resource
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The user and the variables that stand in for a real admission request.
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
     pub(crate) user: Option<User>,
-    variables: Vec<(ValueScope, String, Document)>,
+    variables: Vec<Variable>,
+}
+
+/// One supplied value.
+#[derive(Clone, Debug)]
+struct Variable {
+    scope: ValueScope,
+    /// A dotted name, such as `request.operation`.
+    name: String,
+    value: Document,
 }
 
 impl Inputs {
-    /// No user and no variables.
+    /// Makes inputs with no user and no variables.
     pub const fn new() -> Self {
         Inputs {
             user: None,
@@ -113,21 +139,25 @@ impl Inputs {
         self.user = Some(user);
     }
 
-    /// Gives a value to a dotted name such as `request.operation`. A later call outranks an earlier one.
+    /// Gives a value to a dotted name such as `request.operation`. A later call outranks an earlier
+    /// one.
     pub fn set(&mut self, scope: ValueScope, name: &str, value: Value<'_>) {
-        self.variables
-            .push((scope, name.to_owned(), Document::new(value)));
+        self.variables.push(Variable {
+            scope,
+            name: name.to_owned(),
+            value: Document::new(value),
+        });
     }
 
     pub(crate) fn has_variables(&self) -> bool {
         !self.variables.is_empty()
     }
 
-    /// Whether `root`, or something under it, has a value in any scope.
+    /// Whether the variable `root`, or a field under it, was given a value in any scope.
     pub(crate) fn supplies(&self, root: &str) -> bool {
         self.variables
             .iter()
-            .any(|(_, name, _)| name.split('.').next() == Some(root))
+            .any(|variable| variable.name.split('.').next() == Some(root))
     }
 
     /// The variables of the scopes that `wanted` accepts, in the order they were set.
@@ -135,25 +165,26 @@ impl Inputs {
         &self,
         wanted: impl Fn(&ValueScope) -> bool,
     ) -> impl Iterator<Item = (&str, Value<'_>)> {
-        let chosen = self
-            .variables
+        self.variables
             .iter()
-            .filter(move |(scope, ..)| wanted(scope));
-        chosen.map(|(_, name, value)| (name.as_str(), value.value()))
+            .filter(move |variable| wanted(&variable.scope))
+            .map(|variable| (variable.name.as_str(), variable.value.value()))
     }
 
-    /// The variables for one policy on one resource, weakest first.
+    /// The variables that one policy sees on one resource. Global ones come first, so that later,
+    /// more specific ones can overwrite them.
     pub(crate) fn for_resource(
         &self,
         policy: &str,
         resource: &str,
     ) -> impl Iterator<Item = (&str, Value<'_>)> {
-        let own = move |scope: &ValueScope| matches!(scope, ValueScope::Resource { policy: p, resource: r } if p == policy && r == resource);
-        self.scoped(|scope| *scope == ValueScope::Global)
-            .chain(self.scoped(own))
+        let global = self.scoped(|scope| *scope == ValueScope::Global);
+        let specific = self.scoped(move |scope| scope.is_for_resource(policy, resource));
+        global.chain(specific)
     }
 
-    /// The operation that one policy sees on one resource. As in Kyverno's CLI, CONNECT changes only the variable.
+    /// The operation that one policy sees on one resource: the value of `request.operation`, or
+    /// CREATE. As in Kyverno's CLI, CONNECT sets only the variable, and is matched as a CREATE.
     pub(crate) fn operation(&self, policy: &str, resource: &str) -> Operation {
         if !self.has_variables() {
             return Operation::default();

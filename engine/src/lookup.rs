@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::Document;
 
-/// Something that a policy wants to read.
+/// A request by a policy for data beyond the object that it judges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Query<'a> {
@@ -63,7 +63,7 @@ pub enum Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    /// The query for a Namespace object.
+    /// Makes the query for one Namespace object.
     pub fn namespace(name: &'a str) -> Self {
         Query::Get {
             api_version: "v1",
@@ -95,11 +95,11 @@ pub enum LookupError {
 
 /// Answers the queries of policies. The engine does not cache, so an implementation should.
 pub trait Lookup: Sync {
-    /// Blocks until there is an answer.
+    /// Answers one query, blocking the calling thread until it can.
     fn fetch(&self, query: &Query<'_>) -> Result<Arc<Document>, LookupError>;
 }
 
-/// The [`Lookup`] that is always offline.
+/// A [`Lookup`] that answers every query with [`LookupError::Offline`].
 #[derive(Clone, Copy, Debug)]
 pub struct NoLookup;
 

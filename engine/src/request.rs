@@ -1,6 +1,6 @@
 //! What the engine is asked to judge.
 
-use crate::{Inputs, Lookup, NoLookup, Value};
+use crate::{Inputs, Lookup, NoLookup, Value, split_api_version};
 
 /// A type of API object, as discovery describes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -21,9 +21,9 @@ pub struct ResourceType {
 }
 
 impl ResourceType {
-    /// A type whose plural and scope are known.
+    /// Makes a type whose plural and scope are known.
     pub fn new(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let (group, version) = split_api_version(api_version);
         ResourceType {
             group: group.into(),
             version: version.into(),
@@ -34,16 +34,17 @@ impl ResourceType {
         }
     }
 
-    /// A type for which there is no discovery. The plural follows English; the scope is right for
-    /// the kinds built into Kubernetes, and otherwise namespaced.
+    /// Makes a type without the help of discovery. The plural follows the rules of English. The
+    /// scope is right for the kinds built into Kubernetes, and any other kind is taken to be
+    /// namespaced.
     pub fn guess(api_version: &str, kind: &str) -> Self {
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        let (group, _) = split_api_version(api_version);
         let built_in = !group.contains('.') || group.ends_with(".k8s.io");
         let cluster_scoped = built_in && CLUSTER_SCOPED_KINDS.contains(&kind);
         ResourceType::new(api_version, kind, &guess_plural(kind), !cluster_scoped)
     }
 
-    /// Such as `v1` or `apps/v1`.
+    /// The type's `apiVersion`, such as `v1` or `apps/v1`.
     pub fn api_version(&self) -> String {
         match self.group.as_str() {
             "" => self.version.clone(),
@@ -87,6 +88,7 @@ const CLUSTER_SCOPED_KINDS: &[&str] = &[
     "VolumeAttributesClass",
 ];
 
+/// Makes a kind's lower-case plural by the rules of English.
 fn guess_plural(kind: &str) -> String {
     let singular = kind.to_lowercase();
     match singular.strip_suffix('y') {
@@ -102,7 +104,7 @@ fn guess_plural(kind: &str) -> String {
     }
 }
 
-/// What mutation means for the rules that follow it.
+/// Where the object comes from, which decides whether later rules see its mutations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
@@ -123,7 +125,7 @@ pub struct Request<'a> {
     pub object: Value<'a>,
     /// The object's type.
     pub resource_type: &'a ResourceType,
-    /// What mutation means for later rules.
+    /// Where the object comes from.
     pub mode: Mode,
     /// The user and variables that stand in for an admission request.
     pub inputs: &'a Inputs,
@@ -134,7 +136,7 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// A CREATE of `object`, with no user and no cluster.
+    /// Makes a request to CREATE `object`, with no user and no cluster.
     pub fn new(object: Value<'a>, resource_type: &'a ResourceType) -> Self {
         static NO_INPUTS: Inputs = Inputs::new();
         Request {

@@ -2,7 +2,7 @@
 
 use crate::{RuleInfo, Value};
 
-/// How one rule came out on one object.
+/// The result of one rule on one object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Outcome {
     /// The object complies, or the rule changed or made something.
@@ -20,7 +20,7 @@ pub enum Outcome {
     Unchecked,
 }
 
-/// What a cluster would do about a failure.
+/// What a cluster would do with an object that fails a rule.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Action {
@@ -31,7 +31,7 @@ pub enum Action {
     Enforce,
 }
 
-/// What a rule would do to a cluster.
+/// A change that a rule would make to a cluster.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Effect<'a> {
@@ -63,19 +63,19 @@ pub struct Violation<'a> {
     pub path: &'a str,
     /// The name of the container that the field is in, or empty.
     pub container: &'a str,
-    /// What stands there, unless the field is absent or unknown.
+    /// The field's value, unless the field is absent or unknown.
     pub found: Option<Value<'a>>,
     /// What the rule wants: a pattern, or the message of a condition or validation.
     pub expected: &'a str,
 }
 
-/// What one rule says of one object.
+/// The outcome of one rule on one object, with its message and details.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Verdict<'a> {
     /// The rule, and through it the policy.
     pub rule: &'a RuleInfo,
-    /// How it came out.
+    /// Whether the rule passed, failed or gave no answer.
     pub outcome: Outcome,
     /// Kyverno's message. It may quote the object, and so a Secret's data.
     pub message: &'a str,
@@ -87,11 +87,13 @@ pub struct Verdict<'a> {
     pub properties: &'a [(&'a str, &'a str)],
     /// What the rule would change, create or delete.
     pub effects: &'a [Effect<'a>],
-    /// Every offence, if [`Request::all_violations`](crate::Request::all_violations) asked for them.
+    /// Every offence, if [`Request::all_violations`](crate::Request::all_violations) asked for
+    /// them.
     pub violations: &'a [Violation<'a>],
 }
 
 impl<'a> Verdict<'a> {
+    /// Makes a verdict with nothing but its outcome and message.
     pub(crate) fn new(rule: &'a RuleInfo, outcome: Outcome, message: &'a str) -> Self {
         Verdict {
             rule,
@@ -106,15 +108,15 @@ impl<'a> Verdict<'a> {
     }
 }
 
-/// What a whole policy set says of one object.
+/// The verdicts of a whole policy set on one object.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Evaluation<'a> {
     /// The object after every mutation.
     pub object: Value<'a>,
-    /// By stage, then in the order that policies were added, then in the order of their rules.
+    /// The verdicts, ordered by stage, then by when their policies were added, then by rule.
     pub verdicts: &'a [Verdict<'a>],
-    /// Rules that used a variable which nothing gave a value, each with the variable's name, whether or
-    /// not they reached a verdict. [`Inputs`](crate::Inputs) can supply it.
+    /// Each variable that a rule used and nothing gave a value, with that rule, whether or not it
+    /// reached a verdict. [`Inputs`](crate::Inputs) can supply the value.
     pub missing_variables: &'a [(&'a RuleInfo, &'a str)],
 }

@@ -4,9 +4,10 @@ use super::node::Node;
 use super::{CompileError, Type, lower};
 use crate::Need;
 
-/// Whose libraries an expression may call.
+/// The set of libraries that an expression may call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Dialect {
+    /// Only Kubernetes' libraries.
     Kubernetes,
     /// Kubernetes' libraries and Kyverno's own.
     Kyverno,
@@ -21,16 +22,16 @@ pub(crate) enum Global {
     NamespaceObject,
     Params,
     Exceptions,
-    /// Its value is the admission request that it decides for.
+    /// `authorizer`. Its value is the admission request, from which it takes the user.
     Authorizer,
-    /// It has no value. Declaring it allows `generator.Apply`.
+    /// Not a variable, but the permission to call `generator.Apply`.
     Generator,
 }
 
 impl Global {
     pub(super) const COUNT: usize = Global::Generator as usize + 1;
 
-    /// Its only fields, if Kubernetes declares them.
+    /// The names of the variable's fields, separated by spaces, if its type allows no others.
     pub(super) fn fields(self) -> Option<&'static str> {
         match self {
             Global::Request => Some(
@@ -42,6 +43,7 @@ impl Global {
         }
     }
 
+    /// The name by which expressions read the variable.
     fn name(self) -> Option<&'static str> {
         Some(match self {
             Global::Object => "object",
@@ -66,6 +68,7 @@ pub(crate) struct Env {
 }
 
 impl Env {
+    /// Makes an environment with these top-level variables and no `variables.NAME`.
     pub(crate) fn new(dialect: Dialect, globals: &[Global]) -> Self {
         Env {
             dialect,
@@ -75,7 +78,8 @@ impl Env {
         }
     }
 
-    /// Confines `resource` and `generator` to the host's namespace, so that their functions take none.
+    /// Confines `resource` and `generator` to the host's namespace, so that their functions take
+    /// none.
     pub(crate) fn namespaced(&mut self) {
         self.namespaced = true;
     }
@@ -87,10 +91,12 @@ impl Env {
         Ok(())
     }
 
+    /// Parses and checks one expression.
     pub(crate) fn compile(&self, source: &str) -> Result<Expression, CompileError> {
         lower::compile(self, source)
     }
 
+    /// Finds a declared top-level variable by its name.
     pub(super) fn global(&self, name: &str) -> Option<Global> {
         self.globals
             .iter()
@@ -107,21 +113,23 @@ pub(crate) struct Expression {
     pub(super) uses: Uses,
 }
 
-/// What evaluating an expression takes, with the variables that it reads.
+/// What an expression, together with the variables that it reads, uses when it is evaluated.
 #[derive(Debug, Default)]
 pub(super) struct Uses {
+    /// The lookups that it may make.
     pub(super) needs: Vec<Need>,
     /// How deep evaluation recurses.
     pub(super) depth: usize,
 }
 
 impl Expression {
-    /// False only when the value is surely of another type.
+    /// Whether the value could be of the `wanted` type. It is false only when the compiler knows
+    /// that it is not.
     pub(crate) fn may_be(&self, wanted: Type) -> bool {
         self.result.overlaps(wanted)
     }
 
-    /// What it may look up.
+    /// The lookups that the expression may make.
     pub(crate) fn needs(&self) -> &[Need] {
         &self.uses.needs
     }

@@ -14,7 +14,7 @@ pub(crate) struct CompileError {
 /// Why an expression has no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Error<'a> {
-    /// It fails in Kyverno too, in these words.
+    /// Evaluation failed, as it does in Kyverno. The text is Kyverno's message.
     #[error("{0}")]
     Failed(&'a str),
     /// The value depends on a lookup whose answer is unknown.
@@ -23,8 +23,9 @@ pub(crate) enum Error<'a> {
 }
 
 impl<'a> Error<'a> {
-    /// The error that stands for two operands of `&&` or `||`. The unknown operand might have
-    /// settled the answer and hidden the other's failure, so it outranks the failure.
+    /// Chooses which error to report when this operand of `&&` or `||` fails after an `earlier` one
+    /// did. The earlier one wins, unless only this one is unchecked: its unknown value might have
+    /// settled the answer and hidden the other's failure.
     pub(super) fn after(self, earlier: Option<Error<'a>>) -> Error<'a> {
         match (earlier, self) {
             (None, _) | (Some(Error::Failed(_)), Error::Unchecked(_)) => self,
@@ -35,4 +36,5 @@ impl<'a> Error<'a> {
 
 pub(super) const NO_OVERLOAD: Error<'static> = Error::Failed("no such overload");
 
+/// The result of evaluating something, by default to a value.
 pub(super) type Evaluated<'a, T = Val<'a>> = Result<T, Error<'a>>;

@@ -2,7 +2,8 @@
 //!
 //! An [`Env`] compiles source in two steps: `syntax` parses it, and `lower` resolves names, checks
 //! types where they are certain and builds a tree of `node`s. A [`Scope`] evaluates that tree for
-//! one object, and asks its [`Host`] for whatever comes from outside. The functions are in `library`.
+//! one object, and asks its [`Host`] for whatever comes from outside. The functions are in
+//! `library`.
 
 mod env;
 mod error;

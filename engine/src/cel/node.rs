@@ -6,13 +6,14 @@ use super::library::Function;
 use super::{Global, Val};
 use crate::Document;
 
+/// One operation of a compiled expression, with its operands.
 #[derive(Debug)]
 pub(super) enum Node {
     Constant(Constant),
     Global(Global),
-    /// `variables.NAME`, by its place among the definitions.
+    /// `variables.NAME`, by its index among the definitions.
     Variable(usize),
-    /// A variable of a macro, by how many others were bound after it.
+    /// A variable that a macro binds. The number counts outwards: 0 is the innermost.
     Local(usize),
     Path(Box<Path>),
     /// `has(path.field)`.
@@ -24,6 +25,7 @@ pub(super) enum Node {
         settled_by: bool,
         operands: Box<[Node]>,
     },
+    /// `a ? b : c`.
     Conditional(Box<[Node; 3]>),
     Binary(Operator, Box<[Node; 2]>),
     /// `a.orValue(b)` when `unwrap` is set, and otherwise `a.or(b)`.
@@ -44,6 +46,7 @@ pub(super) enum Node {
     Loop(Box<Loop>),
 }
 
+/// A value that is known at compile time.
 #[derive(Clone, Debug)]
 pub(super) enum Constant {
     Scalar(Val<'static>),
@@ -66,6 +69,7 @@ impl Constant {
 }
 
 impl Node {
+    /// Makes a constant string.
     pub(super) fn text(text: &str) -> Node {
         Node::Constant(Constant::Str(text.into()))
     }
@@ -79,7 +83,8 @@ impl Node {
     }
 }
 
-/// Something that may have a `?` before it: an item of a list, a value of a map or a step of a path.
+/// An item of a list, a value of a map or a step of a path, with whether a `?` marks it as
+/// optional.
 #[derive(Debug)]
 pub(super) struct Item<T> {
     pub(super) value: T,
@@ -93,6 +98,7 @@ pub(super) struct Path {
     pub(super) steps: Vec<Item<Node>>,
 }
 
+/// An operator that evaluates both of its two operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Operator {
     Equal,
@@ -110,6 +116,7 @@ pub(super) enum Operator {
 }
 
 impl Operator {
+    /// Finds the operator by the parser's name for it, such as `_+_`.
     pub(super) fn named(name: &str) -> Option<Operator> {
         use Operator::*;
         [
@@ -130,7 +137,7 @@ impl Operator {
         .find(|operator| operator.name() == name)
     }
 
-    /// What the parser and error messages call it.
+    /// The operator's name in the parser and in error messages, such as `_+_`.
     pub(super) fn name(self) -> &'static str {
         match self {
             Operator::Equal => "_==_",
@@ -156,7 +163,7 @@ pub(super) struct Invocation {
     pub(super) candidates: Vec<&'static Function>,
     /// A method's receiver comes first.
     pub(super) arguments: Vec<Node>,
-    /// The function's pattern, where that is a constant.
+    /// The compiled regular expression, if the function takes one and it is a constant.
     pub(super) regex: Option<Regex>,
 }
 
@@ -164,16 +171,18 @@ pub(super) struct Invocation {
 #[derive(Debug)]
 pub(super) struct Loop {
     pub(super) fold: Fold,
+    /// The list or map to visit.
     pub(super) range: Node,
     /// Whether it binds the index or key, and then the value.
     pub(super) two_variables: bool,
+    /// A test that decides which items the body sees.
     pub(super) filter: Option<Node>,
     pub(super) body: Node,
-    /// What one round costs.
+    /// What each item costs, in the units of the cost limit.
     pub(super) cost: usize,
 }
 
-/// What a [`Loop`] makes of the values of its body.
+/// How a [`Loop`] combines the values of its body into one result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fold {
     All,

@@ -17,18 +17,19 @@ const MAX_TREE_DEPTH: usize = 250;
 /// An expression as it was written: macros are calls like any other.
 #[derive(Debug)]
 pub(super) struct Syntax {
-    /// For [`offset_of`].
+    /// Identifies the node to [`offset_of`], which finds it in the source.
     pub(super) id: u64,
     pub(super) kind: Kind,
 }
 
+/// The forms that an expression can have.
 #[derive(Debug)]
 pub(super) enum Kind {
     Literal(Constant),
     Name(String),
     Select(Box<Syntax>, String),
     Has(Box<Syntax>, String),
-    /// Operators too, under names such as `_+_`.
+    /// A call of a function, method or macro. Operators are calls too, named like `_+_`.
     Call {
         target: Option<Box<Syntax>>,
         name: String,
@@ -41,7 +42,7 @@ pub(super) enum Kind {
 }
 
 impl Syntax {
-    /// The dotted name that this spells, if it is one.
+    /// The dotted name, such as `math.abs`, if the expression is nothing but one.
     pub(super) fn qualified_name(&self) -> Option<String> {
         match &self.kind {
             Kind::Name(name) => Some(name.trim_start_matches('.').to_owned()),
@@ -51,13 +52,14 @@ impl Syntax {
     }
 }
 
+/// Parses an expression, unless it is too long or too deeply nested.
 pub(super) fn parse(source: &str) -> Result<Syntax, CompileError> {
     check_size(source)?;
     let tree = run_parser(source).map_err(|errors| syntax_error(source, errors.errors.first()))?;
     convert(&tree).ok_or_else(|| syntax_error(source, None))
 }
 
-/// Where in `source` a node of its tree is.
+/// Finds the byte offset in `source` of the node with this `id`.
 pub(super) fn offset_of(source: &str, id: u64) -> usize {
     // The parser gives positions only with an error, so we make one, after the last node.
     let errors = run_parser(&format!("{source}\n)"))
@@ -77,6 +79,7 @@ fn run_parser(source: &str) -> Result<IdedExpr, ParseErrors> {
     parser.enable_variadic_operator_asts(true).parse(source)
 }
 
+/// Converts the parser's error, which has a line and a column, to one with a byte offset.
 fn syntax_error(source: &str, error: Option<&ParseError>) -> CompileError {
     let Some(ParseError {
         msg,
@@ -125,6 +128,7 @@ impl Level {
         self.items.max(self.conditionals + self.term_depth())
     }
 
+    /// Updates the bound with one token that is not a bracket.
     fn read(&mut self, token: TokenKind) {
         use TokenKind::*;
         match token {
@@ -154,7 +158,8 @@ impl Level {
     }
 }
 
-/// Refuses, from the tokens alone, what would overflow the stack of the parser or of a walk of its tree.
+/// Refuses an expression that would overflow the stack of the parser or of a walk over its tree. It
+/// looks only at tokens, so it is safe on any input.
 fn check_size(source: &str) -> Result<(), CompileError> {
     let refuse = |offset, limit, unit| {
         Err(CompileError {
@@ -165,7 +170,9 @@ fn check_size(source: &str) -> Result<(), CompileError> {
     if source.len() > MAX_SOURCE_BYTES {
         return refuse(0, MAX_SOURCE_BYTES, "bytes");
     }
-    let (mut lexer, mut level, mut outer) = (Lexer::new(source), Level::default(), Vec::new());
+    let mut lexer = Lexer::new(source);
+    let mut level = Level::default();
+    let mut outer = Vec::new();
     // The depth of the levels that are still open, which the parser's own recursion follows.
     let mut open_depth = 0;
     loop {
@@ -196,6 +203,7 @@ fn check_size(source: &str) -> Result<(), CompileError> {
     }
 }
 
+/// Converts the parser's tree to ours. Returns `None` if it holds a node that we do not know.
 fn convert(tree: &IdedExpr) -> Option<Syntax> {
     let boxed = |tree| convert(tree).map(Box::new);
     let kind = match &tree.expr {
@@ -252,6 +260,7 @@ fn literal(value: &LiteralValue) -> Constant {
     }
 }
 
+/// Converts one entry of a map or field of a struct.
 fn entry(entry: &IdedEntryExpr) -> Option<(Syntax, Item<Syntax>)> {
     let (key, value, optional) = match &entry.expr {
         EntryExpr::MapEntry(entry) => (convert(&entry.key)?, &entry.value, entry.optional),
@@ -269,7 +278,8 @@ fn entry(entry: &IdedEntryExpr) -> Option<(Syntax, Item<Syntax>)> {
     ))
 }
 
-/// The call that the parser expanded to this fold. `filter(x, p)` comes back as `map(x, p, x)`.
+/// Recovers the macro call that the parser expanded into this comprehension. `filter(x, p)` comes
+/// back as `map(x, p, x)`, which means the same.
 fn macro_call(id: u64, fold: &ComprehensionExpr) -> Option<Kind> {
     fn operands(tree: &IdedExpr) -> &[IdedExpr] {
         match &tree.expr {

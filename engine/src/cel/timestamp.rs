@@ -21,7 +21,8 @@ pub(crate) struct Timestamp {
 }
 
 impl Timestamp {
-    /// The instant so many nanoseconds after 1970, in UTC.
+    /// Makes the instant so many nanoseconds after 1970, in UTC. Returns `None` outside CEL's
+    /// range.
     pub(super) fn from_nanos(nanos: i128) -> Option<Timestamp> {
         let seconds = i64::try_from(nanos.div_euclid(NANOS_PER_SECOND)).ok()?;
         let nanos = nanos.rem_euclid(NANOS_PER_SECOND) as i32;
@@ -70,14 +71,17 @@ impl Timestamp {
         })
     }
 
+    /// The whole seconds since 1970.
     pub(super) fn seconds(self) -> i64 {
         self.seconds
     }
 
+    /// The nanoseconds since 1970.
     pub(super) fn nanos(self) -> i128 {
         i128::from(self.seconds) * NANOS_PER_SECOND + i128::from(self.nanos)
     }
 
+    /// Adds nanoseconds. Returns `None` outside CEL's range.
     pub(super) fn plus(self, nanos: i128) -> Option<Timestamp> {
         Some(Timestamp {
             offset_seconds: self.offset_seconds,
@@ -85,7 +89,7 @@ impl Timestamp {
         })
     }
 
-    /// What a clock shows at `offset_seconds` from UTC.
+    /// The date and time in a zone that is `offset_seconds` from UTC.
     pub(super) fn clock(self, offset_seconds: i32) -> DateTime {
         EPOCH.saturating_add(SignedDuration::new(
             self.seconds + i64::from(offset_seconds),
@@ -93,13 +97,13 @@ impl Timestamp {
         ))
     }
 
-    /// What a clock shows at the offset that the timestamp was written with.
+    /// The date and time at the offset that the timestamp was written with.
     pub(super) fn own_clock(self) -> DateTime {
         self.clock(self.offset_seconds)
     }
 }
 
-/// Whether `text` is `shape` with any digits for its zeros.
+/// Whether `text` equals `shape`, where each `0` in the shape stands for any digit.
 pub(super) fn has_shape(text: &str, shape: &str) -> bool {
     let fits = |(byte, wanted): (u8, u8)| {
         if wanted == b'0' {
@@ -111,20 +115,19 @@ pub(super) fn has_shape(text: &str, shape: &str) -> bool {
     text.len() == shape.len() && text.bytes().zip(shape.bytes()).all(fits)
 }
 
-/// The seconds in an offset such as `-08:00`.
+/// Reads an offset from UTC, such as `-08:00`, as seconds.
 pub(super) fn parse_offset(text: &str) -> Option<i32> {
     let (hours, minutes) = text.split_once(':')?;
-    let (hours, minutes) = (
-        i32::from(hours.parse::<i8>().ok()?).abs(),
-        i32::from(minutes.parse::<u8>().ok()?),
-    );
+    let hours = i32::from(hours.parse::<i8>().ok()?).abs();
+    let minutes = i32::from(minutes.parse::<u8>().ok()?);
     let sign = if text.starts_with('-') { -1 } else { 1 };
     (hours <= 24 && minutes <= 60).then_some(sign * (hours * 60 + minutes) * 60)
 }
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (clock, minutes) = (self.own_clock(), self.offset_seconds.abs() / 60);
+        let clock = self.own_clock();
+        let minutes = self.offset_seconds.abs() / 60;
         let sign = if self.offset_seconds < 0 { '-' } else { '+' };
         match minutes {
             0 => write!(formatter, "{clock}Z"),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// What `type(x)` gives, and what the compiler knows of an expression.
+/// A CEL type: the result of `type(x)`, and what the compiler knows of an expression.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Type {
     /// Not known until run time.
@@ -38,7 +38,7 @@ pub(crate) enum Type {
 }
 
 impl Type {
-    /// The type that an expression names, as in `type(x) == string`.
+    /// Finds the type that an expression can name, as in `type(x) == string`.
     pub(super) fn named(name: &str) -> Option<Type> {
         use Type::*;
         [
@@ -88,12 +88,13 @@ impl Type {
         self == other || self == Type::Dyn || other == Type::Dyn
     }
 
-    /// The type of something that is either of the two.
+    /// The type of a value that has one of two types: that type if they are the same, and otherwise
+    /// `Dyn`.
     pub(super) fn or(self, other: Type) -> Type {
         if self == other { self } else { Type::Dyn }
     }
 
-    /// Whether the two may stand side by side, as operands of `==`.
+    /// Whether the two types may be the operands of `==`, or the branches of `? :`.
     pub(super) fn mixes_with(self, other: Type) -> bool {
         self.overlaps(other) || self == Type::Null || other == Type::Null
     }
@@ -102,6 +103,7 @@ impl Type {
         matches!(self, Type::Int | Type::Uint | Type::Double)
     }
 
+    /// Whether `<` can compare values of this type.
     pub(super) fn is_ordered(self) -> bool {
         self.is_number()
             || matches!(
@@ -117,7 +119,7 @@ impl fmt::Display for Type {
     }
 }
 
-/// The types as a signature has them: `string, int`.
+/// Writes a list of types for an error message: `string, int`.
 pub(super) fn signature(types: impl IntoIterator<Item = Type>) -> String {
     types
         .into_iter()

@@ -9,10 +9,12 @@ use super::{Error, Type};
 use crate::go::quantity::Quantity;
 use crate::{Arena, Map, Value, go};
 
-/// The most values that one result may hold once it is turned into JSON. Shared parts count each time.
+/// The most values that one result may hold once it is turned into JSON. Shared parts count each
+/// time.
 const MAX_RESULT_VALUES: usize = 1_000_000;
 
-/// A CEL value. JSON lists and maps are wrapped as they are, so that reading an object copies nothing.
+/// A CEL value. JSON lists and maps are wrapped as they are, so that reading an object copies
+/// nothing.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Val<'a> {
     Null,
@@ -24,11 +26,11 @@ pub(crate) enum Val<'a> {
     Bytes(&'a [u8]),
     List(&'a [Val<'a>]),
     JsonList(&'a [Value<'a>]),
-    /// Its keys are unique, and in [`Val::key_order`].
+    /// A map that an expression built. Its keys are unique, and sorted by [`Val::key_order`].
     Map(&'a [(Val<'a>, Val<'a>)]),
     JsonMap(Map<'a>),
     Timestamp(Timestamp),
-    /// In nanoseconds.
+    /// A duration, in nanoseconds.
     Duration(i64),
     Type(Type),
     Optional(Option<&'a Val<'a>>),
@@ -79,6 +81,7 @@ impl<'a> Val<'a> {
         self.type_of().name()
     }
 
+    /// Iterates over the items, if this is a list.
     #[inline]
     pub(super) fn items(self) -> Option<Items<'a>> {
         match self {
@@ -88,6 +91,7 @@ impl<'a> Val<'a> {
         }
     }
 
+    /// Iterates over the keys and values, if this is a map.
     #[inline]
     pub(super) fn entries(self) -> Option<Entries<'a>> {
         match self {
@@ -119,7 +123,8 @@ impl<'a> Val<'a> {
         }
     }
 
-    /// The length of a string or of bytes, which is what reading them costs.
+    /// The length in bytes of a string or a byte string, and 0 for anything else. The cost limit
+    /// charges for it.
     #[inline]
     pub(super) fn byte_len(self) -> usize {
         match self {
@@ -129,7 +134,8 @@ impl<'a> Val<'a> {
         }
     }
 
-    /// The order of two values of one ordered type, or of any two numbers but NaN.
+    /// Compares two values of one ordered type, or any two numbers. Returns `None` for other pairs,
+    /// and for NaN.
     pub(super) fn order(self, other: Val<'_>) -> Option<Ordering> {
         match (self, other) {
             (Val::Int(a), Val::Int(b)) | (Val::Duration(a), Val::Duration(b)) => Some(a.cmp(&b)),
@@ -154,6 +160,7 @@ impl<'a> Val<'a> {
         self.key_rank().cmp(&other.key_rank())
     }
 
+    /// The sort key behind [`Val::key_order`]: the class of the value, its number and its text.
     fn key_rank(self) -> Option<(u8, i128, &'a str)> {
         match self {
             Val::Bool(flag) => Some((0, flag.into(), "")),
@@ -165,7 +172,8 @@ impl<'a> Val<'a> {
         }
     }
 
-    /// The value as JSON. Bytes become base64, and timestamps, durations and quantities strings.
+    /// Converts the value to JSON. Bytes become base64, and timestamps, durations and quantities
+    /// become strings.
     pub(crate) fn to_value(self, arena: &'a Arena) -> Result<Value<'a>, Error<'a>> {
         self.to_json(arena, &mut 0)
     }
@@ -233,7 +241,7 @@ impl fmt::Display for Val<'_> {
     }
 }
 
-/// The items of a list of either kind.
+/// An iterator over a list, whether an expression built it or it came from JSON.
 #[derive(Clone)]
 pub(super) enum Items<'a> {
     Built(std::slice::Iter<'a, Val<'a>>),
@@ -276,7 +284,7 @@ impl<'a> DoubleEndedIterator for Items<'a> {
 
 impl ExactSizeIterator for Items<'_> {}
 
-/// The entries of a map of either kind.
+/// An iterator over a map, whether an expression built it or it came from JSON.
 #[derive(Clone)]
 pub(super) enum Entries<'a> {
     Built(std::slice::Iter<'a, (Val<'a>, Val<'a>)>),

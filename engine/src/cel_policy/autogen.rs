@@ -3,7 +3,7 @@
 use super::matching::MatchResources;
 use crate::policy::{Node, Parsed};
 
-/// Controllers that keep their Pod template in the same place.
+/// A path at which controllers keep their Pod template, with the controllers that do.
 pub(super) struct Template {
     /// The keys that lead from the controller to the template.
     pub(super) keys: &'static [&'static str],
@@ -29,8 +29,9 @@ static TEMPLATES: [Template; 2] = [
 ];
 
 impl Template {
-    /// Points `spec` and `metadata` at the template. Kyverno does this to the text, so string literals
-    /// and messages change too, and `object.?spec` does not.
+    /// Rewrites `object.spec` and `object.metadata` in an expression to read the Pod template.
+    /// Kyverno replaces text, so string literals and messages change too, and `object.?spec` does
+    /// not.
     pub(super) fn rewrite(&self, text: &str) -> String {
         let paths = [
             ("object", "spec"),
@@ -41,7 +42,7 @@ impl Template {
         self.redirect(text, &paths)
     }
 
-    /// Points `spec` alone at the template, as Kyverno does in an ApplyConfiguration.
+    /// Rewrites only `object.spec`, as Kyverno does in an ApplyConfiguration.
     pub(super) fn rewrite_spec(&self, text: &str) -> String {
         self.redirect(text, &[("object", "spec"), ("oldObject", "spec")])
     }
@@ -57,7 +58,8 @@ impl Template {
     }
 }
 
-/// The controllers that a policy with these constraints also covers, by template.
+/// Works out the constraints under which a policy for Pods also applies to controllers, one set for
+/// each template. There are none if autogen does not apply to these constraints.
 pub(super) fn controllers(
     autogen: &Node<'_>,
     pods: &MatchResources,
@@ -87,6 +89,7 @@ pub(super) fn controllers(
     Ok(covered.collect())
 }
 
+/// Reads the list of controllers, and warns of those that autogen does not know.
 fn controller_names<'a>(list: &Node<'a>) -> Parsed<Vec<&'a str>> {
     let names = list.each(Node::str)?;
     let known: Vec<_> = TEMPLATES

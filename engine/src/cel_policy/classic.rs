@@ -10,7 +10,7 @@ use crate::inputs::Operation;
 use crate::policy::{Node, Parsed, Run};
 use crate::{Need, Outcome, RuleInfo, Value, Verdict};
 
-/// The CEL of one classic rule.
+/// The compiled `validate.cel` and `celPreconditions` of one classic rule.
 pub(crate) struct ClassicCel {
     env: Env,
     preconditions: Conditions,
@@ -67,6 +67,8 @@ impl ClassicCel {
         &self.needs
     }
 
+    /// Judges the run's object once for each parameter. The first result other than a pass is the
+    /// verdict.
     pub(crate) fn evaluate<'a>(
         &'a self,
         rule: &'a RuleInfo,
@@ -82,7 +84,8 @@ impl ClassicCel {
         let objection = all_params.iter().find_map(|&params| {
             match self.first_objection(rule, &Subject { params, ..subject }) {
                 Ok(objection) => objection,
-                // Kubernetes' validator refuses what it cannot evaluate, and Kyverno reports that as a failure.
+                // Kubernetes' validator refuses what it cannot evaluate, and Kyverno reports that
+                // as a failure.
                 Err(Error::Failed(cause)) => Some(Verdict::new(rule, Outcome::Fail, cause)),
                 Err(Error::Unchecked(cause)) => Some(Verdict::new(rule, Outcome::Unchecked, cause)),
             }
@@ -97,7 +100,7 @@ impl ClassicCel {
         })
     }
 
-    /// The verdict for one parameter, unless it is a pass.
+    /// Judges the object with one parameter. Returns `None` if it passes.
     fn first_objection<'a>(
         &'a self,
         rule: &'a RuleInfo,
@@ -121,6 +124,7 @@ impl ClassicCel {
             .map(|failure| failure.verdict(rule)))
     }
 
+    /// Fetches the rule's parameters. A rule that takes none is evaluated once, with null.
     fn params<'a>(&self, run: &Run<'a>) -> Result<&'a [Value<'a>], Error<'a>> {
         let Some((kind, reference)) = &self.params else {
             return Ok(&[Value::Null]);
@@ -136,6 +140,8 @@ impl ClassicCel {
     }
 }
 
+/// Builds what the expressions see. Supplied values under `request.object` and `request.oldObject`
+/// are laid over the object.
 fn subject<'r, 'a>(rule: &'a RuleInfo, run: &'r Run<'a>, operation: Operation) -> Subject<'r, 'a> {
     let with_supplied_values = |root: &str| {
         let supplied = run.request.inputs.for_resource(&rule.policy.name, run.name);
@@ -150,10 +156,8 @@ fn subject<'r, 'a>(rule: &'a RuleInfo, run: &'r Run<'a>, operation: Operation) -
             }
         })
     };
-    let (has_new, has_old) = (
-        operation != Operation::Delete,
-        matches!(operation, Operation::Update | Operation::Delete),
-    );
+    let has_new = operation != Operation::Delete;
+    let has_old = matches!(operation, Operation::Update | Operation::Delete);
     Subject {
         operation,
         object: if has_new {

@@ -11,7 +11,8 @@ use crate::{Arena, Need, PolicyError};
 pub(super) struct Compiler {
     env: Env,
     needs: BTreeSet<Need>,
-    /// Set while compiling for the controllers of autogen.
+    /// The Pod template to which expressions are redirected, while compiling for autogen's
+    /// controllers.
     pub(super) template: Option<&'static Template>,
 }
 
@@ -22,7 +23,8 @@ pub(super) struct Code {
 }
 
 impl Compiler {
-    /// `extra` are the globals beyond those that every family has.
+    /// Makes a compiler whose expressions see the object, the old object, the request, the
+    /// Namespace and the `extra` variables.
     pub(super) fn new(dialect: Dialect, extra: &[Global]) -> Self {
         let globals = [
             &[
@@ -41,20 +43,22 @@ impl Compiler {
         }
     }
 
-    /// Keeps the libraries to the policy's own namespace.
+    /// Restricts `resource` and `generator` to the policy's own namespace.
     pub(super) fn confine(&mut self) {
         self.env.namespaced();
     }
 
+    /// Records lookups that the policy makes outside its expressions.
     pub(super) fn need(&mut self, needs: impl IntoIterator<Item = Need>) {
         self.needs.extend(needs);
     }
 
+    /// Returns the environment to evaluate in, and every lookup that the policy may make.
     pub(super) fn finish(self) -> (Env, Vec<Need>) {
         (self.env, self.needs.into_iter().collect())
     }
 
-    /// A string field, as autogen leaves it.
+    /// Reads a string field, rewritten for autogen's controller if there is one.
     pub(super) fn text(&self, node: &Node<'_>) -> Parsed<String> {
         let text = node.str()?;
         Ok(self
@@ -62,13 +66,12 @@ impl Compiler {
             .map_or_else(|| text.to_owned(), |template| template.rewrite(text)))
     }
 
+    /// Compiles a list of `variables`, which later expressions may then read.
     pub(super) fn define_variables(&mut self, list: &Node<'_>) -> Parsed<()> {
         for variable in list.items()? {
             variable.expect_fields("name expression")?;
-            let (name, expression) = (
-                variable.field("name").required_str()?,
-                variable.field("expression"),
-            );
+            let name = variable.field("name").required_str()?;
+            let expression = variable.field("expression");
             expression.required_str()?;
             let source = self.text(&expression)?;
             self.env
@@ -107,6 +110,7 @@ impl Compiler {
     }
 }
 
+/// Turns an error in an expression into one in the policy's field.
 fn located(node: &Node<'_>, error: CompileError) -> PolicyError {
     node.error(error.message).at_offset(error.offset)
 }
@@ -121,6 +125,7 @@ fn describe(wanted: Type) -> &'static str {
 }
 
 impl Code {
+    /// Evaluates an expression that must give true or false.
     pub(super) fn holds<'a>(
         &'a self,
         arena: &'a Arena,
@@ -132,6 +137,7 @@ impl Code {
         }
     }
 
+    /// Evaluates an expression that must give a string.
     pub(super) fn string<'a>(
         &'a self,
         arena: &'a Arena,
@@ -143,7 +149,7 @@ impl Code {
         }
     }
 
-    /// The error as Kubernetes words it, with the expression.
+    /// Adds the expression's text to an error, as Kubernetes does.
     pub(super) fn blame<'a>(&self, arena: &'a Arena, error: Error<'a>) -> Error<'a> {
         prefixed(
             arena,
@@ -160,7 +166,8 @@ fn not_convertible<'a>(arena: &'a Arena, found: Val<'a>, wanted: &str) -> Error<
     )))
 }
 
-/// Says where a failure happened. The cause of an unchecked rule stays as it is, so that it is reported once.
+/// Puts a prefix before an evaluation error's message. The cause of an unchecked rule is left as it
+/// is, so that one cause is reported as one gap.
 pub(super) fn prefixed<'a>(
     arena: &'a Arena,
     prefix: impl std::fmt::Display,

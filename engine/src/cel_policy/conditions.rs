@@ -8,7 +8,7 @@ use crate::policy::{Node, Parsed};
 /// Expressions that must all be true.
 pub(super) struct Conditions {
     all: Vec<Code>,
-    /// Whose wording errors get.
+    /// Whether errors are worded as by Kubernetes or as by Kyverno.
     wording: Dialect,
 }
 
@@ -21,15 +21,16 @@ impl Conditions {
         Ok(Conditions { all, wording })
     }
 
-    /// One false condition settles it, whatever errors the others have. With `ignore_errors`, an
-    /// error counts as false.
+    /// Whether every condition is true. One that is false settles it, whatever errors the others
+    /// have. With `ignore_errors`, an error counts as false.
     pub(super) fn hold<'a>(
         &'a self,
         arena: &'a Arena,
         scope: &Scope<'_, 'a>,
         ignore_errors: bool,
     ) -> Result<bool, Error<'a>> {
-        let (mut causes, mut unchecked) = (arena.vec(), None);
+        let mut causes = arena.vec();
+        let mut unchecked = None;
         for condition in &self.all {
             let answer = condition
                 .holds(arena, scope)

@@ -10,32 +10,41 @@ use crate::cel::{Dialect, Env, Error, Scope};
 use crate::policy::{Compiled, Node, Parsed};
 use crate::{Arena, Need, Outcome, PolicyInfo, RuleInfo, Verdict};
 
+/// A compiled PolicyException.
 pub(super) struct Exception {
     name: String,
-    /// The name, after the namespace if there is one.
+    /// `namespace/name`, or the name alone if there is no namespace.
     key: String,
-    /// The kind and name of each policy.
-    policies: Vec<(String, String)>,
+    /// The policies that it applies to.
+    policies: Vec<PolicyRef>,
     env: Env,
     conditions: Conditions,
-    /// Of several that match, the one with the highest priority says what to report.
+    /// The value of its priority label. Of several that match, the highest decides the outcome.
     priority: i64,
+    /// What to report for an exempt object: a skip or a pass.
     outcome: Outcome,
     pub(super) images: Vec<String>,
     pub(super) allowed_values: Vec<String>,
     pub(super) needs: Vec<Need>,
 }
 
-/// The attachment is an `Arc<Exception>`.
+/// One item of `policyRefs`.
+struct PolicyRef {
+    kind: String,
+    name: String,
+}
+
+/// Compiles a PolicyException. Policies receive it as an `Arc<Exception>`.
 pub(super) fn compile(document: &Node<'_>) -> Parsed<Compiled> {
-    let (metadata, spec) = (document.field("metadata"), document.field("spec"));
+    let metadata = document.field("metadata");
+    let spec = document.field("spec");
     spec.expect_fields("policyRefs matchConditions images allowedValues reportResult")?;
     let policies = spec.field("policyRefs").each(|reference| {
         reference.expect_fields("kind name")?;
-        Ok((
-            reference.field("kind").required_str()?.to_owned(),
-            reference.field("name").required_str()?.to_owned(),
-        ))
+        Ok(PolicyRef {
+            kind: reference.field("kind").required_str()?.to_owned(),
+            name: reference.field("name").required_str()?.to_owned(),
+        })
     })?;
     if policies.is_empty() {
         return Err(spec.field("policyRefs").error("name at least one policy"));
@@ -74,24 +83,24 @@ pub(super) fn compile(document: &Node<'_>) -> Parsed<Compiled> {
 }
 
 impl Exception {
+    /// Whether `policyRefs` names this policy.
     pub(super) fn is_for(&self, policy: &PolicyInfo) -> bool {
         self.policies
             .iter()
-            .any(|(kind, name)| *kind == policy.kind && *name == policy.name)
+            .any(|named| named.kind == policy.kind && named.name == policy.name)
     }
 
+    /// Whether the exception's match conditions hold for the object.
     pub(super) fn matches<'a>(
         &'a self,
         subject: &Subject<'_, 'a>,
         ignore_errors: bool,
     ) -> Result<bool, Error<'a>> {
-        let (arena, subject) = (
-            subject.run.arena,
-            Subject {
-                confined_to: None,
-                ..*subject
-            },
-        );
+        let arena = subject.run.arena;
+        let subject = Subject {
+            confined_to: None,
+            ..*subject
+        };
         self.conditions.hold(
             arena,
             &Scope::new(&self.env, arena, &subject),
@@ -105,7 +114,7 @@ impl Exception {
     }
 }
 
-/// The verdict on an object that the `matched` exceptions exempt.
+/// Makes the verdict on an object that the `matched` exceptions exempt.
 pub(super) fn exempt<'a>(
     arena: &'a Arena,
     rule: &'a RuleInfo,

@@ -6,6 +6,7 @@ use crate::policy::{Node, Parsed, Run};
 use crate::select::LabelSelector;
 use crate::{Need, ResourceType, Target, Value};
 
+/// The `scope` of a resource rule.
 #[derive(Clone, Copy, PartialEq)]
 enum ObjectScope {
     Any,
@@ -13,6 +14,7 @@ enum ObjectScope {
     Namespaced,
 }
 
+/// One item of `resourceRules` or `excludeResourceRules`.
 #[derive(Clone)]
 struct ResourceRule {
     groups: Vec<String>,
@@ -21,12 +23,13 @@ struct ResourceRule {
     resources: Vec<(String, String)>,
     names: Vec<String>,
     scope: ObjectScope,
-    /// Objects are always judged as a CREATE, so no other operation counts.
+    /// Whether `operations` includes CREATE. Objects are always judged as one.
     on_create: bool,
     has_operations: bool,
 }
 
-/// Without resource rules it matches every type, as in Kubernetes.
+/// The types, names and selectors that choose objects. Without resource rules it matches every
+/// type, as in Kubernetes.
 #[derive(Clone, Default)]
 pub(super) struct MatchResources {
     rules: Vec<ResourceRule>,
@@ -44,6 +47,7 @@ impl MatchResources {
         Self::read_known_fields(node)
     }
 
+    /// Like [`MatchResources::read`], for a caller that has checked the field names itself.
     pub(super) fn read_known_fields(node: &Node<'_>) -> Parsed<Self> {
         node.field("matchPolicy")
             .one_of(&[("Exact", ()), ("Equivalent", ())])?;
@@ -57,20 +61,20 @@ impl MatchResources {
         })
     }
 
-    /// The same, for stored objects, which no operation brings to the policy.
+    /// Makes every rule ignore `operations`. That suits stored objects, which no request brings to
+    /// the policy.
     pub(super) fn for_any_operation(mut self) -> Self {
-        self.rules
-            .iter_mut()
-            .chain(&mut self.excluded)
-            .for_each(|rule| rule.on_create = true);
+        for rule in self.rules.iter_mut().chain(&mut self.excluded) {
+            rule.on_create = true;
+        }
         self
     }
 
     /// Makes the rules that name no operation match all of them, instead of none.
     pub(super) fn assume_missing_operations(&mut self) {
-        self.rules
-            .iter_mut()
-            .for_each(|rule| rule.on_create |= !rule.has_operations);
+        for rule in &mut self.rules {
+            rule.on_create |= !rule.has_operations;
+        }
     }
 
     /// Whether this is every v1 Pod and nothing else, which is when autogen applies.
@@ -88,7 +92,8 @@ impl MatchResources {
             && matches!(rule.resources.as_slice(), [(plural, subresource)] if plural == "pods" && subresource.is_empty())
     }
 
-    /// The same operations on other v1 types, each given as its group and plural.
+    /// Makes constraints with the same operations for other v1 types, each given as its group and
+    /// plural.
     pub(super) fn retargeted(&self, types: &[(&str, &str)]) -> Self {
         let rule = |(group, plural): &(&str, &str)| ResourceRule {
             groups: vec![(*group).into()],
@@ -105,10 +110,12 @@ impl MatchResources {
         }
     }
 
+    /// Whether no rule matches a CREATE, so that a scan has nothing to judge.
     pub(super) fn is_admission_only(&self) -> bool {
         !self.rules.is_empty() && !self.rules.iter().any(|rule| rule.on_create)
     }
 
+    /// The types that the rules can match.
     pub(super) fn targets(&self) -> Vec<Target> {
         if self.rules.is_empty() {
             return vec![target("*", "*", "*", "")];
@@ -122,15 +129,18 @@ impl MatchResources {
             .collect()
     }
 
+    /// The lookup that matching makes: the object's Namespace, if there is a selector for it.
     pub(super) fn needs(&self) -> Option<Need> {
         (!self.namespace_selector.is_empty()).then(Need::own_namespace)
     }
 
+    /// Whether the run's object matches.
     pub(super) fn matches<'a>(&self, run: &Run<'a>) -> Result<bool, Error<'a>> {
         self.matches_object(run, run.request.resource_type, run.object)
     }
 
-    /// The cheapest tests come first, and the Namespace is fetched last.
+    /// Whether any given object matches. The cheapest tests come first, and the Namespace is
+    /// fetched last.
     pub(super) fn matches_object<'a>(
         &self,
         run: &Run<'a>,
@@ -234,17 +244,11 @@ impl ResourceRule {
 }
 
 fn target(group: &str, version: &str, plural: &str, subresource: &str) -> Target {
-    let (group, version, plural, subresource) = (
-        group.into(),
-        version.into(),
-        plural.into(),
-        subresource.into(),
-    );
     Target {
-        group,
-        version,
+        group: group.into(),
+        version: version.into(),
         kind: "*".into(),
-        plural,
-        subresource,
+        plural: plural.into(),
+        subresource: subresource.into(),
     }
 }

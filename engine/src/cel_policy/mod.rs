@@ -23,7 +23,7 @@ pub(crate) use classic::ClassicCel;
 use crate::policy::{Compiled, Node, Parsed, Run};
 use crate::{Effect, Need, RuleInfo, Verdict};
 
-/// Compiles a document, unless its kind is not one of this family's.
+/// Compiles a policy, exception or binding. Returns `None` for any other kind of document.
 pub(crate) fn compile(document: &Node<'_>) -> Parsed<Option<Compiled>> {
     let kind = document.field("kind").str()?;
     let compile = match kind.strip_prefix("Namespaced").unwrap_or(kind) {
@@ -51,7 +51,7 @@ fn ignores_errors(spec: &Node<'_>) -> Parsed<bool> {
         .unwrap_or(false))
 }
 
-/// Adds a verdict to the run, whose object becomes what the verdict's patch left.
+/// Adds a verdict to the run. If it patched the object, later rules see the patched one.
 fn record<'a>(run: &mut Run<'a>, verdict: Verdict<'a>) {
     if let Some(Effect::Patch { after, .. }) = verdict.effects.first() {
         run.object = *after;
@@ -59,6 +59,7 @@ fn record<'a>(run: &mut Run<'a>, verdict: Verdict<'a>) {
     run.verdicts.push(verdict);
 }
 
+/// Adds to the lookups that a rule may make.
 fn add_needs(rule: &mut RuleInfo, needs: impl IntoIterator<Item = Need>) {
     rule.needs.extend(needs);
     rule.needs.sort();

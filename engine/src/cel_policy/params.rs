@@ -6,11 +6,13 @@ use crate::policy::{Node, Parsed, Run};
 use crate::select::LabelSelector;
 use crate::{Need, Query, ResourceType, Value};
 
+/// `paramKind`: the type of a policy's parameters.
 pub(super) struct ParamKind {
     api_version: String,
     resource_type: ResourceType,
 }
 
+/// `paramRef`: which objects of that type are the parameters.
 #[derive(Clone)]
 pub(super) struct ParamRef {
     /// Empty when the selector chooses.
@@ -36,13 +38,14 @@ impl ParamKind {
         }))
     }
 
-    /// The parameters for the run's object. There may be none.
+    /// Fetches the parameters for the run's object. There may be none.
     pub(super) fn fetch<'a>(
         &self,
         reference: &ParamRef,
         run: &Run<'a>,
     ) -> Result<&'a [Value<'a>], Error<'a>> {
-        let (api_version, resource) = (self.api_version.as_str(), self.resource_type.kind.as_str());
+        let api_version = self.api_version.as_str();
+        let resource = self.resource_type.kind.as_str();
         let namespace = self.namespace(reference, run.namespace);
         if reference.name.is_empty() {
             let list = fetch_if_present(
@@ -68,6 +71,7 @@ impl ParamKind {
         Ok(run.arena.slice(found.as_slice()))
     }
 
+    /// Describes the lookup that [`ParamKind::fetch`] makes.
     pub(super) fn need(&self, reference: &ParamRef) -> Need {
         Need::Objects {
             api_version: self.api_version.clone(),
@@ -77,7 +81,7 @@ impl ParamKind {
         }
     }
 
-    /// Why `fetch` gave nothing.
+    /// Makes the message for parameters that were not found.
     pub(super) fn absence(&self, reference: &ParamRef) -> String {
         match reference.name.as_str() {
             "" => "no params found".to_owned(),
@@ -85,6 +89,8 @@ impl ParamKind {
         }
     }
 
+    /// Chooses the namespace to look in: the reference's, or else the judged object's. A
+    /// cluster-scoped type has none.
     fn namespace<'n>(&self, reference: &'n ParamRef, of_object: &'n str) -> &'n str {
         match reference.namespace.as_str() {
             _ if !self.resource_type.namespaced => "",

@@ -7,15 +7,19 @@ use crate::inputs::Operation;
 use crate::policy::Run;
 use crate::{Arena, Effect, LookupError, Mode, Query, User, Value};
 
-/// What `namespaceObject` is.
+/// What `namespaceObject` holds for a namespaced object.
 #[derive(Clone, Copy)]
 pub(super) enum NamespaceView {
+    /// The Namespace, or null if it cannot be found.
     KnownOrNull,
+    /// The Namespace, or a stand-in with only its name if it cannot be found.
     KnownOrStandIn,
+    /// Always null.
     Null,
 }
 
-/// The globals of one evaluation. Those that cost anything are built when an expression asks.
+/// The top-level variables of one evaluation. Those that are costly are built only when an
+/// expression reads them.
 #[derive(Clone, Copy)]
 pub(super) struct Subject<'r, 'a> {
     pub(super) run: &'r Run<'a>,
@@ -26,14 +30,14 @@ pub(super) struct Subject<'r, 'a> {
     pub(super) allowed_images: &'a [Value<'a>],
     pub(super) allowed_values: &'a [Value<'a>],
     pub(super) namespace_view: NamespaceView,
-    /// The namespace that a namespaced policy's lookups keep to.
+    /// The only namespace that a namespaced policy may look up objects in.
     pub(super) confined_to: Option<&'a str>,
-    /// Where `generator.Apply` leaves its objects.
+    /// Collects the objects that `generator.Apply` creates.
     pub(super) generated: Option<&'r RefCell<Vec<Effect<'a>>>>,
 }
 
 impl<'r, 'a> Subject<'r, 'a> {
-    /// A CREATE of the run's object.
+    /// Describes a CREATE of the run's object.
     pub(super) fn new(run: &'r Run<'a>) -> Self {
         Subject {
             run,
@@ -49,7 +53,7 @@ impl<'r, 'a> Subject<'r, 'a> {
         }
     }
 
-    /// What Kubernetes' match conditions see, which does not include the Namespace.
+    /// Hides the Namespace, as Kubernetes does from match conditions.
     pub(super) fn for_matching(self) -> Self {
         Subject {
             namespace_view: NamespaceView::Null,
@@ -69,7 +73,8 @@ impl<'r, 'a> Subject<'r, 'a> {
         }
     }
 
-    /// An AdmissionRequest, without the fields that Go leaves out when they are empty.
+    /// Builds the `request` variable: an AdmissionRequest, without the fields that Go leaves out
+    /// when they are empty.
     fn request(&self) -> Value<'a> {
         let Run {
             arena,
@@ -79,10 +84,8 @@ impl<'r, 'a> Subject<'r, 'a> {
             ..
         } = *self.run;
         let of = request.resource_type;
-        let (group, version) = (
-            ("group", Value::Str(&of.group)),
-            ("version", Value::Str(&of.version)),
-        );
+        let group = ("group", Value::Str(&of.group));
+        let version = ("version", Value::Str(&of.version));
         let kind = arena.map(&[group, version, ("kind", Value::Str(&of.kind))]);
         let resource = arena.map(&[group, version, ("resource", Value::Str(&of.plural))]);
         let mut fields = arena.vec();
@@ -152,9 +155,9 @@ impl<'a> Host<'a> for Subject<'_, 'a> {
             Some(Value::List(items)) => items,
             _ => std::slice::from_ref(object),
         });
-        generated
-            .borrow_mut()
-            .extend(objects.map(|object| Effect::Generate(placed(self.run, *object, namespace))));
+        generated.borrow_mut().extend(
+            objects.map(|object| Effect::Generate(in_namespace(self.run, *object, namespace))),
+        );
     }
 
     fn namespace(&self) -> Option<&'a str> {
@@ -162,8 +165,9 @@ impl<'a> Host<'a> for Subject<'_, 'a> {
     }
 }
 
-/// `object` in `namespace`. A copy of a live object loses what the server gave the original.
-fn placed<'a>(run: &Run<'a>, object: Value<'a>, namespace: &'a str) -> Value<'a> {
+/// Moves a generated object into `namespace`. A copy of a live object also loses the fields that
+/// the server gave the original.
+fn in_namespace<'a>(run: &Run<'a>, object: Value<'a>, namespace: &'a str) -> Value<'a> {
     const SERVER_FIELDS: [&str; 5] = [
         "uid",
         "resourceVersion",
@@ -180,14 +184,16 @@ fn placed<'a>(run: &Run<'a>, object: Value<'a>, namespace: &'a str) -> Value<'a>
         .iter()
         .copied()
         .filter(|(key, _)| stays(key));
-    let place = (!namespace.is_empty()).then_some(("namespace", Value::Str(namespace)));
+    let namespace_field = (!namespace.is_empty()).then_some(("namespace", Value::Str(namespace)));
     run.arena.with(
         object,
         &["metadata"],
-        run.arena.map(run.arena.collect(kept.chain(place))),
+        run.arena
+            .map(run.arena.collect(kept.chain(namespace_field))),
     )
 }
 
+/// Builds `request.userInfo`, without its empty fields.
 fn user_info<'a>(arena: &'a Arena, user: &'a User) -> Value<'a> {
     let strings =
         |list: &'a [String]| Value::List(arena.collect(list.iter().map(|text| Value::Str(text))));
@@ -205,7 +211,8 @@ fn user_info<'a>(arena: &'a Arena, user: &'a User) -> Value<'a> {
     arena.map(arena.collect(fields.into_iter().flatten()))
 }
 
-/// A Namespace. For an unknown one, what every Namespace has: its name, also as a label.
+/// Fetches a Namespace. If it is unknown, makes one with what every Namespace has: its name, also
+/// as a label.
 pub(super) fn namespace_or_stand_in<'a>(
     run: &Run<'a>,
     name: &'a str,
@@ -213,7 +220,8 @@ pub(super) fn namespace_or_stand_in<'a>(
     if let Some(namespace) = fetch_if_present(run, &Query::namespace(name))? {
         return Ok(namespace);
     }
-    let (arena, name) = (run.arena, Value::Str(name));
+    let arena = run.arena;
+    let name = Value::Str(name);
     let metadata = arena.map(&[
         ("name", name),
         (
@@ -228,7 +236,7 @@ pub(super) fn namespace_or_stand_in<'a>(
     ]))
 }
 
-/// The answer to a query, or `None` when neither a cluster nor a file has the thing.
+/// Makes a lookup. Returns `None` when neither a cluster nor a file has the thing.
 pub(super) fn fetch_if_present<'a>(
     run: &Run<'a>,
     query: &Query<'_>,

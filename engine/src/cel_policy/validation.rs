@@ -8,6 +8,7 @@ use crate::{Action, Arena, Outcome, RuleInfo, Verdict, Violation};
 /// Kubernetes passes over a computed message that is longer than this many bytes.
 const KUBERNETES_MESSAGE_LIMIT: usize = 5 * 1024;
 
+/// One item of `validations`.
 struct Validation {
     test: Code,
     /// The message when there is no expression for it, with the family's default filled in.
@@ -15,20 +16,22 @@ struct Validation {
     message_expression: Option<Code>,
 }
 
+/// A policy's `validations`, in order.
 pub(super) struct Validations {
     all: Vec<Validation>,
-    /// Whose rules for messages and errors apply.
+    /// Whether messages and errors follow Kubernetes' rules or Kyverno's.
     dialect: Dialect,
 }
 
-/// What is wrong with an object.
+/// The first validation that an object breaks.
 #[derive(Clone, Copy)]
-pub(super) struct Failure<'a> {
+pub(super) struct BrokenValidation<'a> {
     message: &'a str,
     violations: &'a [Violation<'a>],
 }
 
-impl<'a> Failure<'a> {
+impl<'a> BrokenValidation<'a> {
+    /// Makes the verdict: a failure, or a warning if the policy is not scored.
     pub(super) fn verdict(self, rule: &'a RuleInfo) -> Verdict<'a> {
         let outcome = if rule.policy.scored {
             Outcome::Fail
@@ -43,7 +46,8 @@ impl<'a> Failure<'a> {
 }
 
 impl Validations {
-    /// `fallback` is the message of those that have none, unless it is empty.
+    /// Compiles a list of validations. Those without a message get `fallback`, unless that is empty
+    /// too.
     pub(super) fn read(
         list: &Node<'_>,
         compiler: &mut Compiler,
@@ -78,12 +82,13 @@ impl Validations {
         Ok(Validations { all, dialect })
     }
 
-    /// The first validation that is false or in error decides. Later ones run only to list every violation.
+    /// Runs the validations in order, and returns `None` if all are true. The first that is false
+    /// or in error decides. Later ones run only if the request asks for every violation.
     pub(super) fn check<'a>(
         &'a self,
         run: &Run<'a>,
         scope: &Scope<'_, 'a>,
-    ) -> Result<Option<Failure<'a>>, Error<'a>> {
+    ) -> Result<Option<BrokenValidation<'a>>, Error<'a>> {
         let arena = run.arena;
         let mut violations = arena.vec();
         for validation in &self.all {
@@ -92,7 +97,7 @@ impl Validations {
                 Ok(false) => {
                     let message = validation.message(arena, scope, self.dialect)?;
                     if !run.request.all_violations {
-                        return Ok(Some(Failure {
+                        return Ok(Some(BrokenValidation {
                             message,
                             violations: &[],
                         }));
@@ -110,13 +115,15 @@ impl Validations {
             }
         }
         let violations = violations.into_bump_slice();
-        Ok(violations.first().map(|first| Failure {
+        Ok(violations.first().map(|first| BrokenValidation {
             message: first.expected,
             violations,
         }))
     }
 }
 
+/// Compiles a `messageExpression`, if there is one. Kubernetes tolerates one that does not compile,
+/// and Kyverno does not.
 fn read_message_expression(
     node: &Node<'_>,
     compiler: &mut Compiler,
@@ -135,6 +142,8 @@ fn read_message_expression(
 }
 
 impl Validation {
+    /// Computes the message for a broken validation. The fixed one stands in if the expression
+    /// gives nothing usable.
     fn message<'a>(
         &'a self,
         arena: &'a Arena,
@@ -163,7 +172,7 @@ impl Validation {
     }
 }
 
-/// What `validationActions` makes of a failure. Without any, the object is refused.
+/// Reads `validationActions`. `Deny`, or an empty list, means that a failing object is refused.
 pub(super) fn read_action(list: &Node<'_>) -> Parsed<Action> {
     let denies =
         list.each(|action| action.one_of(&[("Deny", true), ("Audit", false), ("Warn", false)]))?;

@@ -14,6 +14,7 @@ const BYTES_PER_UNIT: usize = 8;
 const OVER_LIMIT: Error<'static> = Error::Failed("operation cancelled: actual cost limit exceeded");
 
 impl<'a> Scope<'_, 'a> {
+    /// Adds to the cost, and fails if that is then over the limit.
     #[inline]
     pub(in crate::cel) fn charge(&self, units: usize) -> Evaluated<'a, ()> {
         self.spent.set(self.spent.get().saturating_add(units));
@@ -24,17 +25,20 @@ impl<'a> Scope<'_, 'a> {
         }
     }
 
+    /// Charges for reading or allocating so many bytes.
     #[inline]
     pub(in crate::cel) fn charge_bytes(&self, bytes: usize) -> Evaluated<'a, ()> {
         self.charge(bytes / BYTES_PER_UNIT)
     }
 
+    /// Makes an evaluation error with this message.
     #[cold]
     pub(in crate::cel) fn fail(&self, message: fmt::Arguments<'_>) -> Error<'a> {
         self.format(message)
             .map_or_else(|over_limit| over_limit, Error::Failed)
     }
 
+    /// Formats text in the arena.
     pub(in crate::cel) fn format(&self, arguments: fmt::Arguments<'_>) -> Evaluated<'a, &'a str> {
         self.charge(0)?;
         let mut text = bumpalo::collections::String::new_in(self.arena.bump());
@@ -48,11 +52,12 @@ impl<'a> Scope<'_, 'a> {
         self.charge_bytes(text.len()).map(|()| self.arena.str(text))
     }
 
+    /// Makes a string value from a copy of `text`.
     pub(in crate::cel) fn text(&self, text: &str) -> Evaluated<'a> {
         self.copy_str(text).map(Val::Str)
     }
 
-    /// The parts, one after another.
+    /// Joins the parts into one string value.
     pub(in crate::cel) fn concat<'p>(
         &self,
         parts: impl Iterator<Item = &'p str> + Clone,
@@ -60,7 +65,9 @@ impl<'a> Scope<'_, 'a> {
         let len = parts.clone().map(str::len).fold(0, usize::saturating_add);
         self.charge_bytes(len)?;
         let mut text = bumpalo::collections::String::with_capacity_in(len, self.arena.bump());
-        parts.for_each(|part| text.push_str(part));
+        for part in parts {
+            text.push_str(part);
+        }
         Ok(Val::Str(text.into_bump_str()))
     }
 
@@ -80,11 +87,13 @@ impl<'a> Scope<'_, 'a> {
         ))
     }
 
+    /// Makes a value of a library's own type, such as a URL.
     pub(in crate::cel) fn opaque(&self, own: Type, contents: Value<'a>) -> Evaluated<'a> {
         self.charge_bytes(size_of_val(contents.entries()))?;
         Ok(Val::Opaque(own, self.alloc(contents)?))
     }
 
+    /// Converts a value to JSON.
     pub(in crate::cel) fn json(&self, value: Val<'a>) -> Evaluated<'a, Value<'a>> {
         let mut count = 0;
         let json = self
@@ -94,6 +103,7 @@ impl<'a> Scope<'_, 'a> {
             .and(json)
     }
 
+    /// Collects items into a slice in the arena, stopping at the first error.
     pub(in crate::cel) fn gather<T: Copy>(
         &self,
         items: impl Iterator<Item = Evaluated<'a, T>>,
@@ -121,7 +131,8 @@ impl<'a> Scope<'_, 'a> {
         Ok(Val::List(self.gather(items)?))
     }
 
-    /// A map. Two equal keys are an error if it must be `unique`, and otherwise the later one stands.
+    /// Makes a map from its entries. If it must be `unique`, two equal keys are an error. Otherwise
+    /// the later one wins.
     pub(in crate::cel) fn try_map(
         &self,
         entries: impl Iterator<Item = Evaluated<'a, (Val<'a>, Val<'a>)>>,

@@ -5,15 +5,18 @@ use crate::cel::error::{Evaluated, NO_OVERLOAD};
 use crate::cel::node::{Fold, Loop};
 use crate::cel::{Error, Val};
 
-/// One round of a loop: the index or key, the item or value, and what a lone variable is bound to.
+/// One iteration of a loop.
 #[derive(Clone, Copy)]
 struct Round<'a> {
+    /// The list's index, or the map's key.
     key: Val<'a>,
     value: Val<'a>,
+    /// What a macro with one variable binds: the list's item, or the map's key.
     lone: Val<'a>,
 }
 
 impl<'a> Scope<'_, 'a> {
+    /// Evaluates a macro over the items of a list or the entries of a map.
     pub(super) fn comprehension(&self, each: &'a Loop, locals: Locals<'_, 'a>) -> Evaluated<'a> {
         let range = self.eval(&each.range, locals)?;
         if let Some(items) = range.items() {
@@ -38,6 +41,7 @@ impl<'a> Scope<'_, 'a> {
         }
     }
 
+    /// Evaluates the body in each round, and combines the values as the macro says.
     fn fold(
         &self,
         each: &'a Loop,
@@ -74,7 +78,7 @@ impl<'a> Scope<'_, 'a> {
         self.charge(0).and(folded)
     }
 
-    /// The value of the body, unless the filter passes this round over.
+    /// Evaluates the body in one round. Returns `None` if the filter leaves the round out.
     #[inline]
     fn round(
         &self,
@@ -86,15 +90,16 @@ impl<'a> Scope<'_, 'a> {
             value: Ok(round.key),
             outer,
         };
-        let local = match each.two_variables {
-            true => Local {
+        let local = if each.two_variables {
+            Local {
                 value: Ok(round.value),
                 outer: Some(&key),
-            },
-            false => Local {
+            }
+        } else {
+            Local {
                 value: Ok(round.lone),
                 outer,
-            },
+            }
         };
         match &each.filter {
             Some(filter) if !self.test(filter, Some(&local))? => Ok(None),
@@ -102,6 +107,7 @@ impl<'a> Scope<'_, 'a> {
         }
     }
 
+    /// Merges maps into one. A key that two of them have is an error.
     fn merge_maps(&self, maps: impl Iterator<Item = Evaluated<'a>>) -> Evaluated<'a> {
         let maps = self.gather(maps)?;
         if maps.iter().any(|map| map.entries().is_none()) {
@@ -116,7 +122,7 @@ impl<'a> Scope<'_, 'a> {
         )
     }
 
-    /// The values in the order of their keys, which come first in each pair.
+    /// Sorts `(key, value)` pairs by their keys, and returns the list of the values.
     pub(in crate::cel) fn sorted(
         &self,
         pairs: impl Iterator<Item = Evaluated<'a, (Val<'a>, Val<'a>)>>,
@@ -135,7 +141,8 @@ impl<'a> Scope<'_, 'a> {
         self.list(pairs.iter().map(|(_, value)| *value))
     }
 
-    /// The message has the name that cel-go's Go type has.
+    /// Makes the error for a loop over something that is no list or map. It names cel-go's Go type,
+    /// as Kyverno's message does.
     fn not_iterable(&self, range: Val<'a>) -> Error<'a> {
         let go_type = match range {
             Val::Null => "types.Null",
@@ -151,6 +158,7 @@ impl<'a> Scope<'_, 'a> {
     }
 }
 
+/// The value of a round's body, which must be true or false.
 #[inline]
 fn truth<'a>(result: Evaluated<'a, (Round<'a>, Val<'a>)>) -> Evaluated<'a, bool> {
     match result?.1 {

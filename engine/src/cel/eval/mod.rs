@@ -13,14 +13,15 @@ use super::node::{Invocation, Item, Node};
 use super::{Dialect, Env, Error, Expression, Global, Type, Val};
 use crate::{Arena, LookupError, Query, Value};
 
-/// What expressions ask of the policy that runs them.
+/// Supplies expressions with their top-level variables and their lookups. Policies implement it.
 pub(crate) trait Host<'a> {
     /// The value of a declared variable. It is asked for once, when an expression first reads it.
     fn global(&self, global: Global) -> Result<Value<'a>, Error<'a>>;
 
+    /// Answers a lookup.
     fn fetch(&self, query: &Query<'_>) -> Result<Value<'a>, LookupError>;
 
-    /// Takes the objects of a `generator.Apply`.
+    /// Receives the objects that `generator.Apply` creates in a namespace.
     fn generate(&self, _namespace: &'a str, _objects: &'a [Value<'a>]) {}
 
     /// The namespace of a policy whose [`Env`] is namespaced.
@@ -29,6 +30,7 @@ pub(crate) trait Host<'a> {
     }
 }
 
+/// The result of a variable, once it has been evaluated.
 type Memo<'a> = Cell<Option<Evaluated<'a>>>;
 
 /// The evaluation of one policy's expressions on one object. They share variables and a cost limit.
@@ -38,11 +40,12 @@ pub(crate) struct Scope<'h, 'a> {
     env: &'a Env,
     globals: [Memo<'a>; Global::COUNT],
     variables: &'a [Memo<'a>],
+    /// The cost so far.
     spent: Cell<usize>,
 }
 
-/// A macro's variable, in a chain that lives on the stack. It holds an error where `cel.bind`
-/// bound one, which counts only if the variable is read.
+/// A macro's variable, linked to those of the enclosing macros. The chain lives on the stack.
+/// `cel.bind` may bind an error, which counts only if the variable is read.
 struct Local<'l, 'a> {
     value: Evaluated<'a>,
     outer: Locals<'l, 'a>,
@@ -63,6 +66,7 @@ impl<'h, 'a> Scope<'h, 'a> {
         }
     }
 
+    /// Evaluates one expression. Variables that earlier ones evaluated are not evaluated again.
     pub(crate) fn evaluate(&self, expression: &'a Expression) -> Result<Val<'a>, Error<'a>> {
         let within_limit = self.charge(0).is_ok();
         let value = self.eval(&expression.root, None);
@@ -73,6 +77,7 @@ impl<'h, 'a> Scope<'h, 'a> {
         value
     }
 
+    /// Evaluates a node. Constants and macro variables are handled here, so that they are inlined.
     #[inline]
     fn eval(&self, node: &'a Node, locals: Locals<'_, 'a>) -> Evaluated<'a> {
         match node {
@@ -121,6 +126,7 @@ impl<'h, 'a> Scope<'h, 'a> {
         }
     }
 
+    /// Evaluates a node that must give true or false.
     #[inline]
     fn test(&self, node: &'a Node, locals: Locals<'_, 'a>) -> Evaluated<'a, bool> {
         match self.eval(node, locals)? {
@@ -138,6 +144,7 @@ impl<'h, 'a> Scope<'h, 'a> {
         })
     }
 
+    /// Evaluates `variables.NAME`, at most once.
     fn variable(&self, index: usize) -> Evaluated<'a> {
         let (memo, (name, expression)) = self
             .variables
@@ -181,7 +188,7 @@ impl<'h, 'a> Scope<'h, 'a> {
         }
     }
 
-    /// The value of an item of a literal, unless it is an optional one without a value.
+    /// Evaluates an item of a literal. Returns `None` for an optional item that has no value.
     fn item(&self, item: &'a Item<Node>, locals: Locals<'_, 'a>) -> Evaluated<'a, Option<Val<'a>>> {
         match self.eval(&item.value, locals)? {
             value if !item.optional => Ok(Some(value)),
@@ -214,6 +221,7 @@ impl<'h, 'a> Scope<'h, 'a> {
         )
     }
 
+    /// Evaluates the arguments of a call, then runs the function.
     fn invoke(&self, invocation: &'a Invocation, locals: Locals<'_, 'a>) -> Evaluated<'a> {
         let mut values = [Val::Null; MAX_ARITY];
         for (value, argument) in values.iter_mut().zip(&invocation.arguments) {
@@ -230,6 +238,7 @@ impl<'h, 'a> Scope<'h, 'a> {
 const FOREIGN_EXPRESSION: Error<'static> =
     Error::Failed("the expression was compiled for other variables");
 
+/// Returns the result in `memo`, after computing it if this is the first time.
 #[inline]
 fn remember<'a>(memo: &Memo<'a>, compute: impl FnOnce() -> Evaluated<'a>) -> Evaluated<'a> {
     memo.get().unwrap_or_else(|| {
@@ -239,7 +248,8 @@ fn remember<'a>(memo: &Memo<'a>, compute: impl FnOnce() -> Evaluated<'a>) -> Eva
     })
 }
 
-/// `||` or `&&` of the operands. One that settles the answer does so whatever errors the others have.
+/// Combines operands with `||` if `settled_by` is true, and otherwise with `&&`. An operand that
+/// settles the answer does so whatever errors the others have.
 #[inline]
 fn settle<'a>(
     settled_by: bool,

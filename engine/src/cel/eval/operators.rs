@@ -22,6 +22,7 @@ impl<'a> Scope<'_, 'a> {
         self.apply(operator, left, right)
     }
 
+    /// Applies an operator to two values.
     pub(in crate::cel) fn apply(
         &self,
         operator: Operator,
@@ -43,7 +44,8 @@ impl<'a> Scope<'_, 'a> {
         truth.map(Val::Bool)
     }
 
-    /// Values of different types are unequal, except numbers, which compare by value.
+    /// Whether two values are equal. Values of different types are not, except numbers, which
+    /// compare by value.
     pub(in crate::cel) fn equal(&self, a: Val<'a>, b: Val<'a>) -> Evaluated<'a, bool> {
         self.charge(1)?;
         Ok(match (a, b) {
@@ -66,18 +68,32 @@ impl<'a> Scope<'_, 'a> {
         })
     }
 
+    /// Whether `a`, which is a list or a map, has the same members as `b`.
     fn equal_members(&self, a: Val<'a>, b: Val<'a>) -> Evaluated<'a, bool> {
-        let same = |pair: Option<_>| pair.map_or(Ok(false), |(a, b)| self.equal(a, b));
-        let difference = match (a.items().zip(b.items()), a.entries().zip(b.entries())) {
-            (Some((a, b)), _) if a.len() == b.len() => {
-                a.zip(b).map(Some).map(same).find(|same| *same != Ok(true))
+        if let Some((items, others)) = a.items().zip(b.items())
+            && items.len() == others.len()
+        {
+            for (item, other) in items.zip(others) {
+                if !self.equal(item, other)? {
+                    return Ok(false);
+                }
             }
-            (_, Some((entries, others))) if entries.len() == others.len() => entries
-                .map(|(key, value)| same(Some(value).zip(b.get(key))))
-                .find(|same| *same != Ok(true)),
-            _ => return Ok(false),
-        };
-        difference.unwrap_or(Ok(true))
+            return Ok(true);
+        }
+        if let Some((entries, others)) = a.entries().zip(b.entries())
+            && entries.len() == others.len()
+        {
+            for (key, value) in entries {
+                let Some(other) = b.get(key) else {
+                    return Ok(false);
+                };
+                if !self.equal(value, other)? {
+                    return Ok(false);
+                }
+            }
+            return Ok(true);
+        }
+        Ok(false)
     }
 
     /// Whether a list has the item, or a map the key.
@@ -91,25 +107,29 @@ impl<'a> Scope<'_, 'a> {
         }
     }
 
+    /// Whether any of the items equals `wanted`.
     pub(in crate::cel) fn any_equal(
         &self,
         items: impl Iterator<Item = Val<'a>>,
         wanted: Val<'a>,
     ) -> Evaluated<'a, bool> {
-        items
-            .map(|item| self.equal(wanted, item))
-            .find(|same| *same != Ok(false))
-            .unwrap_or(Ok(false))
+        for item in items {
+            if self.equal(wanted, item)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn compare(&self, operator: Operator, a: Val<'a>, b: Val<'a>) -> Evaluated<'a, Ordering> {
         self.charge_bytes(a.byte_len().min(b.byte_len()))?;
-        a.order(b).ok_or_else(
-            || match a.type_of().is_number() && b.type_of().is_number() {
-                true => Error::Failed("NaN values cannot be ordered"),
-                false => self.mismatch(operator, a.type_of().is_ordered()),
-            },
-        )
+        match a.order(b) {
+            Some(order) => Ok(order),
+            None if a.type_of().is_number() && b.type_of().is_number() => {
+                Err(Error::Failed("NaN values cannot be ordered"))
+            }
+            None => Err(self.mismatch(operator, a.type_of().is_ordered())),
+        }
     }
 
     fn arithmetic(&self, operator: Operator, a: Val<'a>, b: Val<'a>) -> Evaluated<'a> {
@@ -150,7 +170,8 @@ impl<'a> Scope<'_, 'a> {
         }
     }
 
-    /// cel-go names the operator only when the left operand has no such operator at all.
+    /// Makes the error for operands of the wrong types. Like cel-go, it names the operator only
+    /// when the left operand's type has no such operator at all.
     fn mismatch(&self, operator: Operator, left_fits: bool) -> Error<'a> {
         if left_fits {
             NO_OVERLOAD
@@ -160,6 +181,7 @@ impl<'a> Scope<'_, 'a> {
     }
 }
 
+/// Whether a type can be the left operand of this arithmetic operator.
 fn takes_operator(operator: Operator, left: Type) -> bool {
     match left {
         Type::Int | Type::Uint | Type::String | Type::Timestamp | Type::Duration => true,
@@ -180,6 +202,7 @@ fn whole(operator: Operator, a: i128, b: i128) -> Evaluated<'static, i128> {
     }
 }
 
+/// Moves a timestamp by so many nanoseconds.
 fn shift<'a>(at: Timestamp, nanos: i128) -> Evaluated<'a> {
     at.plus(nanos)
         .map(Val::Timestamp)

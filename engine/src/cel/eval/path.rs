@@ -5,7 +5,8 @@ use crate::cel::Val;
 use crate::cel::error::Evaluated;
 use crate::cel::node::{Node, Path};
 
-/// The end of a path. It spares `a.?b.orValue(c)` the allocation of an optional.
+/// The value at the end of a path. Keeping optionals apart from [`Val`] saves `a.?b.orValue(c)` an
+/// allocation.
 enum Reached<'a> {
     Plain(Val<'a>),
     Optional(Option<Val<'a>>),
@@ -29,6 +30,7 @@ impl<'a> Scope<'_, 'a> {
         }
     }
 
+    /// Evaluates `has(path.field)`.
     pub(super) fn has(
         &self,
         path: &'a Path,
@@ -43,7 +45,8 @@ impl<'a> Scope<'_, 'a> {
         }))
     }
 
-    /// As in cel-go, a value that is not optional comes through `or` and `orValue` as it is.
+    /// Evaluates `orValue` if `unwrap` is set, and otherwise `or`. As in cel-go, a receiver that is
+    /// not optional comes through as it is.
     pub(super) fn fallback(
         &self,
         unwrap: bool,
@@ -61,14 +64,17 @@ impl<'a> Scope<'_, 'a> {
         }
     }
 
+    /// Walks a path step by step. A missing member is an error, unless a step so far was optional.
     fn follow(&self, path: &'a Path, locals: Locals<'_, 'a>) -> Evaluated<'a, Reached<'a>> {
-        let (mut current, mut optional) = (self.eval(&path.root, locals)?, false);
+        let mut current = self.eval(&path.root, locals)?;
+        let mut optional = false;
         for step in &path.steps {
             if let Val::Optional(inner) = current {
                 let Some(inner) = inner else {
                     return Ok(Reached::Optional(None));
                 };
-                (current, optional) = (*inner, true);
+                current = *inner;
+                optional = true;
             }
             optional |= step.optional;
             let key = self.eval(&step.value, locals)?;
@@ -89,7 +95,8 @@ impl<'a> Scope<'_, 'a> {
         })
     }
 
-    /// A scalar has no members, so `has(null.x)` is false and no error.
+    /// Finds a map's value by key, or a list's item by index. A scalar has no members, so
+    /// `has(null.x)` is false and not an error.
     #[inline]
     fn member(&self, owner: Val<'a>, key: Val<'a>) -> Evaluated<'a, Option<Val<'a>>> {
         let Some(mut items) = owner.items() else {

@@ -88,6 +88,7 @@ fn evaluation_error<'a>(call: &Call<'_, 'a>) -> &'a str {
     call.contents(0).str_at(&["evaluationError"])
 }
 
+/// Fails with the message `otherwise` if the method's argument is blank.
 fn require<'a>(call: &Call<'_, 'a>, otherwise: &'static str) -> Evaluated<'a, ()> {
     if call.str(1).trim().is_empty() {
         Err(Error::Failed(otherwise))
@@ -96,7 +97,7 @@ fn require<'a>(call: &Call<'_, 'a>, otherwise: &'static str) -> Evaluated<'a, ()
     }
 }
 
-/// The start of a review: who asks.
+/// Starts a review's `spec` with the user that the authorizer stands for.
 fn subject<'a>(call: &Call<'_, 'a>) -> Value<'a> {
     let user = call.contents(0).at(&["userInfo"]);
     let fields = [
@@ -112,17 +113,19 @@ fn subject<'a>(call: &Call<'_, 'a>) -> Value<'a> {
     call.arena.map(&given)
 }
 
-/// `review` with the call's argument at `keys`.
+/// Puts the method's argument into `review` at `keys`, and wraps that as a value of type `own`.
 fn set<'a>(call: &Call<'_, 'a>, own: Type, review: Value<'a>, keys: &[&'a str]) -> Evaluated<'a> {
     call.opaque(own, call.arena.with(review, keys, Value::Str(call.str(1))))
 }
 
+/// Adds the method's argument to a resource check, at `keys`.
 fn narrow<'a>(call: &Call<'_, 'a>, keys: &[&'a str]) -> Evaluated<'a> {
     set(call, ResourceCheck, call.contents(0), keys)
 }
 
 fn service_account<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (namespace, name) = (call.str(1), call.str(2));
+    let namespace = call.str(1);
+    let name = call.str(2);
     let username = call.copy_str(&format!("system:serviceaccount:{namespace}:{name}"))?;
     let groups = [
         "system:serviceaccounts",
@@ -135,6 +138,7 @@ fn service_account<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     call.opaque(Authorizer, call.arena.map(&[("userInfo", user)]))
 }
 
+/// `authorizer.requestResource`: a check of the resource that the admission request is about.
 fn request_resource<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let part = |keys: &[&str]| Value::Str(call.contents(0).str_at(keys));
     let attributes = call.arena.map(&[
@@ -150,6 +154,7 @@ fn request_resource<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     )
 }
 
+/// Completes a review with the verb, and posts it to the API server.
 fn check<'a>(call: &Call<'_, 'a>, attributes: &'a str) -> Evaluated<'a> {
     let mut spec = call.arena.with(
         call.contents(0),

@@ -10,12 +10,12 @@ use crate::cel::error::Evaluated;
 use crate::cel::val::Items;
 use crate::cel::{Error, Scope, Val};
 
-/// The arguments of one call. Dispatch has checked their types, so the accessors cannot fail; for an
-/// argument that this overload lacks, they give an empty value.
+/// The arguments of one call, with the scope to allocate in. Dispatch has checked their types, so
+/// the accessors cannot fail. For an argument that this overload lacks, they give an empty value.
 pub(super) struct Call<'c, 'a> {
     pub(super) scope: &'c Scope<'c, 'a>,
     pub(super) arguments: &'c [Val<'a>],
-    /// The pattern, where it is a constant.
+    /// The compiled regular expression, if the function takes one and it is a constant.
     pub(super) regex: Option<&'a Regex>,
 }
 
@@ -42,7 +42,8 @@ impl<'a> Call<'_, 'a> {
         }
     }
 
-    /// An int, or the nanoseconds of a duration.
+    /// Reads an argument that is an int, or a duration in nanoseconds. Gives `absent` if there is
+    /// none.
     pub(super) fn int_or(&self, at: usize, absent: i64) -> i64 {
         if let Val::Int(number) | Val::Duration(number) = self.arg(at) {
             number
@@ -59,13 +60,13 @@ impl<'a> Call<'_, 'a> {
         self.arg(at).as_f64().unwrap_or_default()
     }
 
-    /// The items of a list that the function will go through, which is charged for.
+    /// Reads an argument that is a list, and charges for going through it.
     pub(super) fn items(&self, at: usize) -> Evaluated<'a, Items<'a>> {
         let items = self.arg(at).items().unwrap_or(Items::Built([].iter()));
         self.charge(items.len()).map(|()| items)
     }
 
-    /// The contents of a value of a library's own type.
+    /// Reads an argument of a library's own type, such as a URL, as the JSON that it wraps.
     pub(super) fn contents(&self, at: usize) -> Value<'a> {
         if let Val::Opaque(_, contents) = self.arg(at) {
             *contents
@@ -74,16 +75,18 @@ impl<'a> Call<'_, 'a> {
         }
     }
 
-    /// One entry of the receiver's contents.
+    /// Reads one field of a receiver of a library's own type, such as a URL's host.
     pub(super) fn part(&self, name: &str) -> Evaluated<'a> {
         Ok(self.contents(0).at(&[name]).into())
     }
 
-    pub(super) fn failure(&self, message: impl Display) -> Error<'a> {
+    /// Makes an evaluation error from another error or a message.
+    pub(super) fn error(&self, message: impl Display) -> Error<'a> {
         self.fail(format_args!("{message}"))
     }
 }
 
+/// Converts a length or an index to a CEL int.
 pub(super) fn count<'a>(number: usize) -> Val<'a> {
     Val::Int(i64::try_from(number).unwrap_or(i64::MAX))
 }

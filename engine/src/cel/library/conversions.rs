@@ -84,6 +84,7 @@ pub(super) const FUNCTIONS: Table = &[
     }),
 ];
 
+/// Converts a value to the type that it already has.
 fn same<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     Ok(call.arg(0))
 }
@@ -100,6 +101,7 @@ fn size<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     }))
 }
 
+/// Turns a failure to parse a string as the `wanted` type into cel-go's error.
 fn parsed<'a>(call: &Call<'_, 'a>, value: Option<Val<'a>>, wanted: Type) -> Evaluated<'a> {
     value.ok_or_else(|| {
         call.fail(format_args!(

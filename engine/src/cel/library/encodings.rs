@@ -37,7 +37,7 @@ pub(super) const FUNCTIONS: Table = &[
     function("listObjToMap", &[List, List, Str, Str], Map, zip_to_map),
 ];
 
-/// The padding may be left out.
+/// Decodes base64, with or without its padding.
 fn base64_decode<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let text = call.str(0);
     let decoded = go::base64::decode(text).or_else(|problem| {
@@ -47,10 +47,10 @@ fn base64_decode<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
             .filter(|_| !text.contains('='))
             .ok_or(problem)
     });
-    call.bytes(&decoded.map_err(|problem| call.failure(problem))?)
+    call.bytes(&decoded.map_err(|problem| call.error(problem))?)
 }
 
-/// Runs a reader of documents on the argument.
+/// Parses the argument with `read`, and converts the document to a CEL value.
 fn parse<'a, E: Display>(
     call: &Call<'_, 'a>,
     read: fn(&'a Arena, &'a str) -> Result<Value<'a>, E>,
@@ -58,20 +58,22 @@ fn parse<'a, E: Display>(
     call.charge(call.str(0).len() * COST_PER_PARSED_BYTE)?;
     decoded(
         call,
-        read(call.arena, call.str(0)).map_err(|error| call.failure(error))?,
+        read(call.arena, call.str(0)).map_err(|error| call.error(error))?,
     )
 }
 
+/// Makes a random string that matches a regular expression.
 fn random<'a>(call: &Call<'_, 'a>, pattern: &str) -> Evaluated<'a> {
     call.charge(pattern.len() * COST_PER_PARSED_BYTE)?;
-    call.text(&go::regex::sample(pattern).map_err(|error| call.failure(error))?)
+    call.text(&go::regex::sample(pattern).map_err(|error| call.error(error))?)
 }
 
 fn hash<'a, D: Digest>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     call.text(&hex::encode(D::digest(call.str(0))))
 }
 
-/// Both parts are empty for a user who is no service account.
+/// Splits a service account's user name into `Namespace` and `Name`. Both are empty for any other
+/// user.
 fn service_account<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let account = call.str(0).strip_prefix("system:serviceaccount:");
     let (namespace, name) = account
@@ -86,9 +88,11 @@ fn service_account<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     )
 }
 
-/// A field of each object in the first list, mapped to a field of its partner in the second.
+/// `listObjToMap`: maps a field of each object in the first list to a field of the object at the
+/// same index in the second.
 fn zip_to_map<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (keys, values) = (call.items(0)?, call.items(1)?);
+    let keys = call.items(0)?;
+    let values = call.items(1)?;
     if keys.len() != values.len() {
         let lengths = format!("list1: {}, list2: {}", keys.len(), values.len());
         return Err(call.fail(format_args!(

@@ -11,7 +11,10 @@ const DEFAULT_PRECISION: u16 = 6;
 pub(super) const FUNCTIONS: Table = &[method("format", &[Str, List], Str, format)];
 
 fn format<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (mut rest, mut values, mut used, mut out) = (call.str(0), call.items(1)?, 0, String::new());
+    let mut rest = call.str(0);
+    let mut values = call.items(1)?;
+    let mut used = 0;
+    let mut out = String::new();
     while let Some((plain, clause)) = rest.split_once('%') {
         out.push_str(plain);
         if let Some(after) = clause.strip_prefix('%') {
@@ -26,12 +29,13 @@ fn format<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
         let text = render(call, verb, precision.into(), value)?;
         call.charge_bytes(text.len())?;
         out.push_str(&text);
-        (rest, used) = (after, used + 1);
+        rest = after;
+        used += 1;
     }
     call.concat([out.as_str(), rest].into_iter())
 }
 
-/// What follows a `%`: the precision, the verb and the rest of the text.
+/// Reads what follows a `%`. Returns the precision, the verb and the rest of the text.
 fn parse_clause<'a>(call: &Call<'_, 'a>, clause: &'a str) -> Evaluated<'a, (u16, char, &'a str)> {
     let (precision, rest) = match clause.strip_prefix('.') {
         Some(rest) => {
@@ -52,29 +56,13 @@ fn parse_clause<'a>(call: &Call<'_, 'a>, clause: &'a str) -> Evaluated<'a, (u16,
     }
 }
 
+/// Formats one value for one clause.
 fn render<'a>(
     call: &Call<'_, 'a>,
     verb: char,
     precision: usize,
     value: Val<'a>,
 ) -> Evaluated<'a, String> {
-    let whole = |negative: bool, size: u64| {
-        let sign = if negative { "-" } else { "" };
-        match verb {
-            'b' => format!("{sign}{size:b}"),
-            'o' => format!("{sign}{size:o}"),
-            'x' => format!("{sign}{size:x}"),
-            'X' => format!("{sign}{size:X}"),
-            _ => format!("{sign}{size}"),
-        }
-    };
-    let hex = |bytes: &[u8]| {
-        if verb == 'x' {
-            hex::encode(bytes)
-        } else {
-            hex::encode_upper(bytes)
-        }
-    };
     Ok(match (verb, value) {
         ('s', Val::Optional(_) | Val::Quantity(_) | Val::Opaque(..)) => {
             return Err(wrong_type(call, verb, value));
@@ -85,13 +73,35 @@ fn render<'a>(
         // cel-go takes the precision of `%e` for a width.
         ('e', Val::Double(number)) => format!("{:>precision$}", scientific(number)),
         ('f' | 'e', _) => return Err(wrong_type(call, verb, value)),
-        (_, Val::Int(number)) => whole(number < 0, number.unsigned_abs()),
-        (_, Val::Uint(number)) => whole(false, number),
-        ('b', Val::Bool(flag)) => whole(false, flag.into()),
-        ('x' | 'X', Val::Str(text)) => hex(text.as_bytes()),
-        ('x' | 'X', Val::Bytes(bytes)) => hex(bytes),
+        (_, Val::Int(number)) => integer(verb, number.into()),
+        (_, Val::Uint(number)) => integer(verb, number.into()),
+        ('b', Val::Bool(flag)) => integer(verb, flag.into()),
+        ('x' | 'X', Val::Str(text)) => hexadecimal(verb, text.as_bytes()),
+        ('x' | 'X', Val::Bytes(bytes)) => hexadecimal(verb, bytes),
         _ => return Err(wrong_type(call, verb, value)),
     })
+}
+
+/// Formats a whole number in the base that the verb names.
+fn integer(verb: char, number: i128) -> String {
+    let sign = if number < 0 { "-" } else { "" };
+    let size = number.unsigned_abs();
+    match verb {
+        'b' => format!("{sign}{size:b}"),
+        'o' => format!("{sign}{size:o}"),
+        'x' => format!("{sign}{size:x}"),
+        'X' => format!("{sign}{size:X}"),
+        _ => format!("{sign}{size}"),
+    }
+}
+
+/// Formats bytes for `%x` or `%X`.
+fn hexadecimal(verb: char, bytes: &[u8]) -> String {
+    if verb == 'x' {
+        hex::encode(bytes)
+    } else {
+        hex::encode_upper(bytes)
+    }
 }
 
 fn wrong_type<'a>(call: &Call<'_, 'a>, verb: char, value: Val<'_>) -> Error<'a> {
@@ -113,7 +123,7 @@ fn wrong_type<'a>(call: &Call<'_, 'a>, verb: char, value: Val<'_>) -> Error<'a> 
     ))
 }
 
-/// A list, a map or one of their members, written as an expression.
+/// Writes a list, a map or one of their members as CEL source.
 fn literal<'a>(call: &Call<'_, 'a>, value: Val<'a>) -> Evaluated<'a, String> {
     let text = if let Some(items) = value.items() {
         format!(
@@ -154,16 +164,14 @@ fn not_finite(number: f64) -> String {
     number.to_string().replace("inf", "∞")
 }
 
-/// Such as `1,234.500000`.
+/// Formats a number for `%f`, such as `1,234.500000`.
 fn fixed(number: f64, precision: usize) -> String {
     if !number.is_finite() {
         return not_finite(number);
     }
     let mut text = format!("{number:.precision$}");
-    let (first_digit, mut end) = (
-        usize::from(text.starts_with('-')),
-        text.find('.').unwrap_or(text.len()),
-    );
+    let first_digit = usize::from(text.starts_with('-'));
+    let mut end = text.find('.').unwrap_or(text.len());
     while end > first_digit + 3 {
         end -= 3;
         text.insert(end, ',');
@@ -171,7 +179,7 @@ fn fixed(number: f64, precision: usize) -> String {
     text
 }
 
-/// Such as `1.234500×10⁰³`.
+/// Formats a number for `%e`, such as `1.234500×10⁰³`.
 fn scientific(number: f64) -> String {
     let text = format!("{number:.6e}");
     let Some((mantissa, exponent)) = text.split_once('e') else {

@@ -26,6 +26,7 @@ pub(super) const FUNCTIONS: Table = &[
     }),
 ];
 
+/// The parts of an image reference.
 struct Reference<'a> {
     registry: &'a str,
     repository: &'a str,
@@ -62,6 +63,7 @@ impl<'a> Reference<'a> {
     }
 }
 
+/// Whether the text has an allowed length, and only letters, digits and this punctuation.
 fn is_made_of(text: &str, length: std::ops::RangeInclusive<usize>, punctuation: &str) -> bool {
     length.contains(&text.len())
         && text

@@ -53,7 +53,8 @@ pub(super) const FUNCTIONS: Table = &[
     }),
 ];
 
-/// The receiver's items. Like cel-go, it chooses the overload by the first of them alone.
+/// Reads the receiver's items, and checks that their type `fits` the method. Like cel-go, it looks
+/// only at the first item.
 fn items_of<'a>(
     call: &Call<'_, 'a>,
     name: &str,
@@ -82,6 +83,7 @@ fn sum<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     items.try_fold(first, |sum, item| call.apply(Operator::Add, sum, item))
 }
 
+/// Finds the least or the greatest item, as `wanted` says.
 fn extreme<'a>(call: &Call<'_, 'a>, name: &str, wanted: Ordering) -> Evaluated<'a> {
     let items = items_of(call, name, Type::is_ordered)?;
     let best = items.reduce(|best, item| {
@@ -94,6 +96,7 @@ fn extreme<'a>(call: &Call<'_, 'a>, name: &str, wanted: Ordering) -> Evaluated<'
     best.ok_or_else(|| call.fail(format_args!("{name} called on empty list")))
 }
 
+/// Finds the index of the first of `items` that equals the argument, or -1.
 fn position<'a>(
     call: &Call<'_, 'a>,
     items: impl Iterator<Item = (usize, Val<'a>)>,
@@ -107,7 +110,9 @@ fn position<'a>(
 }
 
 fn slice<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (items, start, end) = (call.items(0)?, call.int(1), call.int(2));
+    let items = call.items(0)?;
+    let start = call.int(1);
+    let end = call.int(2);
     let problem = match (usize::try_from(start), usize::try_from(end)) {
         (Ok(start), Ok(end)) if start > end => {
             "start index must be less than or equal to end index".into()
@@ -170,7 +175,8 @@ impl<'a> Set<'a> {
 }
 
 fn distinct<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (mut seen, mut kept) = (Set::default(), Vec::new());
+    let mut seen = Set::default();
+    let mut kept = Vec::new();
     for item in call.items(0)? {
         if !seen.contains(call, item)? {
             seen.insert(call, item)?;
@@ -180,7 +186,8 @@ fn distinct<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     call.list(kept.into_iter())
 }
 
-/// Whether some item of the argument `probes` is `present` in the argument `set`, or else absent.
+/// Looks for the items of one list argument, `probes`, in another, `set`. Says whether any is there
+/// if `present` is true, and otherwise whether any is missing.
 fn any_item<'a>(
     call: &Call<'_, 'a>,
     set: usize,
@@ -188,8 +195,9 @@ fn any_item<'a>(
     present: bool,
 ) -> Evaluated<'a, bool> {
     let mut members = Set::default();
-    call.items(set)?
-        .try_for_each(|item| members.insert(call, item))?;
+    for item in call.items(set)? {
+        members.insert(call, item)?;
+    }
     for probe in call.items(probes)? {
         if members.contains(call, probe)? == present {
             return Ok(true);
@@ -198,6 +206,7 @@ fn any_item<'a>(
     Ok(false)
 }
 
+/// Whether the list argument `set` lacks any item of the list argument `probes`.
 fn lacks_any<'a>(call: &Call<'_, 'a>, set: usize, probes: usize) -> Evaluated<'a, bool> {
     any_item(call, set, probes, false)
 }

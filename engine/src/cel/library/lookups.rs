@@ -73,7 +73,7 @@ pub(super) const NAMESPACED_GENERATOR: Table = &[
     function("generator.Apply", &[List], Bool, generate),
 ];
 
-/// What a call may look up. An argument that is no literal is `*`.
+/// Describes what a call may look up, if anything. An argument that is not a literal becomes `*`.
 pub(in crate::cel) fn need(
     name: &str,
     arguments: &[Node],
@@ -117,6 +117,7 @@ pub(in crate::cel) fn need(
     }
 }
 
+/// Asks the host. If it fails, the error's message starts with `context`.
 pub(super) fn fetch<'a>(
     call: &Call<'_, 'a>,
     context: &str,
@@ -134,11 +135,13 @@ struct Collection<'a> {
     api_version: &'a str,
     resource: &'a str,
     namespace: &'a str,
-    /// The argument after those that say so.
+    /// The index of the first argument after those that name the collection.
     next: usize,
 }
 
 impl<'a> Collection<'a> {
+    /// Reads the leading arguments of a call. A namespaced policy gives no namespace, and gets its
+    /// own.
     fn of(call: &Call<'_, 'a>) -> Self {
         let (api_version, resource, next) = match call.contents(0).items() {
             [Value::Str(api_version), Value::Str(resource)] => (*api_version, *resource, 1),
@@ -221,6 +224,7 @@ fn post<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     fetch(call, "failed to create resource", &query).map(Val::from)
 }
 
+/// The API path of a type's objects, in one namespace unless that is empty.
 fn collection_path(api_version: &str, resource: &str, namespace: &str) -> String {
     let root = if api_version.contains('/') {
         "apis"
@@ -233,7 +237,7 @@ fn collection_path(api_version: &str, resource: &str, namespace: &str) -> String
     }
 }
 
-/// The entries of an argument that is a map of strings, or absent.
+/// Reads an argument that is a map of strings. An absent one is empty.
 fn string_pairs<'a>(call: &Call<'_, 'a>, at: usize) -> Evaluated<'a, Vec<(&'a str, &'a str)>> {
     let entries = call.json(call.arg(at))?.entries().iter();
     entries
@@ -249,6 +253,7 @@ fn global_context<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     fetch(call, "failed to get global reference", &query).map(Val::from)
 }
 
+/// Sends a GET, or a POST, for `http` or for a client that `http.Client` made.
 fn http<'a>(call: &Call<'_, 'a>, post: bool) -> Evaluated<'a> {
     let ca_bundle = call.contents(0).as_str();
     let url_at = usize::from(ca_bundle.is_some());
@@ -265,7 +270,7 @@ fn http<'a>(call: &Call<'_, 'a>, post: bool) -> Evaluated<'a> {
     decoded(call, fetch(call, "request failed", &query)?)
 }
 
-/// The value as Go's JSON decoder gives it, with every number a double.
+/// Converts JSON as Go's decoder would, which makes every number a double.
 pub(super) fn decoded<'a>(call: &Call<'_, 'a>, value: Value<'a>) -> Evaluated<'a> {
     match value {
         Value::Int(number) => Ok(Val::Double(number as f64)),
@@ -280,6 +285,7 @@ pub(super) fn decoded<'a>(call: &Call<'_, 'a>, value: Value<'a>) -> Evaluated<'a
     }
 }
 
+/// `generator.Apply`: hands objects to the host, to be created in a namespace.
 fn generate<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let objects = call.json(call.arg(call.arguments.len() - 1))?.items();
     if objects.iter().any(|object| object.as_map().is_none()) {

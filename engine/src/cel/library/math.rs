@@ -93,11 +93,13 @@ pub(super) const FUNCTIONS: Table = &[
     }),
 ];
 
+/// Applies a function of one double to the argument.
 fn real<'a>(call: &Call<'_, 'a>, apply: fn(f64) -> f64) -> Evaluated<'a> {
     Ok(Val::Double(apply(call.double(0))))
 }
 
-/// Works on the bits of ints or uints. The result has the type of the first argument.
+/// Applies an operation to the bits of ints or uints. The result has the type of the first
+/// argument.
 fn bitwise<'a>(call: &Call<'_, 'a>, apply: impl Fn(u64, u64) -> u64) -> Evaluated<'a> {
     let bits = |at| {
         if let Val::Uint(number) = call.arg(at) {
@@ -125,7 +127,8 @@ fn shift<'a>(call: &Call<'_, 'a>, direction: &str, apply: fn(u64, u32) -> u64) -
     }
 }
 
-/// The argument is one number or a list. Several arguments are compiled to a list.
+/// Finds the least or the greatest number, as `wanted` says. The argument is one number or a list,
+/// since several arguments are compiled to a list.
 fn extreme<'a>(call: &Call<'_, 'a>, name: &str, wanted: Ordering) -> Evaluated<'a> {
     let number = |value: Val<'a>| {
         if value.type_of().is_number() {

@@ -29,7 +29,9 @@ use super::{Dialect, Env, Global, Scope, Type, Val, types};
 /// The most parameters of any function, a method's receiver included.
 pub(super) const MAX_ARITY: usize = 4;
 
+/// A group of overloads.
 type Table = &'static [Function];
+/// The Rust code of an overload.
 type Native = for<'c, 'a> fn(&Call<'c, 'a>) -> Evaluated<'a>;
 
 const KUBERNETES: &[Table] = &[
@@ -58,7 +60,7 @@ const KYVERNO: &[Table] = &[
     time::KYVERNO_FUNCTIONS,
 ];
 
-/// One overload.
+/// One overload of a function or method.
 #[derive(Debug)]
 pub(super) struct Function {
     pub(super) name: &'static str,
@@ -66,11 +68,12 @@ pub(super) struct Function {
     pub(super) method: bool,
     pub(super) parameters: &'static [Type],
     pub(super) result: Type,
-    /// The parameter that is a regular expression.
+    /// The index of the parameter that is a regular expression, if one is.
     pub(super) pattern: Option<usize>,
     run: Native,
 }
 
+/// Declares an overload that is called as `name(a, b)`.
 const fn function(
     name: &'static str,
     parameters: &'static [Type],
@@ -88,6 +91,7 @@ const fn function(
     }
 }
 
+/// Declares an overload that is called as `a.name(b)`.
 const fn method(
     name: &'static str,
     parameters: &'static [Type],
@@ -101,6 +105,7 @@ const fn method(
 }
 
 impl Function {
+    /// Whether arguments of these types could fit the parameters.
     #[inline]
     pub(super) fn accepts(&self, types: impl ExactSizeIterator<Item = Type>) -> bool {
         types.len() == self.parameters.len()
@@ -110,15 +115,22 @@ impl Function {
     }
 }
 
+/// The overloads of one name that `env` allows.
 pub(super) fn overloads(env: &Env, name: &str) -> impl Iterator<Item = &'static Function> {
     functions(env).filter(move |function| function.name == name)
 }
 
 /// The functions that `env` allows.
 pub(super) fn functions(env: &Env) -> impl Iterator<Item = &'static Function> {
-    let (resource, generator) = match env.namespaced {
-        true => (lookups::NAMESPACED_RESOURCE, lookups::NAMESPACED_GENERATOR),
-        false => (lookups::RESOURCE, lookups::GENERATOR),
+    let resource = if env.namespaced {
+        lookups::NAMESPACED_RESOURCE
+    } else {
+        lookups::RESOURCE
+    };
+    let generator = if env.namespaced {
+        lookups::NAMESPACED_GENERATOR
+    } else {
+        lookups::GENERATOR
     };
     let kyverno = KYVERNO
         .iter()
@@ -157,18 +169,16 @@ pub(super) fn dispatch<'a>(
         });
     }
     // cel-go words this in three ways, by how the function is bound.
-    Err(
-        match invocation
-            .candidates
-            .first()
-            .map_or("", |function| function.name)
-        {
-            "contains" | "startsWith" | "endsWith" | "matches" => NO_OVERLOAD,
-            "size" => scope.fail(format_args!("no such overload: size")),
-            name => scope.fail(format_args!(
-                "no such overload: {name}({})",
-                types::signature(types())
-            )),
-        },
-    )
+    let name = invocation
+        .candidates
+        .first()
+        .map_or("", |function| function.name);
+    Err(match name {
+        "contains" | "startsWith" | "endsWith" | "matches" => NO_OVERLOAD,
+        "size" => scope.fail(format_args!("no such overload: size")),
+        name => scope.fail(format_args!(
+            "no such overload: {name}({})",
+            types::signature(types())
+        )),
+    })
 }

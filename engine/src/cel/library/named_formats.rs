@@ -1,4 +1,5 @@
-//! Kubernetes' format library: `format.dns1123Label().validate(name)` gives what is wrong with the name.
+//! Kubernetes' format library: `format.dns1123Label().validate(name)` gives what is wrong with the
+//! name.
 
 use std::sync::LazyLock;
 
@@ -54,7 +55,8 @@ pub(super) const FUNCTIONS: Table = &[
     }),
 ];
 
-/// A kind of name. Its messages are those of the API server, since policies pass them on.
+/// The rule for one kind of name. Its messages are those of the API server, since policies pass
+/// them on.
 struct Rule {
     max_len: usize,
     unit: &'static str,
@@ -96,6 +98,7 @@ impl Rule {
         )
     }
 
+    /// Lists the ways in which `text` breaks the rule.
     fn problems(&self, text: &str) -> Vec<String> {
         let too_long = (text.len() > self.max_len)
             .then(|| format!("must be no more than {} {}", self.max_len, self.unit));
@@ -157,7 +160,7 @@ fn named<'a>(call: &Call<'_, 'a>, name: &'a str) -> Evaluated<'a> {
     call.opaque(Format, Value::Str(name))
 }
 
-/// What is wrong with `text`, or `None` when there is no such format.
+/// Lists what is wrong with `text` in a format. Returns `None` if there is no such format.
 fn problems(format: &str, text: &str) -> Option<Vec<String>> {
     let unless = |valid: bool, problem: &str| Vec::from_iter((!valid).then(|| problem.to_owned()));
     Some(match format {
@@ -192,7 +195,8 @@ fn problems(format: &str, text: &str) -> Option<Vec<String>> {
     })
 }
 
-/// A prefix may end in a dash. The API server puts a letter in place of it and of the character before it.
+/// Turns a prefix into a name that can be validated. A prefix may end in a dash, so the API server
+/// puts one letter in place of the dash and of the character before it.
 fn completed(prefix: &str) -> String {
     let mut stem = prefix.strip_suffix('-').unwrap_or_default().chars();
     if stem.next_back().is_some() {

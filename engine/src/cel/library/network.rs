@@ -87,7 +87,7 @@ fn text_of<'a>(call: &Call<'_, 'a>, at: usize) -> &'a str {
 }
 
 fn address<'a>(call: &Call<'_, 'a>, at: usize) -> Evaluated<'a, IpAddr> {
-    parse_address(text_of(call, at)).map_err(|problem| call.failure(problem))
+    parse_address(text_of(call, at)).map_err(|problem| call.error(problem))
 }
 
 fn network<'a>(call: &Call<'_, 'a>, at: usize) -> Evaluated<'a, IpNet> {
@@ -100,10 +100,12 @@ fn network<'a>(call: &Call<'_, 'a>, at: usize) -> Evaluated<'a, IpNet> {
     })
 }
 
+/// Makes an address or a network value from its canonical text.
 fn wrap<'a>(call: &Call<'_, 'a>, own: Type, value: impl Display) -> Evaluated<'a> {
     call.opaque(own, Value::Str(call.copy_str(&value.to_string())?))
 }
 
+/// Applies a test to the receiver's address.
 fn classify<'a>(call: &Call<'_, 'a>, test: fn(IpAddr) -> bool) -> Evaluated<'a> {
     address(call, 0).map(test).map(Val::Bool)
 }
@@ -122,7 +124,7 @@ fn is_link_local_unicast(ip: IpAddr) -> bool {
     }
 }
 
-/// As in Go, private addresses count.
+/// Whether an address is an ordinary unicast one. As in Go, private addresses are.
 fn is_global_unicast(ip: IpAddr) -> bool {
     !(ip.is_unspecified()
         || ip.is_loopback()

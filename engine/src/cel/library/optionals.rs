@@ -31,6 +31,7 @@ pub(super) const FUNCTIONS: Table = &[
     }),
 ];
 
+/// Whether a value is the zero value of its type.
 fn is_zero(value: Val<'_>) -> bool {
     match value {
         Val::Null | Val::Bool(false) | Val::Str("") | Val::Bytes([]) | Val::Duration(0) => true,
@@ -41,6 +42,7 @@ fn is_zero(value: Val<'_>) -> bool {
     }
 }
 
+/// Makes a list of the values of those optionals that have one.
 fn unwrap<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     call.try_list(call.items(0)?.filter_map(|item| match item {
         Val::Optional(inner) => inner.copied().map(Ok),

@@ -54,6 +54,7 @@ pub(super) const FUNCTIONS: Table = &[
     }),
 ];
 
+/// Reads an argument that is a quantity or an int.
 fn amount(call: &Call<'_, '_>, at: usize) -> Quantity {
     match call.arg(at) {
         Val::Quantity(quantity) => *quantity,
@@ -61,6 +62,7 @@ fn amount(call: &Call<'_, '_>, at: usize) -> Quantity {
     }
 }
 
+/// Compares the receiver with the argument.
 fn order(call: &Call<'_, '_>) -> Ordering {
     amount(call, 0).cmp(&amount(call, 1))
 }

@@ -9,7 +9,8 @@ use crate::cel::Val;
 use crate::cel::error::Evaluated;
 use crate::go;
 
-/// What a pattern costs for each of its bytes when it is not a constant, since it may have to be compiled.
+/// What a pattern costs for each of its bytes when it is not a constant, since it may have to be
+/// compiled.
 const COST_PER_PATTERN_BYTE: usize = 4;
 
 pub(super) const FUNCTIONS: Table = &[
@@ -32,7 +33,8 @@ pub(super) const EXTENSION: Table = &[
     )),
 ];
 
-/// Every function here takes the text and then the pattern.
+/// Marks a function's second parameter as a regular expression, so that a constant one is compiled
+/// with the policy.
 const fn searching(function: Function) -> Function {
     Function {
         pattern: Some(1),
@@ -40,6 +42,7 @@ const fn searching(function: Function) -> Function {
     }
 }
 
+/// Runs `search` with the call's regular expression and text.
 fn with_regex<'a>(
     call: &Call<'_, 'a>,
     search: impl FnOnce(&Regex, &'a str) -> Evaluated<'a>,
@@ -48,7 +51,7 @@ fn with_regex<'a>(
         return search(regex, call.str(0));
     }
     call.charge(call.str(1).len() * COST_PER_PATTERN_BYTE)?;
-    let regex = go::regex::cached(call.str(1)).map_err(|error| call.failure(error))?;
+    let regex = go::regex::cached(call.str(1)).map_err(|error| call.error(error))?;
     search(&regex, call.str(0))
 }
 
@@ -75,7 +78,8 @@ fn find_all<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     })
 }
 
-/// What each match gives to `extract`: its only group unless that is empty, or else all of it.
+/// Yields, for each match, the text of the pattern's only group, or the whole match if it has none.
+/// A group that matched nothing yields `None`.
 fn extracted<'a>(
     call: &Call<'_, 'a>,
     regex: &Regex,
@@ -110,7 +114,8 @@ fn extract_all<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 
 fn replace<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     with_regex(call, |regex, text| {
-        let (mut replaced, mut copied) = (String::new(), 0);
+        let mut replaced = String::new();
+        let mut copied = 0;
         for captures in regex.captures_iter(text).take(limit(call, 3)) {
             let whole = captures.get_match();
             replaced.push_str(&text[copied..whole.start()]);

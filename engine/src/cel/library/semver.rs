@@ -1,4 +1,5 @@
-//! Kubernetes' semver library. A version is kept as its text without build metadata, which never counts.
+//! Kubernetes' semver library. A version is kept as its text without build metadata, which never
+//! counts.
 
 use std::cmp::Ordering;
 
@@ -39,6 +40,7 @@ pub(super) const FUNCTIONS: Table = &[
     }),
 ];
 
+/// Parses the first argument, after normalising it if the second is true.
 fn parse(call: &Call<'_, '_>) -> Result<Version, String> {
     let text = if matches!(call.arg(1), Val::Bool(true)) {
         &normalize(call.str(0))
@@ -50,18 +52,11 @@ fn parse(call: &Call<'_, '_>) -> Result<Version, String> {
 
 /// Drops a `v` and leading zeros, and fills in a missing minor or patch number.
 fn normalize(text: &str) -> String {
-    let without_zeros = |part: &str| match part.trim_start_matches('0') {
-        rest if part.len() > 1 && !rest.starts_with(|first: char| first.is_ascii_digit()) => {
-            format!("0{rest}")
-        }
-        rest if part.len() > 1 => rest.to_owned(),
-        _ => part.to_owned(),
-    };
     let mut parts: Vec<_> = text
         .strip_prefix('v')
         .unwrap_or(text)
         .splitn(3, '.')
-        .map(without_zeros)
+        .map(without_leading_zeros)
         .collect();
     if !text.contains(['-', '+']) {
         parts.resize(3, "0".into());
@@ -69,10 +64,23 @@ fn normalize(text: &str) -> String {
     parts.join(".")
 }
 
+/// Drops the zeros that pad one part of a version, but keeps one if the number is zero.
+fn without_leading_zeros(part: &str) -> String {
+    if part.len() <= 1 {
+        return part.to_owned();
+    }
+    let rest = part.trim_start_matches('0');
+    if rest.starts_with(|first: char| first.is_ascii_digit()) {
+        rest.to_owned()
+    } else {
+        format!("0{rest}")
+    }
+}
+
 fn construct<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let version = Version {
         build: BuildMetadata::EMPTY,
-        ..parse(call).map_err(|problem| call.failure(problem))?
+        ..parse(call).map_err(|problem| call.error(problem))?
     };
     call.opaque(Semver, Value::Str(call.copy_str(&version.to_string())?))
 }

@@ -48,7 +48,8 @@ pub(super) const KYVERNO_FUNCTIONS: Table = &[method("reverse", &[Str], Str, |ca
     call.text(&call.str(0).chars().rev().collect::<String>())
 })];
 
-/// The byte at which a character starts. The end of the text counts as one.
+/// Finds the byte at which the character with this index starts. The end of the text is a valid
+/// index.
 fn byte_offset(text: &str, index: i64) -> Option<usize> {
     text.char_indices()
         .map(|(at, _)| at)
@@ -56,17 +57,18 @@ fn byte_offset(text: &str, index: i64) -> Option<usize> {
         .nth(usize::try_from(index).ok()?)
 }
 
+/// Like [`byte_offset`] in the receiver, with an error for an index out of range.
 fn checked_offset<'a>(call: &Call<'_, 'a>, index: i64) -> Evaluated<'a, usize> {
     byte_offset(call.str(0), index)
         .ok_or_else(|| call.fail(format_args!("index out of range: {index}")))
 }
 
-/// The character index of a byte that a search found, or -1.
+/// Converts the byte offset that a search found to a character index, or to -1 if it found nothing.
 fn found<'a>(text: &str, byte: Option<usize>) -> Val<'a> {
     byte.map_or(Val::Int(-1), |byte| count(text[..byte].chars().count()))
 }
 
-/// The argument that limits how often something is done. A negative one is no limit.
+/// Reads an argument that limits a count. A negative or absent one is no limit.
 pub(super) fn limit(call: &Call<'_, '_>, at: usize) -> usize {
     usize::try_from(call.int_or(at, -1)).unwrap_or(usize::MAX)
 }
@@ -78,7 +80,7 @@ fn char_at<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     ))
 }
 
-/// Where a search starts, unless that is past the text.
+/// Finds the byte at which a search starts. Returns `None` if that is past the text.
 fn search_start<'a>(call: &Call<'_, 'a>) -> Evaluated<'a, Option<usize>> {
     match call.int(2) {
         index if index < 0 => checked_offset(call, index).map(Some),
@@ -87,7 +89,8 @@ fn search_start<'a>(call: &Call<'_, 'a>) -> Evaluated<'a, Option<usize>> {
 }
 
 fn index_of<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (text, wanted) = (call.str(0), call.str(1));
+    let text = call.str(0);
+    let wanted = call.str(1);
     if wanted.is_empty() && call.arguments.len() == 3 {
         return Ok(Val::Int(call.int(2)));
     }
@@ -98,7 +101,8 @@ fn index_of<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn last_index_of<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (text, wanted) = (call.str(0), call.str(1));
+    let text = call.str(0);
+    let wanted = call.str(1);
     if call.arguments.len() == 2 {
         return Ok(found(text, text.rfind(wanted)));
     }
@@ -128,9 +132,12 @@ fn replace<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn split<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (text, separator, limit) = (call.str(0), call.str(1), limit(call, 2));
+    let text = call.str(0);
+    let separator = call.str(1);
+    let limit = limit(call, 2);
     if separator.is_empty() {
-        // Rust finds the empty separator before the first character and after the last. Go does not.
+        // Rust finds the empty separator before the first character and after the last. Go does
+        // not.
         let pieces = text
             .splitn(limit.saturating_add(1), "")
             .skip(1)
@@ -141,7 +148,8 @@ fn split<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 }
 
 fn substring<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
-    let (text, start) = (call.str(0), call.int(1));
+    let text = call.str(0);
+    let start = call.int(1);
     let end = match call.arg(2) {
         Val::Int(end) if start > end => {
             return Err(call.fail(format_args!(
@@ -163,9 +171,9 @@ fn join<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     {
         // cel-go checks the type of a list by its first item.
         Some((0, _)) if call.arguments.len() == 1 => {
-            Err(call.failure("no such overload: join(list)"))
+            Err(call.error("no such overload: join(list)"))
         }
-        Some((0, _)) => Err(call.failure("no such overload: join(list, string)")),
+        Some((0, _)) => Err(call.error("no such overload: join(list, string)")),
         Some((_, other)) => Err(call.fail(format_args!("join: invalid input: {other}"))),
         None => {
             let texts = items.map(|item| if let Val::Str(text) = item { text } else { "" });
@@ -177,9 +185,13 @@ fn join<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
 fn quote<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let mut quoted = String::from('"');
     for character in call.str(0).chars() {
-        match "\x07\x08\x0c\n\r\t\x0b\\\"".find(character) {
-            Some(at) => quoted.extend(['\\', char::from(br#"abfnrtv\""#[at])]),
-            None => quoted.push(character),
+        match character {
+            '\x07' => quoted.push_str(r"\a"),
+            '\x08' => quoted.push_str(r"\b"),
+            '\x0b' => quoted.push_str(r"\v"),
+            '\x0c' => quoted.push_str(r"\f"),
+            '\n' | '\r' | '\t' | '\\' | '"' => quoted.extend(character.escape_default()),
+            _ => quoted.push(character),
         }
     }
     call.text(&(quoted + "\""))

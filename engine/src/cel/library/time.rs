@@ -70,9 +70,11 @@ fn in_range<'a>(timestamp: Option<Timestamp>) -> Evaluated<'a> {
         .ok_or(Error::Failed("timestamp overflow"))
 }
 
-/// A part of what a clock shows in the zone of the second argument, which is a name or an offset.
+/// Reads one part of the receiver's date and time, in the zone that the argument gives by name or
+/// as an offset.
 fn part<'a, T: Into<i64>>(call: &Call<'_, 'a>, read: fn(DateTime) -> T) -> Evaluated<'a> {
-    let (timestamp, zone) = (receiver(call)?, call.str(1));
+    let timestamp = receiver(call)?;
+    let zone = call.str(1);
     let offset = match zone {
         "" | "UTC" => Some(0),
         _ if zone.contains(':') => parse_offset(zone),
@@ -127,6 +129,7 @@ fn milliseconds<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     part(call, DateTime::millisecond)
 }
 
+/// Counts the whole units, such as hours, in a duration.
 fn whole_units<'a>(call: &Call<'_, 'a>, unit_milliseconds: i64) -> Evaluated<'a> {
     Ok(Val::Int(
         call.int(0) / (unit_milliseconds * NANOS_PER_MILLISECOND),

@@ -14,7 +14,8 @@ use crate::cel::error::Evaluated;
 /// The punctuation that Go never escapes in a path.
 const PLAIN_IN_PATH: &[u8] = b"-_.~$&+,/:;=@";
 const ESCAPED_IN_PATH: &AsciiSet = &{
-    let (mut set, mut at) = (NON_ALPHANUMERIC.union(AsciiSet::EMPTY), 0);
+    let mut set = NON_ALPHANUMERIC.union(AsciiSet::EMPTY);
+    let mut at = 0;
     while at < PLAIN_IN_PATH.len() {
         set = set.remove(PLAIN_IN_PATH[at]);
         at += 1;
@@ -44,6 +45,7 @@ pub(super) const FUNCTIONS: Table = &[
     method("getQuery", &[Url], Map, query),
 ];
 
+/// The parts of a URL, as they were written.
 #[derive(Default)]
 struct Parts<'a> {
     scheme: &'a str,
@@ -56,7 +58,8 @@ struct Parts<'a> {
 }
 
 impl<'a> Parts<'a> {
-    /// Splits text without a fragment. In a `request`, `//a` with no scheme is a path.
+    /// Splits a URL that has no fragment. If it is the target of a `request`, `//a` without a
+    /// scheme is a path and not a host.
     fn split(text: &'a str, request: bool) -> Self {
         let (scheme, rest) = text
             .split_once(':')
@@ -90,10 +93,8 @@ impl<'a> Parts<'a> {
         }
     }
 
+    /// Checks the characters of each part, with Go's messages.
     fn check(&self) -> Result<(), &'static str> {
-        let is_plain = |byte: u8, punctuation: &[u8]| {
-            byte.is_ascii_alphanumeric() || punctuation.contains(&byte)
-        };
         let (name, port) = split_port(self.host);
         if name.starts_with('[') && !name.ends_with(']') {
             Err("missing ']' in host")
@@ -120,6 +121,11 @@ impl<'a> Parts<'a> {
     }
 }
 
+/// Whether a byte is a letter, a digit or some of this punctuation.
+fn is_plain(byte: u8, punctuation: &[u8]) -> bool {
+    byte.is_ascii_alphanumeric() || punctuation.contains(&byte)
+}
+
 fn is_scheme(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphabetic())
         && text
@@ -133,7 +139,8 @@ fn split_port(host: &str) -> (&str, &str) {
         .unwrap_or((host, ""))
 }
 
-/// The byte that each `%` stands for, if it is followed by two hexadecimal digits.
+/// Yields the byte that each `%` stands for, or `None` where two hexadecimal digits do not follow
+/// it.
 fn escapes(text: &str) -> impl Iterator<Item = Option<u8>> {
     text.split('%')
         .skip(1)
@@ -144,7 +151,7 @@ fn has_valid_escapes(text: &str) -> bool {
     escapes(text).all(|byte| byte.is_some())
 }
 
-/// Whether the text is an absolute URL or an absolute path.
+/// Checks that the text is an absolute URL or an absolute path.
 pub(super) fn check_request_uri(text: &str) -> Result<(), String> {
     let parts = Parts::split(text, true);
     let checked = match text {
@@ -212,7 +219,7 @@ fn escaped_path<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     )
 }
 
-/// Each key with all its values. A malformed pair is left out.
+/// Parses the query into a map from each key to all its values. A malformed pair is left out.
 fn query<'a>(call: &Call<'_, 'a>) -> Evaluated<'a> {
     let query = call.contents(0).str_at(&["query"]);
     call.charge(query.len())?;

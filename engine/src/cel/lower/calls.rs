@@ -10,6 +10,7 @@ use crate::cel::{Type, Val};
 use crate::go;
 
 impl<'s> Lowering<'s> {
+    /// Lowers a call of a function, or of a method of `target`.
     pub(super) fn call(
         &mut self,
         syntax: &Syntax,
@@ -54,6 +55,8 @@ impl<'s> Lowering<'s> {
         self.invoke(syntax, name, target.is_some(), lowered)
     }
 
+    /// Chooses the overloads that fit arguments which are already lowered, and checks those that
+    /// are constants.
     pub(super) fn invoke(
         &mut self,
         syntax: &Syntax,
@@ -76,7 +79,7 @@ impl<'s> Lowering<'s> {
         let result = result.ok_or_else(|| syntax.no_overload(name, &types))?;
         if let Some(constant) = time_literal(name, &arguments) {
             let constant =
-                constant.ok_or_else(|| syntax.mistake(format!("invalid {name} argument")))?;
+                constant.ok_or_else(|| syntax.error(format!("invalid {name} argument")))?;
             return Ok((Node::Constant(Constant::Scalar(constant)), result));
         }
         let pattern = candidates
@@ -84,7 +87,7 @@ impl<'s> Lowering<'s> {
             .find_map(|function| arguments.get(function.pattern?)?.as_text());
         let regex = pattern.map(go::regex::compile).transpose();
         let regex =
-            regex.map_err(|error| syntax.mistake(format!("invalid {name} argument: {error}")))?;
+            regex.map_err(|error| syntax.error(format!("invalid {name} argument: {error}")))?;
         if let Some(need) = library::need(name, &arguments, &types, self.env.namespaced) {
             self.need(need);
         }
@@ -99,7 +102,8 @@ impl<'s> Lowering<'s> {
     }
 }
 
-/// For `duration` or `timestamp` of a string literal: its value, if it is valid.
+/// Evaluates `duration` or `timestamp` of a string literal at compile time. The outer `None` means
+/// that this is another call, and the inner one that the literal is invalid.
 fn time_literal(name: &str, arguments: &[Node]) -> Option<Option<Val<'static>>> {
     let text = arguments.first()?.as_text()?;
     match name {

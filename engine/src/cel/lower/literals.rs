@@ -18,14 +18,17 @@ impl<'s> Lowering<'s> {
     }
 
     pub(super) fn map(&mut self, entries: &'s [(Syntax, Item<Syntax>)]) -> Lowered {
-        let (mut keys, mut values, mut lowered) = (None, None, Vec::new());
+        let mut keys = None;
+        let mut values = None;
+        let mut lowered = Vec::new();
         for (key, value) in entries {
             lowered.push((self.alike(key, &mut keys)?, self.item(value, &mut values)?));
         }
         Ok((map_of(lowered), Type::Map))
     }
 
-    /// `Object{…}`, `Object.spec{…}` and `JSONPatch{…}` are maps whose values may differ in type.
+    /// Lowers `Object{…}`, `Object.spec{…}` or `JSONPatch{…}` to a map, whose values may differ in
+    /// type.
     pub(super) fn object(
         &mut self,
         syntax: &Syntax,
@@ -42,7 +45,7 @@ impl<'s> Lowering<'s> {
             let wanted = match field.as_text().unwrap_or_default() {
                 "op" | "path" | "from" if is_patch => Type::String,
                 other if is_patch && other != "value" => {
-                    return Err(key.mistake(format!("undefined field '{other}'")));
+                    return Err(key.error(format!("undefined field '{other}'")));
                 }
                 _ => Type::Dyn,
             };
@@ -59,10 +62,12 @@ impl<'s> Lowering<'s> {
         Ok((map_of(lowered), Type::Dyn))
     }
 
+    /// Lowers an item of a list, or a value of a map.
     fn item(&mut self, item: &'s Item<Syntax>, common: &mut Option<Type>) -> Lowered<Item<Node>> {
-        let value = match item.optional {
-            true => self.lower_as(&item.value, Type::Optional)?,
-            false => self.alike(&item.value, common)?,
+        let value = if item.optional {
+            self.lower_as(&item.value, Type::Optional)?
+        } else {
+            self.alike(&item.value, common)?
         };
         Ok(Item {
             value,
@@ -70,7 +75,8 @@ impl<'s> Lowering<'s> {
         })
     }
 
-    /// Lowers one of several things that Kubernetes wants of one type, which `common` remembers.
+    /// Lowers one member of a literal, and checks that it has the type of the earlier ones, as
+    /// Kubernetes demands. `common` remembers that type.
     fn alike(&mut self, syntax: &'s Syntax, common: &mut Option<Type>) -> Lowered<Node> {
         let (node, found) = self.lower(syntax)?;
         let certain = if found == Type::Dyn {
@@ -84,8 +90,9 @@ impl<'s> Lowering<'s> {
         Ok(node)
     }
 
-    /// Whether cel-go calls it `dyn` too, which in a literal is a type like any other. Elsewhere
-    /// it may know more than we do, such as the type of a list's items.
+    /// Whether cel-go also gives this expression the type `dyn`, which in a literal does not mix
+    /// with other types. For other expressions cel-go may know more than we do, such as the type of
+    /// a list's items.
     fn is_surely_dyn(&self, syntax: &Syntax) -> bool {
         match &syntax.kind {
             Kind::Call {
@@ -97,6 +104,7 @@ impl<'s> Lowering<'s> {
     }
 }
 
+/// Makes a list node, which is a constant if every item is.
 pub(super) fn list_of(items: Vec<Item<Node>>) -> Typed {
     let constant = Document::build(|arena| {
         let values: Option<Vec<_>> = items
@@ -105,15 +113,14 @@ pub(super) fn list_of(items: Vec<Item<Node>>) -> Typed {
             .collect();
         values.map(|values| arena.list(&values)).ok_or(())
     });
-    (
-        constant.map_or_else(
-            |()| Node::List(items.into()),
-            |list| Node::Constant(Constant::Json(list)),
-        ),
-        Type::List,
-    )
+    let node = match constant {
+        Ok(list) => Node::Constant(Constant::Json(list)),
+        Err(()) => Node::List(items.into()),
+    };
+    (node, Type::List)
 }
 
+/// Makes a map node, which is a constant if every key and value is.
 fn map_of(entries: Vec<(Node, Item<Node>)>) -> Node {
     let constant = Document::build(|arena| {
         let entry = |(key, item): &(Node, _)| {
@@ -126,10 +133,10 @@ fn map_of(entries: Vec<(Node, Item<Node>)>) -> Node {
             .map(|entries| arena.map(&entries))
             .ok_or(())
     });
-    constant.map_or_else(
-        |()| Node::Map(entries.into()),
-        |map| Node::Constant(Constant::Json(map)),
-    )
+    match constant {
+        Ok(map) => Node::Constant(Constant::Json(map)),
+        Err(()) => Node::Map(entries.into()),
+    }
 }
 
 /// The item's value, if it is a constant that JSON holds without changing its type.

@@ -6,6 +6,7 @@ use crate::cel::syntax::{Kind, Syntax};
 use crate::cel::{Dialect, Type};
 
 impl<'s> Lowering<'s> {
+    /// Lowers `target.name(arguments)`, which is a macro or else an ordinary call.
     pub(super) fn macro_or_call(
         &mut self,
         syntax: &Syntax,
@@ -39,6 +40,7 @@ impl<'s> Lowering<'s> {
         self.comprehension(fold, target, variables, parts)
     }
 
+    /// Lowers `orValue` if `unwrap` is set, and otherwise `or`.
     fn fallback(&mut self, unwrap: bool, target: &'s Syntax, other: &'s Syntax) -> Lowered {
         let result = if unwrap { Type::Dyn } else { Type::Optional };
         let operands = Box::new([
@@ -48,6 +50,7 @@ impl<'s> Lowering<'s> {
         Ok((Node::Fallback { unwrap, operands }, result))
     }
 
+    /// Lowers `optMap` if `wrap` is set, and otherwise `optFlatMap`.
     fn map_optional(
         &mut self,
         wrap: bool,
@@ -68,6 +71,7 @@ impl<'s> Lowering<'s> {
         ))
     }
 
+    /// Lowers `cel.bind(local, value, body)`.
     fn bind(&mut self, local: &'s Syntax, value: &'s Syntax, body: &'s Syntax) -> Lowered {
         let (value, known) = self.lower(value)?;
         self.declare(local, known)?;
@@ -76,7 +80,7 @@ impl<'s> Lowering<'s> {
         Ok((Node::Bind(Box::new([value, body])), result))
     }
 
-    /// `parts` is the body, or a filter and the body.
+    /// Lowers a macro that visits a list or a map. `parts` is the body, or a filter and the body.
     fn comprehension(
         &mut self,
         fold: Fold,
@@ -86,14 +90,14 @@ impl<'s> Lowering<'s> {
     ) -> Lowered {
         let (range, known) = self.lower(target)?;
         if !matches!(known, Type::Dyn | Type::List | Type::Map) {
-            return Err(target.mistake(format!(
+            return Err(target.error(format!(
                 "expression of type '{known}' cannot be range of a comprehension"
             )));
         }
         if let [first, second] = variables
             && first.qualified_name() == second.qualified_name()
         {
-            return Err(second.mistake("duplicate variable name"));
+            return Err(second.error("duplicate variable name"));
         }
         let (body_type, result) = match fold {
             Fold::All | Fold::Exists | Fold::ExistsOne => (Type::Bool, Type::Bool),
@@ -101,10 +105,11 @@ impl<'s> Lowering<'s> {
             Fold::Map => (Type::Dyn, Type::Map),
             Fold::MapEntries => (Type::Map, Type::Map),
         };
-        let (outer_locals, outer_size) = (self.locals.len(), self.size);
-        variables
-            .iter()
-            .try_for_each(|variable| self.declare(variable, Type::Dyn))?;
+        let outer_locals = self.locals.len();
+        let outer_size = self.size;
+        for variable in variables {
+            self.declare(variable, Type::Dyn)?;
+        }
         let (filter, body) = match parts {
             [filter, body] => (
                 Some(self.lower_as(filter, Type::Bool)?),
@@ -113,7 +118,8 @@ impl<'s> Lowering<'s> {
             _ => (None, self.lower_as(&parts[0], body_type)?),
         };
         self.locals.truncate(outer_locals);
-        let (two_variables, cost) = (variables.len() == 2, self.size - outer_size);
+        let two_variables = variables.len() == 2;
+        let cost = self.size - outer_size;
         Ok((
             Node::Loop(Box::new(Loop {
                 fold,
@@ -127,9 +133,10 @@ impl<'s> Lowering<'s> {
         ))
     }
 
+    /// Brings a macro's variable into scope. The caller removes it again.
     fn declare(&mut self, local: &'s Syntax, known: Type) -> Lowered<()> {
         let Kind::Name(name) = &local.kind else {
-            return Err(local.mistake("argument must be a simple name"));
+            return Err(local.error("argument must be a simple name"));
         };
         self.locals.push((name, known));
         Ok(())

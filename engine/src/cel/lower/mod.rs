@@ -14,6 +14,7 @@ use crate::Need;
 /// How deep evaluation may recurse, through an expression and the variables that it reads.
 const MAX_EVALUATION_DEPTH: usize = 500;
 
+/// Parses an expression and lowers it to nodes.
 pub(super) fn compile(env: &Env, source: &str) -> Result<Expression, CompileError> {
     let tree = syntax::parse(source)?;
     let mut lowering = Lowering {
@@ -30,51 +31,55 @@ pub(super) fn compile(env: &Env, source: &str) -> Result<Expression, CompileErro
             result,
             uses: lowering.uses,
         }),
-        Err(Mistake { id, message }) => Err(CompileError {
+        Err(LoweringError { id, message }) => Err(CompileError {
             message,
             offset: syntax::offset_of(source, id),
         }),
     }
 }
 
-/// A [`CompileError`] whose place is still a node of the syntax.
-struct Mistake {
+/// A [`CompileError`] that names a node of the syntax. Its byte offset is costly to find, so that
+/// is done once, at the end.
+struct LoweringError {
     id: u64,
     message: String,
 }
 
+/// A node, with what is known of its type.
 type Typed = (Node, Type);
-type Lowered<T = Typed> = Result<T, Mistake>;
+type Lowered<T = Typed> = Result<T, LoweringError>;
 
 impl Syntax {
-    fn mistake(&self, message: impl Into<String>) -> Mistake {
-        Mistake {
+    fn error(&self, message: impl Into<String>) -> LoweringError {
+        LoweringError {
             id: self.id,
             message: message.into(),
         }
     }
 
-    fn undeclared(&self, name: &str) -> Mistake {
-        self.mistake(format!("undeclared reference to '{name}'"))
+    fn undeclared(&self, name: &str) -> LoweringError {
+        self.error(format!("undeclared reference to '{name}'"))
     }
 
-    fn unexpected(&self, wanted: Type, found: Type) -> Mistake {
-        self.mistake(format!("expected type '{wanted}' but found '{found}'"))
+    fn unexpected(&self, wanted: Type, found: Type) -> LoweringError {
+        self.error(format!("expected type '{wanted}' but found '{found}'"))
     }
 
-    fn no_overload(&self, name: &str, types: &[Type]) -> Mistake {
+    fn no_overload(&self, name: &str, types: &[Type]) -> LoweringError {
         let types = super::types::signature(types.iter().copied());
-        self.mistake(format!(
+        self.error(format!(
             "found no matching overload for '{name}' applied to '({types})'"
         ))
     }
 }
 
+/// The state of lowering one expression.
 struct Lowering<'s> {
     env: &'s Env,
     /// The variables of the enclosing macros, innermost last.
     locals: Vec<(&'s str, Type)>,
     uses: Uses,
+    /// How deep the node being lowered lies.
     depth: usize,
     /// The number of nodes so far.
     size: usize,
@@ -83,6 +88,7 @@ struct Lowering<'s> {
 }
 
 impl<'s> Lowering<'s> {
+    /// Lowers one node of the syntax, and everything under it.
     fn lower(&mut self, syntax: &'s Syntax) -> Lowered {
         self.size += 1;
         self.depth += 1;
@@ -112,6 +118,7 @@ impl<'s> Lowering<'s> {
         lowered
     }
 
+    /// Lowers an expression that must be able to have the `wanted` type.
     fn lower_as(&mut self, syntax: &'s Syntax, wanted: Type) -> Lowered<Node> {
         let (node, found) = self.lower(syntax)?;
         if found.overlaps(wanted) {
@@ -121,6 +128,7 @@ impl<'s> Lowering<'s> {
         }
     }
 
+    /// Resolves a name to the innermost macro variable that has it.
     fn local(&self, name: &str) -> Option<Typed> {
         let (distance, (_, known)) = self
             .locals
@@ -131,11 +139,12 @@ impl<'s> Lowering<'s> {
         Some((Node::Local(distance), *known))
     }
 
-    /// Whether `syntax` is the top-level `name`, and no macro's variable that hides it.
+    /// Whether `syntax` is the top-level `name`, and not a macro's variable that hides it.
     fn is_top_level(&self, syntax: &Syntax, name: &str) -> bool {
         matches!(&syntax.kind, Kind::Name(own) if own.trim_start_matches('.') == name && self.local(own).is_none())
     }
 
+    /// Resolves a bare name: a macro's variable, a top-level variable or a type.
     fn name(&mut self, syntax: &Syntax, name: &str) -> Lowered {
         if let Some(local) = self.local(name) {
             return Ok(local);
@@ -152,22 +161,22 @@ impl<'s> Lowering<'s> {
         if global == Global::NamespaceObject {
             self.need(Need::own_namespace());
         }
-        (
-            Node::Global(global),
-            if global == Global::Authorizer {
-                Type::Authorizer
-            } else {
-                Type::Dyn
-            },
-        )
+        let known = if global == Global::Authorizer {
+            Type::Authorizer
+        } else {
+            Type::Dyn
+        };
+        (Node::Global(global), known)
     }
 
+    /// Records a lookup that the expression may make.
     fn need(&mut self, need: Need) {
         if !self.uses.needs.contains(&need) {
             self.uses.needs.push(need);
         }
     }
 
+    /// Lowers `variables.NAME`, and takes over what its definition uses.
     fn variable(&mut self, syntax: &Syntax, name: &str) -> Lowered {
         let defined = self
             .env
@@ -176,32 +185,30 @@ impl<'s> Lowering<'s> {
             .enumerate()
             .rfind(|(_, (defined, _))| defined == name);
         let (index, (_, expression)) =
-            defined.ok_or_else(|| syntax.mistake(format!("undefined field '{name}'")))?;
-        expression
-            .needs()
-            .iter()
-            .for_each(|need| self.need(need.clone()));
+            defined.ok_or_else(|| syntax.error(format!("undefined field '{name}'")))?;
+        for need in expression.needs() {
+            self.need(need.clone());
+        }
         self.uses.depth = self.uses.depth.max(self.depth + expression.uses.depth);
         if self.uses.depth > MAX_EVALUATION_DEPTH {
             let limit = format!("the limit of {MAX_EVALUATION_DEPTH} nested operations");
-            return Err(syntax.mistake(format!(
+            return Err(syntax.error(format!(
                 "the expression, with the variables that it reads, is over {limit}"
             )));
         }
         // Kubernetes forgets the type of a variable unless a schema could declare it.
         let declarable =
             expression.result.is_ordered() || matches!(expression.result, Type::List | Type::Map);
-        Ok((
-            Node::Variable(index),
-            if declarable {
-                expression.result
-            } else {
-                Type::Dyn
-            },
-        ))
+        let known = if declarable {
+            expression.result
+        } else {
+            Type::Dyn
+        };
+        Ok((Node::Variable(index), known))
     }
 
-    /// A map of the `wanted` variables, for the rare uses of `variables` that are no plain selection.
+    /// Builds a map of the `wanted` variables. It serves the rare uses of `variables` other than
+    /// `variables.NAME`, such as `has(variables.NAME)`.
     fn variables(&mut self, syntax: &Syntax, wanted: impl Fn(&str) -> bool) -> Lowered {
         let mut entries = Vec::new();
         for (name, _) in self.env.variables.iter().filter(|(name, _)| wanted(name)) {
@@ -216,6 +223,7 @@ impl<'s> Lowering<'s> {
         Ok((Node::Map(entries.into()), Type::Dyn))
     }
 
+    /// Lowers `operand.field`.
     fn select(&mut self, syntax: &Syntax, operand: &'s Syntax, field: &str) -> Lowered {
         if self.is_top_level(operand, "variables") {
             return self.variable(syntax, field);
@@ -241,12 +249,13 @@ impl<'s> Lowering<'s> {
         ))
     }
 
+    /// Lowers `has(operand.field)`.
     fn has(&mut self, syntax: &Syntax, operand: &'s Syntax, field: &str) -> Lowered {
         let (owner, _) = self.owner_of(syntax, operand, field)?;
         Ok((Node::Has(into_path(owner), field.into()), Type::Bool))
     }
 
-    /// Lowers something that must be able to have `field`.
+    /// Lowers the `operand` of a selection, and checks that its type can have `field`.
     fn owner_of(&mut self, syntax: &Syntax, operand: &'s Syntax, field: &str) -> Lowered {
         if self.is_top_level(operand, "variables") {
             self.variable(syntax, field)?;
@@ -258,7 +267,7 @@ impl<'s> Lowering<'s> {
                 .fields()
                 .filter(|fields| !fields.split(' ').any(|known| known == field))
         {
-            return Err(syntax.mistake(format!(
+            return Err(syntax.error(format!(
                 "undefined field '{field}'; there are {}",
                 fields.replace(' ', ", ")
             )));
@@ -266,12 +275,13 @@ impl<'s> Lowering<'s> {
         match owner {
             owner @ (_, Type::Dyn | Type::Map | Type::Optional) => Ok(owner),
             (_, other) => {
-                Err(syntax.mistake(format!("type '{other}' does not support field selection")))
+                Err(syntax.error(format!("type '{other}' does not support field selection")))
             }
         }
     }
 }
 
+/// Lowers the name of a type, such as `string`, to a constant.
 fn type_constant(name: &str) -> Option<Typed> {
     Some((
         Node::Constant(Constant::Scalar(Val::Type(Type::named(name)?))),
@@ -289,7 +299,7 @@ fn into_path(node: Node) -> Box<Path> {
     }
 }
 
-/// `owner` with one more field or index. After an optional step, every later one is optional.
+/// Extends `owner` by one field or index. After an optional step, every later one is optional.
 fn step((owner, known): Typed, step: Item<Node>) -> Typed {
     let result = if step.optional || known == Type::Optional {
         Type::Optional

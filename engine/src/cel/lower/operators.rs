@@ -6,6 +6,7 @@ use crate::cel::node::{Constant, Item, Node, Operator};
 use crate::cel::syntax::{Kind, Syntax};
 
 impl<'s> Lowering<'s> {
+    /// Lowers a call without a receiver, which is an operator or else a function.
     pub(super) fn operator_or_call(
         &mut self,
         syntax: &Syntax,
@@ -45,6 +46,7 @@ impl<'s> Lowering<'s> {
         }
     }
 
+    /// Lowers `||` if `settled_by` is true, and otherwise `&&`.
     fn logic(&mut self, settled_by: bool, operands: &'s [Syntax]) -> Lowered {
         let operands = operands
             .iter()
@@ -76,7 +78,8 @@ impl<'s> Lowering<'s> {
         no: &'s Syntax,
     ) -> Lowered {
         let test = self.lower_as(test, Type::Bool)?;
-        let ((yes, yes_type), (no, no_type)) = (self.lower(yes)?, self.lower(no)?);
+        let (yes, yes_type) = self.lower(yes)?;
+        let (no, no_type) = self.lower(no)?;
         if !yes_type.mixes_with(no_type) {
             return Err(syntax.no_overload("_?_:_", &[Type::Bool, yes_type, no_type]));
         }
@@ -86,6 +89,7 @@ impl<'s> Lowering<'s> {
         ))
     }
 
+    /// Lowers `owner[key]` or `owner[?key]`.
     fn index(
         &mut self,
         syntax: &Syntax,
@@ -93,7 +97,8 @@ impl<'s> Lowering<'s> {
         owner: &'s Syntax,
         key: &'s Syntax,
     ) -> Lowered {
-        let (owner, (key, key_type)) = (self.lower(owner)?, self.lower(key)?);
+        let owner = self.lower(owner)?;
+        let (key, key_type) = self.lower(key)?;
         match (owner.1, key_type) {
             (Type::Dyn | Type::Map | Type::Optional, _) | (Type::List, Type::Dyn | Type::Int) => {
                 Ok(step(
@@ -115,14 +120,15 @@ impl<'s> Lowering<'s> {
         left: &'s Syntax,
         right: &'s Syntax,
     ) -> Lowered {
-        let ((left, a), (right, b)) = (self.lower(left)?, self.lower(right)?);
+        let (left, a) = self.lower(left)?;
+        let (right, b) = self.lower(right)?;
         let result = result_type(operator, a, b)
             .ok_or_else(|| syntax.no_overload(operator.name(), &[a, b]))?;
         Ok((Node::Binary(operator, Box::new([left, right])), result))
     }
 }
 
-/// `None` when no values of these types can be the operands.
+/// The type of an operator's result. Returns `None` when it takes no operands of these types.
 fn result_type(operator: Operator, a: Type, b: Type) -> Option<Type> {
     use Type::*;
     let ordered = |known: Type| known == Dyn || known.is_ordered();

@@ -134,12 +134,10 @@ fn needs_follow_the_variables_that_are_read() {
     let expression = env
         .compile("variables.settings == globalContext.Get('entry')")
         .unwrap();
-    let (api_version, resource, namespace, name) = (
-        "v1".into(),
-        "configmaps".into(),
-        "*".into(),
-        "settings".into(),
-    );
+    let api_version = "v1".into();
+    let resource = "configmaps".into();
+    let namespace = "*".into();
+    let name = "settings".into();
     let settings = Need::Objects {
         api_version,
         resource,

@@ -34,13 +34,13 @@ impl<'a> Host<'a> for Recorder<'a> {
     fn fetch(&self, query: &Query<'_>) -> Result<Value<'a>, LookupError> {
         let call = format!("{query:?}").replace(['"', '\\'], "");
         self.calls.borrow_mut().push(call.clone());
-        match () {
-            () if call.contains("missing") => Err(LookupError::NotFound("not found".into())),
-            () if call.contains("unknown") => Err(LookupError::Unavailable("forbidden".into())),
-            () => Ok(
-                Value::from_json(self.arena, r#"{"n": 1, "status": {"allowed": true}}"#).unwrap(),
-            ),
+        if call.contains("missing") {
+            return Err(LookupError::NotFound("not found".into()));
         }
+        if call.contains("unknown") {
+            return Err(LookupError::Unavailable("forbidden".into()));
+        }
+        Ok(Value::from_json(self.arena, r#"{"n": 1, "status": {"allowed": true}}"#).unwrap())
     }
 
     fn generate(&self, namespace: &'a str, objects: &'a [Value<'a>]) {

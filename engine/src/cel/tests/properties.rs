@@ -24,7 +24,8 @@ fn expression(rng: &mut Rng, depth: usize) -> String {
     if depth == 0 {
         return format!("dyn({})", pick(rng, ATOMS));
     }
-    let (a, b) = (expression(rng, depth - 1), expression(rng, depth - 1));
+    let a = expression(rng, depth - 1);
+    let b = expression(rng, depth - 1);
     let combined = match rng.u8(..8) {
         0 => format!("{a}[{}{b}]", pick(rng, &["", "?"])),
         1 => format!(
@@ -57,10 +58,8 @@ fn operators_obey_their_laws_on_any_values() {
         }
     };
     for round in 0..400 {
-        let (a, b) = (
-            expression(&mut rng, round % 3),
-            expression(&mut rng, round % 2),
-        );
+        let a = expression(&mut rng, round % 3);
+        let b = expression(&mut rng, round % 2);
         for (left, right) in [
             (format!("{a} == {b}"), format!("!({b} != {a})")),
             (format!("{a} < {b}"), format!("{b} > {a}")),
@@ -77,7 +76,8 @@ fn operators_obey_their_laws_on_any_values() {
 
 #[test]
 fn every_function_gives_its_declared_type_or_an_error() {
-    let (mut rng, env) = (Rng::with_seed(2), env(Dialect::Kyverno));
+    let mut rng = Rng::with_seed(2);
+    let env = env(Dialect::Kyverno);
     let typed: Vec<_> = ATOMS
         .iter()
         .map(|atom| (*atom, env.compile(atom).unwrap().result))
@@ -119,7 +119,8 @@ fn every_function_gives_its_declared_type_or_an_error() {
 
 #[test]
 fn damaged_source_compiles_or_is_refused_at_a_character() {
-    let (mut rng, env) = (Rng::with_seed(3), env(Dialect::Kyverno));
+    let mut rng = Rng::with_seed(3);
+    let env = env(Dialect::Kyverno);
     let tables = [
         include_str!("language.txt"),
         include_str!("kubernetes.txt"),

@@ -6,6 +6,7 @@ use crate::cel_policy::params::ParamRef;
 use crate::cel_policy::validation::read_action;
 use crate::policy::{Compiled, Node, Parsed};
 
+/// A compiled ValidatingAdmissionPolicyBinding or MutatingAdmissionPolicyBinding.
 #[derive(Clone)]
 pub(super) struct Binding {
     /// Empty for the stand-in of a policy that nothing binds.
@@ -18,7 +19,8 @@ pub(super) struct Binding {
 }
 
 impl Binding {
-    /// Kyverno applies an unbound policy as if it were bound to everything, which lets it be tried out.
+    /// Makes a binding to every object, for a policy that has none. Kyverno does the same, which
+    /// lets a policy be tried out alone.
     pub(super) fn stand_in() -> Self {
         Binding {
             name: String::new(),

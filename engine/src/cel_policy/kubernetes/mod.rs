@@ -21,18 +21,20 @@ use crate::{Action, Effect, Mode, Outcome, PolicyInfo, RuleInfo, Stage, Value, V
 
 const SHARED_FIELDS: &str = "matchConstraints matchConditions variables paramKind failurePolicy";
 
+/// What a policy does with an object that it matches.
 enum Work {
     Validate(Validations),
     Mutate(Mutations),
 }
 
+/// A compiled ValidatingAdmissionPolicy or MutatingAdmissionPolicy.
 struct Policy {
     constraints: MatchResources,
-    /// The stand-in, until a real one is attached.
+    /// The policy's bindings. It starts with the stand-in, which the first real one replaces.
     bindings: Vec<Binding>,
     param_kind: Option<ParamKind>,
-    /// Kubernetes evaluates once for each parameter that a selector finds, and Kyverno once with the
-    /// list of them. A policy that reads `params.items` was written for Kyverno.
+    /// Whether `params` is a list of all that a selector finds, as in Kyverno. Kubernetes evaluates
+    /// once for each instead. A policy that reads `params.items` was written for Kyverno.
     params_as_list: bool,
     env: Env,
     conditions: Conditions,
@@ -75,20 +77,20 @@ pub(super) fn compile_mutating(document: &Node<'_>) -> Parsed<Compiled> {
     )
 }
 
+/// Compiles what both kinds of policy share. `read_work` compiles the rest.
 fn compile(
     document: &Node<'_>,
     source: &'static str,
     stage: Stage,
     read_work: fn(&Node<'_>, &mut Compiler) -> Parsed<Work>,
 ) -> Parsed<Compiled> {
-    let (info, spec) = (
-        Arc::new(PolicyInfo::read(document, source, false)?),
-        document.field("spec"),
-    );
+    let info = Arc::new(PolicyInfo::read(document, source, false)?);
+    let spec = document.field("spec");
     let Some(constraints) = spec.optional("matchConstraints") else {
         return Err(spec.field("matchConstraints").error("a value is required"));
     };
-    let (constraints, param_kind) = (MatchResources::read(&constraints)?, ParamKind::read(&spec)?);
+    let constraints = MatchResources::read(&constraints)?;
+    let param_kind = ParamKind::read(&spec)?;
     let globals: &[_] = if param_kind.is_some() {
         &[Global::Authorizer, Global::Params]
     } else {
@@ -123,8 +125,9 @@ fn compile(
 }
 
 impl Policy {
-    /// One verdict for all bindings and parameters: the gravest, and of those the last.
-    fn judge<'a>(
+    /// Evaluates the policy for each binding and parameter, and returns one verdict: the gravest,
+    /// and of those the last.
+    fn verdict<'a>(
         &'a self,
         rule: &'a RuleInfo,
         run: &Run<'a>,
@@ -138,19 +141,7 @@ impl Policy {
             if !binding.resources.matches(run)? {
                 continue;
             }
-            let named = [(
-                if rule.stage == Stage::Mutate {
-                    "mapBinding"
-                } else {
-                    "binding"
-                },
-                binding.name.as_str(),
-            )];
-            let properties = if binding.name.is_empty() {
-                &[]
-            } else {
-                run.arena.slice(&named)
-            };
+            let properties = binding_properties(rule, binding, run);
             let mut note = |answer: Result<Verdict<'a>, Error<'a>>| {
                 let verdict = answer.unwrap_or_else(|error| unanswered(rule, error));
                 verdicts.push(Verdict {
@@ -161,9 +152,11 @@ impl Policy {
             };
             match self.params(binding, run) {
                 Ok([]) => note(Ok(Verdict::new(rule, Outcome::Skip, "no params found"))),
-                Ok(all) => all
-                    .iter()
-                    .for_each(|params| note(self.evaluate(rule, &mut subject, *params))),
+                Ok(all) => {
+                    for params in all {
+                        note(self.evaluate(rule, &mut subject, *params));
+                    }
+                }
                 Err(error) => note(Err(prefixed(
                     run.arena,
                     "failed to configure binding",
@@ -184,7 +177,7 @@ impl Policy {
         }))
     }
 
-    /// What `params` is in each evaluation for a binding.
+    /// Fetches the values of `params` for a binding. The policy is evaluated once with each.
     fn params<'a>(&self, binding: &Binding, run: &Run<'a>) -> Result<&'a [Value<'a>], Error<'a>> {
         let (Some(kind), Some(reference)) = (&self.param_kind, &binding.params) else {
             return Ok(&[Value::Null]);
@@ -200,14 +193,16 @@ impl Policy {
         }
     }
 
-    /// A mutation changes the subject's object.
+    /// Evaluates the policy with one value of `params`. A mutation changes the subject's object, so
+    /// the next evaluation builds on it.
     fn evaluate<'a>(
         &'a self,
         rule: &'a RuleInfo,
         subject: &mut Subject<'_, 'a>,
         params: Value<'a>,
     ) -> Result<Verdict<'a>, Error<'a>> {
-        let (run, configured) = (subject.run, Subject { params, ..*subject });
+        let run = subject.run;
+        let configured = Subject { params, ..*subject };
         let matching = configured.for_matching();
         if !self.conditions.hold(
             run.arena,
@@ -239,6 +234,24 @@ impl Policy {
     }
 }
 
+/// Makes the report properties that name the binding. The stand-in has none.
+fn binding_properties<'a>(
+    rule: &RuleInfo,
+    binding: &'a Binding,
+    run: &Run<'a>,
+) -> &'a [(&'a str, &'a str)] {
+    if binding.name.is_empty() {
+        return &[];
+    }
+    let key = if rule.stage == Stage::Mutate {
+        "mapBinding"
+    } else {
+        "binding"
+    };
+    run.arena.slice(&[(key, binding.name.as_str())])
+}
+
+/// Turns an evaluation error into a verdict.
 fn unanswered<'a>(rule: &'a RuleInfo, error: Error<'a>) -> Verdict<'a> {
     match error {
         Error::Failed(cause) => Verdict::new(rule, Outcome::Error, cause),
@@ -246,6 +259,7 @@ fn unanswered<'a>(rule: &'a RuleInfo, error: Error<'a>) -> Verdict<'a> {
     }
 }
 
+/// Ranks a verdict by how much it matters to the user. Higher is graver.
 fn gravity(verdict: &Verdict<'_>) -> u8 {
     match verdict.outcome {
         Outcome::Skip => 0,
@@ -274,10 +288,8 @@ impl Program for Policy {
         add_needs(rule, binding.resources.needs().into_iter().chain(params));
         // Kyverno applies a bound policy that leaves `operations` out.
         self.constraints.assume_missing_operations();
-        (rule.targets, rule.admission_only) = (
-            self.constraints.targets(),
-            self.constraints.is_admission_only(),
-        );
+        rule.targets = self.constraints.targets();
+        rule.admission_only = self.constraints.is_admission_only();
         self.bindings.retain(|known| !known.name.is_empty());
         self.bindings.push(binding.clone());
     }
@@ -285,7 +297,7 @@ impl Program for Policy {
     fn run<'a>(&'a self, _: Stage, rules: &'a [RuleInfo], run: &mut Run<'a>) {
         let [rule] = rules else { return };
         if let Some(verdict) = self
-            .judge(rule, run)
+            .verdict(rule, run)
             .unwrap_or_else(|error| Some(unanswered(rule, error)))
         {
             record(run, verdict);

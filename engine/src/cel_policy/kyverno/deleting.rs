@@ -65,7 +65,8 @@ impl Family for Deleting {
     }
 }
 
-/// Kyverno calls a file's object that stays a failure. A live object that stays has done nothing wrong.
+/// Makes the verdict on an object that the policy would not delete. Kyverno calls that a failure in
+/// a file. A live object that stays has done nothing wrong, so it is a skip.
 fn kept<'a>(rule: &'a RuleInfo, run: &Run<'a>) -> Verdict<'a> {
     match run.request.mode {
         Mode::Json => Verdict::new(rule, Outcome::Fail, "json did not match"),

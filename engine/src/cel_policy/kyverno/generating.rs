@@ -37,9 +37,11 @@ impl Family for Generating {
         })
     }
 
-    /// Kyverno reports a pass also when the conditions leave nothing to generate.
+    /// Runs the generators, and collects their objects. Kyverno reports a pass even when the
+    /// conditions leave nothing to generate.
     fn evaluate<'a>(&'a self, job: &Job<'_, 'a>) -> Result<Option<Verdict<'a>>, Error<'a>> {
-        let (arena, generated) = (job.subject.run.arena, RefCell::default());
+        let arena = job.subject.run.arena;
+        let generated = RefCell::default();
         let subject = Subject {
             generated: Some(&generated),
             ..job.subject

@@ -11,7 +11,8 @@ const UNSUPPORTED: &str =
     "image verification is not supported; check this policy with Kyverno itself, or leave it out";
 
 pub(in crate::cel_policy) struct ImageValidating {
-    /// `None` when they use what only this family has, and so cannot leave any object out.
+    /// The match conditions. They are `None` if they use something that only this family has, which
+    /// does not compile here. Every object then counts as matched.
     conditions: Option<Conditions>,
 }
 

@@ -24,25 +24,32 @@ use crate::cel::{Env, Error, Global};
 use crate::policy::{Node, Parsed, Run};
 use crate::{Mode, RuleInfo, Stage, Verdict};
 
-/// What sets one kind of policy apart.
+/// The behaviour that is particular to one kind of policy, such as ValidatingPolicy.
 pub(super) trait Family: Sized + Send + Sync + 'static {
+    /// The stage in which the policy runs.
     const STAGE: Stage;
     /// The `source` of a cluster-wide policy's results.
     const SOURCE: &str;
-    /// The fields of `spec` beyond `matchConstraints` and `variables`. Autogen applies where it is one of them.
+    /// The fields of `spec` beyond `matchConstraints` and `variables`, separated by spaces. The
+    /// family has autogen if `autogen` is among them.
     const FIELDS: &str;
+    /// The top-level variables beyond those that every family has.
     const GLOBALS: &[Global] = &[Global::Exceptions];
-    /// Whether results carry the policy's name as their rule. Otherwise only errors and exceptions name a rule.
+    /// Whether results carry the policy's name as their rule. Otherwise only errors and exceptions
+    /// name a rule.
     const NAMED_RULE: bool = false;
+    /// What Kyverno puts before the message of an evaluation error.
     const ERROR_PREFIX: &str = "failed to evaluate policy: ";
-    /// Whether expressions can read what an exception allows, so that it need not exempt the whole object.
+    /// Whether expressions can read what an exception allows, so that it need not exempt the whole
+    /// object.
     const PARTIAL_EXCEPTIONS: bool = false;
     /// Whether Kyverno gives the family an `oldObject` that is empty on a CREATE, rather than null.
     const EMPTY_OLD_OBJECT: bool = true;
 
+    /// Compiles the family's own fields of `spec`.
     fn read(spec: &Node<'_>, compiler: &mut Compiler) -> Parsed<Self>;
 
-    /// The constraints as this family understands them.
+    /// Adjusts the `matchConstraints` to how this family reads them.
     fn constrain(constraints: MatchResources) -> MatchResources {
         constraints
     }
@@ -71,18 +78,20 @@ pub(super) trait Family: Sized + Send + Sync + 'static {
         exception::exempt(job.subject.run.arena, rule, matched)
     }
 
+    /// Judges an object that the constraints match and no exception exempts. `None` is no result.
     fn evaluate<'a>(&'a self, job: &Job<'_, 'a>) -> Result<Option<Verdict<'a>>, Error<'a>>;
 }
 
-/// One policy at work on one object.
+/// Everything that one evaluation of one policy on one object needs.
 pub(super) struct Job<'r, 'a> {
     rule: &'a RuleInfo,
     env: &'a Env,
     subject: Subject<'r, 'a>,
+    /// Whether `failurePolicy` is `Ignore`.
     ignore_errors: bool,
 }
 
-/// One of the switches under `evaluation`, such as `background.enabled`.
+/// Reads one of the switches under `evaluation`, such as `background.enabled`.
 fn switch(spec: &Node<'_>, name: &str) -> Parsed<Option<bool>> {
     let node = spec.field("evaluation").field(name);
     node.expect_fields("enabled")?;

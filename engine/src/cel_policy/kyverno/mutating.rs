@@ -13,8 +13,10 @@ use crate::{Effect, Mode, Outcome, Stage, Verdict};
 pub(in crate::cel_policy) struct Mutating {
     conditions: Conditions,
     mutations: Mutations,
-    /// When there are targets, the judged object only triggers the policy.
+    /// The objects to change, if they are not the judged object, which then only triggers the
+    /// policy.
     targets: Option<Targets>,
+    /// The value of `evaluation.admission.enabled`.
     at_admission: bool,
 }
 
@@ -49,7 +51,8 @@ impl Family for Mutating {
     }
 
     fn evaluate<'a>(&'a self, job: &Job<'_, 'a>) -> Result<Option<Verdict<'a>>, Error<'a>> {
-        let (arena, before) = (job.subject.run.arena, job.subject.object);
+        let arena = job.subject.run.arena;
+        let before = job.subject.object;
         if !self.conditions.hold(
             arena,
             &Scope::new(job.env, arena, &job.subject.for_matching()),

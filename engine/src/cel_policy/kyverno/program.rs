@@ -13,6 +13,7 @@ use crate::cel_policy::{add_needs, ignores_errors, record};
 use crate::policy::{Attachment, Compiled, Node, Parsed, Program, Run};
 use crate::{Map, Mode, Need, Outcome, PolicyInfo, RuleInfo, Stage, Value, Verdict};
 
+/// A compiled policy of the family `F`, with its exceptions.
 struct Policy<F> {
     /// The policy as written, then what autogen derived.
     variants: Vec<Variant<F>>,
@@ -22,16 +23,18 @@ struct Policy<F> {
     ignore_errors: bool,
 }
 
+/// The policy compiled for one shape of object: as it was written, or for one Pod template.
 struct Variant<F> {
-    /// A policy without constraints matches no Kubernetes object.
+    /// The objects that it is for. Without constraints it matches no Kubernetes object.
     constraints: Option<MatchResources>,
     env: Env,
     needs: Vec<Need>,
     family: F,
 }
 
-/// The rules are the policy's own, then two without targets that only lend their names to verdicts:
-/// `exception` and `evaluation`.
+/// Compiles a policy of the family `F`. It gets three rules: its own, and `exception` and
+/// `evaluation`, which match nothing. Kyverno reports exempt objects and errors under those two
+/// names.
 pub(in crate::cel_policy) fn compile<F: Family>(document: &Node<'_>) -> Parsed<Compiled> {
     let spec = document.field("spec");
     spec.expect_fields(&format!("matchConstraints variables {}", F::FIELDS))?;
@@ -71,10 +74,9 @@ pub(in crate::cel_policy) fn compile<F: Family>(document: &Node<'_>) -> Parsed<C
         constraints().flat_map(MatchResources::targets).collect(),
     );
     own.admission_only = constraints().any(MatchResources::is_admission_only);
-    policy
-        .variants
-        .iter()
-        .for_each(|variant| add_needs(&mut own, variant.needs.clone()));
+    for variant in &policy.variants {
+        add_needs(&mut own, variant.needs.clone());
+    }
     let name_only_rule = |name| RuleInfo::new(&info, name, F::STAGE, Vec::new());
     Ok(Compiled::Policy(
         vec![
@@ -148,6 +150,7 @@ impl<F: Family> Policy<F> {
         })
     }
 
+    /// Finds the variant whose constraints match the run's object.
     fn variant_for<'a>(
         &self,
         info: &PolicyInfo,
@@ -174,7 +177,9 @@ impl<F: Family> Policy<F> {
         Ok(None)
     }
 
-    fn judge<'a>(
+    /// Matches the object, applies the exceptions and evaluates the policy. `excepted` is the rule
+    /// under which an exempt object is reported.
+    fn verdict<'a>(
         &'a self,
         rule: &'a RuleInfo,
         excepted: &'a RuleInfo,
@@ -245,7 +250,7 @@ impl<F: Family> Program for Policy<F> {
         let [rule, excepted, evaluation] = rules else {
             return;
         };
-        let verdict = match self.judge(rule, excepted, run) {
+        let verdict = match self.verdict(rule, excepted, run) {
             Ok(Some(verdict)) => verdict,
             Ok(None) => return,
             Err(Error::Unchecked(cause)) => Verdict::new(rule, Outcome::Unchecked, cause),

@@ -8,16 +8,17 @@ use crate::go::wildcard;
 use crate::policy::{Node, Parsed};
 use crate::{Need, Query, ResourceType, Target, Value};
 
+/// A compiled `targetMatchConstraints`.
 pub(super) struct Targets {
     constraints: MatchResources,
     /// Each type to list, with its `apiVersion`.
     types: Vec<(String, Target)>,
-    /// Gives one target or a list of them, in place of listing.
+    /// An expression that gives one target or a list of them. If there is one, nothing is listed.
     expression: Option<Code>,
 }
 
 impl Targets {
-    /// `None` when the field names no targets.
+    /// Compiles the field. Returns `None` when it names no targets.
     pub(super) fn read(node: &Node<'_>, compiler: &mut Compiler) -> Parsed<Option<Self>> {
         node.expect_fields(&format!("expression {}", MatchResources::FIELDS))?;
         let constraints = MatchResources::read_known_fields(node)?.for_any_operation();
@@ -59,6 +60,7 @@ impl Targets {
         }))
     }
 
+    /// Fetches the targets for one trigger.
     pub(super) fn find<'a>(
         &'a self,
         trigger: &Subject<'_, 'a>,

@@ -67,7 +67,7 @@ impl Family for Validating {
 }
 
 impl Validating {
-    /// The audit annotations of a failure, but for the empty ones.
+    /// Evaluates the audit annotations, and leaves out those that are empty.
     fn annotate<'a>(
         &'a self,
         arena: &'a Arena,

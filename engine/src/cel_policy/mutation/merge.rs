@@ -15,14 +15,17 @@ pub(in crate::cel_policy) enum AtomicFields {
     Replaced,
 }
 
+/// The state of merging one patch into one object.
 struct Merge<'a> {
     arena: &'a Arena,
     kind: &'a str,
+    /// The field being merged.
     path: FieldPath,
     /// The atomic fields that the patch sets.
     atomic: Vec<String>,
 }
 
+/// Merges `patch` into `object`, and returns the result.
 pub(super) fn apply<'a>(
     arena: &'a Arena,
     object: Value<'a>,
@@ -56,7 +59,9 @@ pub(super) fn apply<'a>(
 }
 
 impl<'a> Merge<'a> {
-    /// `field` holds the value, or the list that it is an item of, and `parent` holds `field`.
+    /// Merges one value of the patch into the `old` one. `field` names the field that holds it, or
+    /// that holds its list, and `parent` the field above that. Those names decide how a list
+    /// merges.
     fn value(
         &mut self,
         parent: &str,
@@ -80,6 +85,7 @@ impl<'a> Merge<'a> {
         }
     }
 
+    /// Merges a map key by key. A null in the patch removes the key.
     fn map(
         &mut self,
         field: &str,
@@ -108,7 +114,8 @@ impl<'a> Merge<'a> {
         Ok(self.arena.map(&entries))
     }
 
-    /// The patch's items come in the patch's order. The others stay ahead of the next item that both lists have.
+    /// Merges a list whose items are identified by `keys`. The patch's items come in the patch's
+    /// order. Each other item stays ahead of the next item that both lists have.
     fn list(
         &mut self,
         field: &str,
@@ -116,32 +123,38 @@ impl<'a> Merge<'a> {
         old: &[Value<'a>],
         patch: &[Value<'a>],
     ) -> Result<Value<'a>, Error<'a>> {
-        let places = self.places(keys, old, patch)?;
-        let shared: FxHashSet<_> = places.iter().flatten().collect();
+        let old_indexes = self.old_indexes(keys, old, patch)?;
+        let shared: FxHashSet<_> = old_indexes.iter().flatten().collect();
         let mut untouched = old
             .iter()
             .enumerate()
             .filter(|(at, _)| !shared.contains(at))
             .peekable();
-        let mut shared_ahead = places.iter().flatten().copied().peekable();
+        let mut shared_ahead = old_indexes.iter().flatten().copied().peekable();
         let mut merged = self.arena.vec();
-        for (index, (&item, place)) in patch.iter().zip(&places).enumerate() {
+        for (index, (&item, old_index)) in patch.iter().zip(&old_indexes).enumerate() {
             let next_shared = shared_ahead.peek().copied().unwrap_or(old.len());
-            shared_ahead.next_if(|_| place.is_some());
+            shared_ahead.next_if(|_| old_index.is_some());
             merged.extend(
                 std::iter::from_fn(|| untouched.next_if(|(at, _)| *at < next_shared))
                     .map(|(_, item)| *item),
             );
             self.path.0.push(Step::Index(index));
-            merged.push(self.value("", field, place.map_or(Value::Null, |at| old[at]), item)?);
+            merged.push(self.value(
+                "",
+                field,
+                old_index.map_or(Value::Null, |at| old[at]),
+                item,
+            )?);
             self.path.0.pop();
         }
         merged.extend(untouched.map(|(_, item)| *item));
         Ok(Value::List(merged.into_bump_slice()))
     }
 
-    /// Where each item of the patch stands in the old list, if it does.
-    fn places(
+    /// Finds the index in the old list of each item of the patch, or `None` for a new item. Fails
+    /// if the patch has an item twice.
+    fn old_indexes(
         &self,
         keys: &[&str],
         old: &[Value<'a>],
@@ -154,22 +167,23 @@ impl<'a> Merge<'a> {
             .map(|(at, item)| (identity(keys, *item), at))
             .collect();
         let mut seen = FxHashSet::default();
-        let place = |item: &Value<'a>| {
+        let old_index = |item: &Value<'a>| {
             let key = identity(keys, *item);
-            let place = known.get(&key).copied();
+            let old_index = known.get(&key).copied();
             let Some(key) = seen.replace(key) else {
-                return Ok(place);
+                return Ok(old_index);
             };
             Err(Error::Failed(self.arena.format(format_args!(
                 "failed to convert patch object to typed object: .{}: duplicate entries for key [{key}]",
                 self.path
             ))))
         };
-        patch.iter().map(place).collect()
+        patch.iter().map(old_index).collect()
     }
 }
 
-/// What tells an item from the others, such as `name="app"`. Without keys, an item is its own key.
+/// Makes the text that identifies an item in its list, such as `name="app"`. Without keys, that is
+/// the whole item.
 fn identity(keys: &[&str], item: Value<'_>) -> String {
     if keys.is_empty() {
         return format!("={item}");

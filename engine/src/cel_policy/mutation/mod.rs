@@ -13,12 +13,14 @@ use crate::patch::json;
 use crate::policy::{Node, Parsed};
 use crate::{Arena, Value};
 
+/// One item of `mutations`.
 enum Mutation {
     JsonPatch(Code),
-    /// With the template that autogen aims it at.
+    /// An ApplyConfiguration, with the Pod template into which autogen moves it, if any.
     ApplyConfiguration(Code, Option<&'static Template>),
 }
 
+/// A policy's `mutations`, in order.
 pub(super) struct Mutations {
     all: Vec<Mutation>,
     atomic_fields: AtomicFields,
@@ -36,7 +38,8 @@ impl Mutations {
         })
     }
 
-    /// The subject's object after every mutation. Each sees the work of those before it, in its variables too.
+    /// Applies every mutation to the subject's object, and returns the result. Each sees the work
+    /// of those before it, also through its variables.
     pub(super) fn apply<'a>(
         &'a self,
         env: &'a Env,
@@ -55,8 +58,9 @@ impl Mutations {
                 match mutation {
                     Mutation::JsonPatch(_) => apply_json_patch(arena, object, patch),
                     Mutation::ApplyConfiguration(_, template) => {
-                        let patch = template
-                            .map_or(Ok(patch), |template| aim(arena, template, code, patch))?;
+                        let patch = template.map_or(Ok(patch), |template| {
+                            move_into_template(arena, template, code, patch)
+                        })?;
                         let merged = merge::apply(arena, object, patch, self.atomic_fields);
                         merged.map_err(|error| prefixed(arena, "error applying patch", error))
                     }
@@ -96,30 +100,41 @@ impl Mutation {
     }
 }
 
-/// Moves a Pod's configuration into a controller's template. Kyverno manages that only for a plain
-/// `Object{…}` that sets `spec`, and where it fails, so do we.
-fn aim<'a>(
+/// Moves an ApplyConfiguration for a Pod into a controller's template. Kyverno manages that only
+/// for a plain `Object{…}` that sets `spec`, and where it fails, so do we.
+fn move_into_template<'a>(
     arena: &'a Arena,
     template: &Template,
     code: &Code,
     patch: Value<'a>,
 ) -> Result<Value<'a>, Error<'a>> {
     let path = template.keys.join(".");
-    let (found, expected) = match code.source.trim_start().starts_with("Object{") {
-        true if patch.get("metadata").is_none() => {
-            return Ok(arena.with(Value::Null, template.keys, patch));
+    if code.source.trim_start().starts_with("Object{") {
+        if patch.get("metadata").is_some() {
+            return Err(type_mismatch(
+                arena,
+                "metadata",
+                &format!("{path}.metadata"),
+            ));
         }
-        false if patch.get("spec").is_none() => return Ok(patch),
-        true => ("metadata".to_owned(), format!("{path}.metadata")),
-        false => (format!("{path}.spec"), "spec".to_owned()),
-    };
-    Err(Error::Failed(arena.format(format_args!(
-        "type mismatch: unexpected type name \"Object.{found}\", expected \"Object.{expected}\", \
-         which matches field name path from root Object type"
-    ))))
+        return Ok(arena.with(Value::Null, template.keys, patch));
+    }
+    if patch.get("spec").is_some() {
+        return Err(type_mismatch(arena, &format!("{path}.spec"), "spec"));
+    }
+    Ok(patch)
 }
 
-/// A `test` that does not hold leaves the object as it was.
+/// Makes Kubernetes' error for an `Object.…{}` whose name is not the path at which it stands.
+fn type_mismatch<'a>(arena: &'a Arena, found: &str, expected: &str) -> Error<'a> {
+    Error::Failed(arena.format(format_args!(
+        "type mismatch: unexpected type name \"Object.{found}\", expected \"Object.{expected}\", \
+         which matches field name path from root Object type"
+    )))
+}
+
+/// Applies a list of JSON Patch operations. A `test` that does not hold leaves the object as it
+/// was.
 fn apply_json_patch<'a>(
     arena: &'a Arena,
     object: Value<'a>,

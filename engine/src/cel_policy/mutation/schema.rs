@@ -1,9 +1,11 @@
 //! How server-side apply merges the lists and maps of the built-in kinds, by field name.
 
+use crate::split_api_version;
+
 /// How the items of a list are told apart.
 #[derive(Clone, Copy)]
 pub(super) enum ListType {
-    /// They are not: the list is one value.
+    /// The items have no identity: the list is replaced as one value.
     Atomic,
     /// By their value.
     Set,
@@ -11,7 +13,7 @@ pub(super) enum ListType {
     Keyed(&'static [&'static str]),
 }
 
-/// The type of the list in `field` of `parent`, in an object of this kind.
+/// Says how the list in `field` of `parent` merges, in an object of this kind.
 pub(super) fn list_type(kind: &str, parent: &str, field: &str) -> ListType {
     let in_container = matches!(
         parent,
@@ -64,7 +66,7 @@ pub(super) fn default_key(field: &str) -> Option<&'static str> {
 /// Whether this is one of Kubernetes' own groups, which the tables above describe. For a custom
 /// resource they are only a good guess.
 pub(super) fn is_built_in(api_version: &str) -> bool {
-    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    let (group, _) = split_api_version(api_version);
     let extension = group.ends_with(".k8s.io")
         && !["gateway.", "snapshot.", "autoscaling."]
             .iter()

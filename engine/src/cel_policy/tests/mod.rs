@@ -135,7 +135,8 @@ impl Bench {
     }
 
     fn inspect<T>(&self, object: &str, look: impl FnOnce(Evaluation<'_>) -> T) -> T {
-        let (arena, object) = (Arena::new(), yaml(object));
+        let arena = Arena::new();
+        let object = yaml(object);
         let resource_type = ResourceType::guess(
             object.value().str_at(&["apiVersion"]),
             object.value().str_at(&["kind"]),

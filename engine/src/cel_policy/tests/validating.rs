@@ -41,10 +41,8 @@ fn the_first_validation_that_does_not_hold_decides() {
 
 #[test]
 fn a_false_condition_outranks_an_error_in_another() {
-    let (broken, unmet) = (
-        "{name: a, expression: 'object.nope == 1'}",
-        "{name: b, expression: 'false'}",
-    );
+    let broken = "{name: a, expression: 'object.nope == 1'}";
+    let unmet = "{name: b, expression: 'false'}";
     assert_eq!(
         judge(&format!("matchConditions: [{broken}, {unmet}]")),
         "Skip [] skip"
@@ -146,7 +144,8 @@ fn exceptions_exempt_what_they_match() {
     );
     let judge =
         |exceptions: &[&str]| Bench::new(&[exceptions, &[&failing]].concat()).judge(CONFIG_MAP);
-    let (skipping, passing) = (exception("e", ""), exception("f", "reportResult: pass"));
+    let skipping = exception("e", "");
+    let passing = exception("f", "reportResult: pass");
     assert_eq!(
         judge(&[&skipping, &passing]),
         "Skip [exception] rule is skipped due to policy exception: e, f"
