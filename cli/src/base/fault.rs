@@ -3,21 +3,23 @@
 use std::fmt;
 use std::ops::Range;
 
+use super::position::Position;
 use super::text::Text;
 
 /// How many characters of a long line are shown on each side of the fault.
-const EXCERPT_REACH: usize = 80;
+const EXCERPT_CHARACTERS: usize = 80;
 
-/// Something wrong with an input. It displays as one line, then the excerpt.
+/// A mistake in one of the user's files. It displays as one line, then the excerpt.
 #[derive(Clone, Debug)]
 pub struct Fault {
-    /// It starts with `file:line:column` where there is one.
+    /// What is wrong, after `file:line:column` where there is one.
     pub message: String,
-    /// The offending line with a caret below it, or empty.
+    /// The offending line with a caret below it. Empty if it is unknown or may hold a Secret.
     pub excerpt: String,
 }
 
 impl Fault {
+    /// The fault of a file that cannot be read at all.
     pub fn unreadable(name: &str, cause: impl fmt::Display) -> Self {
         Fault {
             message: format!("cannot read {name}: {cause}"),
@@ -35,8 +37,8 @@ impl Fault {
         let source = text.content.get(document.clone()).unwrap_or_default();
         // A fault at the very end belongs to the last line that has anything on it.
         let offset = document.start + offset.min(source.trim_end().len());
-        let (line, column) = line_and_column(&text.content, offset);
-        let excerpt = if may_hold_secret(source) {
+        let Position { line, column } = text.position(offset);
+        let excerpt = if may_hold_secret(text, &document) {
             String::new()
         } else {
             excerpt(&text.content, offset, line)
@@ -59,45 +61,52 @@ impl fmt::Display for Fault {
 
 impl std::error::Error for Fault {}
 
-fn line_and_column(content: &str, offset: usize) -> (usize, usize) {
-    let (before, _) = content.split_at(content.floor_char_boundary(offset));
-    let column = before
-        .chars()
-        .rev()
-        .take_while(|character| *character != '\n')
-        .count();
-    (
-        memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1,
-        column + 1,
-    )
-}
-
+/// The line around `offset`, after its number, with a caret on the line below.
 fn excerpt(content: &str, offset: usize, line: usize) -> String {
     let (before, after) = content.split_at(content.floor_char_boundary(offset));
-    let in_line = |character: &char| !matches!(character, '\n' | '\r');
-    let mut left: Vec<_> = before
-        .chars()
-        .rev()
-        .take_while(in_line)
-        .take(EXCERPT_REACH)
-        .collect();
+    let mut left = up_to_line_break(before.chars().rev());
     left.reverse();
-    let indent = " ".repeat(left.len());
-    let shown: String = left
-        .into_iter()
-        .chain(after.chars().take_while(in_line).take(EXCERPT_REACH))
-        .collect();
+    let right = up_to_line_break(after.chars());
+    let shown: String = left.iter().chain(&right).collect();
     let gutter = " ".repeat(line.to_string().len());
+    let indent = " ".repeat(left.len());
     format!(
         "{line} | {}\n{gutter} | {indent}^",
         shown.replace('\t', "→")
     )
 }
 
-/// Goes by the text, since the document may be one that cannot be parsed.
-fn may_hold_secret(document: &str) -> bool {
-    let punctuation = |character: char| character.is_whitespace() || "\"':=".contains(character);
-    let mut after_kind = document.split("kind").skip(1);
-    document.contains("stringData")
-        || after_kind.any(|rest| rest.trim_start_matches(punctuation).starts_with("Secret"))
+fn up_to_line_break(characters: impl Iterator<Item = char>) -> Vec<char> {
+    characters
+        .take_while(|character| !matches!(character, '\n' | '\r'))
+        .take(EXCERPT_CHARACTERS)
+        .collect()
+}
+
+/// Whether a document looks as if it had a Secret in it. This goes by the text, since the document
+/// may be one that cannot be parsed.
+fn may_hold_secret(text: &Text, document: &Range<usize>) -> bool {
+    let words = &text.index.secret_words;
+    let words = words.get_or_init(|| secret_words(&text.content));
+    let first_within = words.partition_point(|offset| *offset < document.start);
+    words
+        .get(first_within)
+        .is_some_and(|offset| document.contains(offset))
+}
+
+/// The offsets of each `stringData`, and of each `kind` that `Secret` follows, in order.
+fn secret_words(content: &str) -> Vec<usize> {
+    let kinds = content.match_indices("kind").filter(|(offset, word)| {
+        let rest = &content[offset + word.len()..];
+        rest.trim_start_matches(is_separator).starts_with("Secret")
+    });
+    let words = kinds.chain(content.match_indices("stringData"));
+    let mut offsets: Vec<usize> = words.map(|(offset, _)| offset).collect();
+    offsets.sort_unstable();
+    offsets
+}
+
+/// Whether a character may stand between a key and its value.
+fn is_separator(character: char) -> bool {
+    character.is_whitespace() || "\"':=".contains(character)
 }

@@ -8,6 +8,7 @@ pub mod interrupt;
 pub mod log;
 pub mod parallel;
 pub mod phrases;
+pub mod position;
 pub mod printable;
 pub mod quote;
 pub mod text;

@@ -15,112 +15,128 @@ const BATCH_BYTES: usize = 64 << 10;
 
 /// The Kubernetes objects in files, folders, `-` and URLs.
 pub fn open(files: &Files, paths: &[String], types: Arc<Types>) -> Batches {
-    batches(files, paths, Some(types))
+    batches(files, paths, Content::Objects(types))
 }
 
 /// Each document of the files as it is, for policies that judge any JSON.
 pub fn open_json(files: &Files, paths: &[String]) -> Batches {
-    batches(files, paths, None)
+    batches(files, paths, Content::AnyJson)
 }
 
-fn batches(files: &Files, paths: &[String], types: Option<Arc<Types>>) -> Batches {
-    let (reader, files, splits_lists) = (files.clone(), files.clone(), types.is_some());
-    let entries = files.manifests(paths).into_iter();
-    let mut pieces = entries.flat_map(move |entry| cut(&reader, entry, splits_lists));
-    Box::new(std::iter::from_fn(move || {
-        let (mut batch, mut bytes) = (
-            FileBatch {
-                files: files.clone(),
-                types: types.clone(),
-                pieces: Vec::new(),
-            },
-            0,
-        );
-        while bytes < BATCH_BYTES
-            && let Some(piece) = pieces.next()
-        {
-            bytes += if piece.list.is_some() {
-                BATCH_BYTES
-            } else {
-                piece.document.len()
-            };
-            batch.pieces.push(piece);
-        }
-        (!batch.pieces.is_empty()).then(|| Box::new(batch) as Box<dyn Batch>)
-    }))
+/// What the documents of the files are taken to be.
+#[derive(Clone)]
+enum Content {
+    /// Kubernetes objects and Lists of them.
+    Objects(Arc<Types>),
+    AnyJson,
+}
+
+/// A file that has been read.
+struct OpenFile {
+    entry: Entry,
+    text: Arc<Text>,
 }
 
 /// One document, or part of one.
 #[derive(Clone)]
 struct Piece {
-    file: Arc<(Entry, Arc<Text>)>,
+    file: Arc<OpenFile>,
     document: Range<usize>,
-    /// A document that is too long for one batch is parsed ahead. If it is a List, these are some of its items.
-    list: Option<(Arc<Document>, Range<usize>)>,
+    list_part: Option<ListPart>,
 }
 
-fn cut(files: &Files, entry: Entry, splits_lists: bool) -> impl Iterator<Item = Piece> + use<> {
-    let (files, file) = (
-        files.clone(),
-        files.text(&entry).map(|text| Arc::new((entry, text))),
-    );
-    let whole = file.iter().flat_map(|file| {
-        yaml::documents(&file.1.content).map(|document| Piece {
-            file: Arc::clone(file),
-            document,
-            list: None,
-        })
-    });
-    whole
-        .collect::<Vec<_>>()
-        .into_iter()
-        .flat_map(move |piece| {
-            if splits_lists && piece.document.len() > 2 * BATCH_BYTES {
-                split_list(piece)
-                    .map_err(|fault| files.report(fault))
-                    .unwrap_or_default()
-            } else {
-                vec![piece]
-            }
-        })
-}
-
-fn split_list(piece: Piece) -> Result<Vec<Piece>, Fault> {
-    let (text, document) = (&piece.file.1, piece.document.clone());
-    let parsed = Document::from_yaml(&text.content[document.clone()]);
-    let list =
-        Arc::new(parsed.map_err(|error| Fault::at(text, document.clone(), error.offset, error))?);
-    let Some(count) = piece.manifest(list.value()).items().map(<[_]>::len) else {
-        return Ok(vec![piece]);
-    };
-    let step = count.div_ceil(document.len() / BATCH_BYTES).max(1);
-    let parts = (0..count)
-        .step_by(step)
-        .map(|start| start..count.min(start + step));
-    Ok(parts
-        .map(|part| Piece {
-            list: Some((Arc::clone(&list), part)),
-            ..piece.clone()
-        })
-        .collect())
-}
-
-impl Piece {
-    fn manifest<'a>(&'a self, value: Value<'a>) -> Manifest<'a> {
-        Manifest {
-            value,
-            text: &self.file.1,
-            document: self.document.clone(),
-            item: None,
-        }
-    }
+/// Some items of a List that is too long for one batch, and was therefore parsed ahead.
+#[derive(Clone)]
+struct ListPart {
+    list: Arc<Document>,
+    items: Range<usize>,
 }
 
 struct FileBatch {
     files: Files,
-    /// `None` when the documents are any JSON.
-    types: Option<Arc<Types>>,
+    content: Content,
     pieces: Vec<Piece>,
+}
+
+fn batches(files: &Files, paths: &[String], content: Content) -> Batches {
+    let mut pieces = pieces(files.clone(), files.manifests(paths), content.clone());
+    let files = files.clone();
+    Box::new(std::iter::from_fn(move || {
+        let batch = FileBatch {
+            files: files.clone(),
+            content: content.clone(),
+            pieces: take_a_batch(&mut pieces)?,
+        };
+        Some(Box::new(batch) as Box<dyn Batch>)
+    }))
+}
+
+/// Reads each file when its turn comes, and cuts it up.
+fn pieces(files: Files, entries: Vec<Entry>, content: Content) -> impl Iterator<Item = Piece> {
+    let reader = files.clone();
+    let documents = entries.into_iter().flat_map(move |entry| {
+        let text = reader.text(&entry);
+        text.map_or_else(Vec::new, |text| documents(OpenFile { entry, text }))
+    });
+    documents.flat_map(move |piece| {
+        if matches!(content, Content::AnyJson) || piece.document.len() <= 2 * BATCH_BYTES {
+            return vec![piece];
+        }
+        split_list(piece).unwrap_or_else(|fault| {
+            files.report(fault);
+            Vec::new()
+        })
+    })
+}
+
+fn documents(file: OpenFile) -> Vec<Piece> {
+    let file = Arc::new(file);
+    let pieces = yaml::documents(&file.text.content).map(|document| Piece {
+        file: Arc::clone(&file),
+        document,
+        list_part: None,
+    });
+    pieces.collect()
+}
+
+/// Cuts a long List into parts of about a batch each. Any other document stays whole.
+fn split_list(piece: Piece) -> Result<Vec<Piece>, Fault> {
+    let text = &piece.file.text;
+    let list = Document::from_yaml(&text.content[piece.document.clone()])
+        .map_err(|error| Fault::at(text, piece.document.clone(), error.offset, error))?;
+    let list = Arc::new(list);
+    let Some(count) = piece.manifest(list.value()).items().map(<[_]>::len) else {
+        return Ok(vec![piece]);
+    };
+    let step = count.div_ceil(piece.document.len() / BATCH_BYTES).max(1);
+    let parts = (0..count).step_by(step).map(|start| Piece {
+        list_part: Some(ListPart {
+            list: Arc::clone(&list),
+            items: start..count.min(start + step),
+        }),
+        ..piece.clone()
+    });
+    Ok(parts.collect())
+}
+
+/// Takes about [`BATCH_BYTES`] of pieces. Returns `None` when none is left.
+fn take_a_batch(pieces: &mut impl Iterator<Item = Piece>) -> Option<Vec<Piece>> {
+    let mut taken = Vec::new();
+    let mut bytes = 0;
+    while bytes < BATCH_BYTES
+        && let Some(piece) = pieces.next()
+    {
+        // A part of a List has the length of the whole, and so fills the batch.
+        bytes += piece.document.len();
+        taken.push(piece);
+    }
+    (!taken.is_empty()).then_some(taken)
+}
+
+impl Piece {
+    fn manifest<'a>(&'a self, value: Value<'a>) -> Manifest<'a> {
+        Manifest::whole(value, &self.file.text, self.document.clone())
+    }
 }
 
 impl Batch for FileBatch {
@@ -129,50 +145,48 @@ impl Batch for FileBatch {
         let mut documents = Arena::new();
         for piece in &self.pieces {
             documents.reset();
-            let (entry, text) = &*piece.file;
-            let mut judge = |manifest: Manifest<'_>| {
+            self.each_manifest(&documents, piece, &mut |manifest| {
                 arena.reset();
-                self.visit_one(arena, entry, &manifest, visit);
-            };
-            if let Some((list, part)) = &piece.list {
-                piece
-                    .manifest(list.value())
-                    .flatten_part(&documents, part.clone(), &mut judge);
-                continue;
-            }
-            match Manifest::read(&documents, text, piece.document.clone()) {
-                Ok(manifest) if self.types.is_none() => judge(manifest),
-                Ok(manifest) => manifest.flatten(&documents, &mut judge),
-                Err(fault) => self.files.report(fault),
-            }
+                self.visit_one(arena, &piece.file, &manifest, visit);
+            });
         }
     }
 }
 
 impl FileBatch {
+    fn each_manifest<'a>(
+        &self,
+        arena: &'a Arena,
+        piece: &'a Piece,
+        visit: &mut dyn FnMut(Manifest<'a>),
+    ) {
+        if let Some(ListPart { list, items }) = &piece.list_part {
+            let list = piece.manifest(list.value());
+            return list.flatten_part(arena, items.clone(), visit);
+        }
+        match Manifest::read(arena, &piece.file.text, piece.document.clone()) {
+            Ok(manifest) if matches!(self.content, Content::AnyJson) => visit(manifest),
+            Ok(manifest) => manifest.flatten(arena, visit),
+            Err(fault) => self.files.report(fault),
+        }
+    }
+
     fn visit_one<'a>(
         &self,
         arena: &'a Arena,
-        entry: &Entry,
+        file: &OpenFile,
         manifest: &Manifest<'a>,
         visit: &mut Visit<'_>,
     ) {
-        let Manifest {
-            text,
-            document,
-            item,
-            ..
-        } = manifest;
         let origin = Origin::File {
-            path: &text.name,
-            text: &text.content,
-            document: document.start,
-            item: *item,
+            path: &file.text.name,
+            text: &file.text,
+            place: manifest.place(),
         };
-        let Some(types) = &self.types else {
+        let Content::Objects(types) = &self.content else {
             return visit(arena, manifest.value, &ResourceType::default(), origin);
         };
-        if let Some(object) = self.files.resource(arena, entry, manifest) {
+        if let Some(object) = self.files.resource(arena, &file.entry, manifest) {
             visit(arena, object, &types.of(object), origin);
         }
     }

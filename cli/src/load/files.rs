@@ -1,15 +1,15 @@
 //! From arguments to files: folders are walked, repositories cloned and URLs fetched.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use walkdir::{DirEntry, WalkDir};
+use rustc_hash::FxHashMap;
 
 use super::builtin;
 use super::remote::{self, Checkout, GitAccess, Repository};
+use super::walk::{Search, Visited, WalkError};
 use crate::base::fault::Fault;
 use crate::base::text::Text;
 use crate::model::coverage::Coverage;
@@ -24,8 +24,10 @@ pub struct Files {
     shared: Arc<Mutex<Shared>>,
 }
 
+/// What the clones of one [`Files`] have in common.
 #[derive(Default)]
 struct Shared {
+    /// The texts of pipes and downloads, which are read only once.
     streams: FxHashMap<PathBuf, Arc<Text>>,
     checkouts: Vec<Checkout>,
 }
@@ -39,11 +41,12 @@ pub struct Entry {
     pub named: bool,
 }
 
-/// What to take from a folder.
-struct Search<'a> {
-    wanted: &'a dyn Fn(&Path) -> bool,
-    /// By the name of a file or folder, such as a mounted ConfigMap's `..data`.
-    passed_over: &'a dyn Fn(&[u8]) -> bool,
+/// A text that has just been read.
+enum Opened {
+    /// It can be read again if need be.
+    File(Text),
+    /// It cannot or should not be read again: a pipe or a download.
+    Stream(Text),
 }
 
 impl Files {
@@ -55,82 +58,96 @@ impl Files {
         }
     }
 
+    /// Sets the branch and the credentials for git URLs.
     pub fn with_git(self, git: GitAccess) -> Self {
         Files { git, ..self }
     }
 
-    /// The YAML and JSON files that the arguments name, each once. What cannot be listed is a gap.
+    /// Lists the YAML and JSON files that the arguments name, each once. What cannot be listed is a
+    /// gap.
     pub fn manifests(&self, arguments: &[String]) -> Vec<Entry> {
-        self.find(
-            arguments,
-            &Search {
-                wanted: &has_manifest_extension,
-                passed_over: &|name| name.starts_with(b"."),
-            },
-        )
+        let search = Search {
+            is_wanted: &has_manifest_extension,
+            is_hidden: &|name| name.starts_with(b"."),
+        };
+        self.find(arguments, &search)
     }
 
-    /// The same for the files that `wanted` picks, in dot folders such as `.kyverno-test` too.
+    /// Lists the files that `is_wanted` picks, in dot folders such as `.kyverno-test` too.
     pub fn find_even_if_hidden(
         &self,
         arguments: &[String],
-        wanted: &dyn Fn(&Path) -> bool,
+        is_wanted: &dyn Fn(&Path) -> bool,
     ) -> Vec<Entry> {
-        self.find(
-            arguments,
-            &Search {
-                wanted,
-                passed_over: &|name| name == b".git" || name.starts_with(b".."),
-            },
-        )
+        let search = Search {
+            is_wanted,
+            is_hidden: &|name| name == b".git" || name.starts_with(b".."),
+        };
+        self.find(arguments, &search)
     }
 
     fn find(&self, arguments: &[String], search: &Search<'_>) -> Vec<Entry> {
-        let (mut seen, mut entries) = (FxHashSet::default(), Vec::new());
+        let mut visited = Visited::default();
+        let mut entries = Vec::new();
         for argument in arguments {
             match self.resolve(argument) {
                 Ok(path) if argument != STDIN && path.is_dir() => {
-                    entries.extend(self.walk(&path, search, &mut seen))
+                    entries.extend(self.walk(&path, search, &mut visited));
                 }
-                Ok(path) => entries.extend(
-                    seen.insert(identity(&path))
-                        .then_some(Entry { path, named: true }),
-                ),
+                Ok(path) if visited.is_first_visit(&path) => {
+                    entries.push(Entry { path, named: true });
+                }
+                Ok(_) => {}
                 Err(fault) => self.report(fault),
             }
         }
         entries
     }
 
-    /// The text of an entry. One that cannot be read is a gap.
+    fn walk(&self, root: &Path, search: &Search<'_>, visited: &mut Visited) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for found in search.walk(root, visited) {
+            match found {
+                Ok(path) => entries.push(Entry { path, named: false }),
+                Err(WalkError { path, source }) => {
+                    self.report(Fault::unreadable(&self.name(&path), describe(&source)));
+                }
+            }
+        }
+        entries
+    }
+
+    /// Reads an entry. Returns `None`, and records a gap, if it cannot be read.
     pub fn text(&self, entry: &Entry) -> Option<Arc<Text>> {
         self.read(&entry.path)
             .map_err(|fault| self.report(fault))
             .ok()
     }
 
-    /// The text of one file, URL or `-`.
+    /// Reads one file, URL or `-`.
     pub fn read(&self, path: &Path) -> Result<Arc<Text>, Fault> {
         if let Some(text) = self.shared().streams.get(path) {
             return Ok(Arc::clone(text));
         }
         let name = self.name(path);
-        let (text, is_stream) =
-            open(path, &name).map_err(|error| Fault::unreadable(&name, describe(&error)))?;
-        let text = Arc::new(text);
-        if is_stream {
-            self.shared()
-                .streams
-                .insert(path.to_owned(), Arc::clone(&text));
+        match open(path, &name) {
+            Ok(Opened::File(text)) => Ok(Arc::new(text)),
+            Ok(Opened::Stream(text)) => {
+                let text = Arc::new(text);
+                let streams = &mut self.shared().streams;
+                streams.insert(path.to_owned(), Arc::clone(&text));
+                Ok(text)
+            }
+            Err(error) => Err(Fault::unreadable(&name, describe(&error))),
         }
-        Ok(text)
     }
 
+    /// Records a fault as a gap.
     pub fn report(&self, fault: Fault) {
         self.coverage.gap(fault.into());
     }
 
-    /// What to call a path in messages.
+    /// Returns what to call a path in messages. A URL loses its credentials.
     pub fn name(&self, path: &Path) -> String {
         let given = path.to_string_lossy();
         let cloned = self
@@ -146,7 +163,7 @@ impl Files {
         })
     }
 
-    /// The argument as a path. For a git URL, that is a path into a clone.
+    /// Turns an argument into a path. A git URL is cloned, once, and gives a path into the clone.
     fn resolve(&self, argument: &str) -> Result<PathBuf, Fault> {
         let Some((repository, folder)) = Repository::parse(argument, &self.git) else {
             return Ok(argument.into());
@@ -165,78 +182,34 @@ impl Files {
         Ok(path)
     }
 
-    /// Follows links, and gives a file once however many lead to it.
-    fn walk(&self, root: &Path, search: &Search<'_>, seen: &mut FxHashSet<PathBuf>) -> Vec<Entry> {
-        let Search {
-            wanted,
-            passed_over,
-        } = search;
-        let is_new = |entry: &DirEntry| {
-            let hidden = entry.depth() > 0 && passed_over(entry.file_name().as_encoded_bytes());
-            let useful =
-                entry.file_type().is_dir() || entry.file_type().is_file() && wanted(entry.path());
-            useful && !hidden && seen.insert(identity(entry.path()))
-        };
-        let mut entries = Vec::new();
-        for found in WalkDir::new(root)
-            .follow_links(true)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(is_new)
-        {
-            match found {
-                Ok(entry) if entry.file_type().is_dir() => {}
-                Ok(entry) => entries.push(Entry {
-                    path: entry.into_path(),
-                    named: false,
-                }),
-                Err(error) => {
-                    // A link that loops or dangles hides nothing, unless it is named like a wanted file.
-                    let path = error.path().unwrap_or(root);
-                    let hidden = path
-                        .file_name()
-                        .is_some_and(|name| passed_over(name.as_encoded_bytes()));
-                    let matters = path == root || !hidden && (wanted(path) || path.is_dir());
-                    if let Some(cause) = error.io_error().filter(|_| matters) {
-                        self.report(Fault::unreadable(&self.name(path), describe(cause)));
-                    }
-                }
-            }
-        }
-        entries
-    }
-
     fn shared(&self) -> MutexGuard<'_, Shared> {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// The text, and whether it cannot or should not be read again.
-fn open(path: &Path, name: &str) -> io::Result<(Text, bool)> {
-    if path == Path::new(STDIN) {
-        return Ok((Text::read(name, io::stdin().lock(), 0)?, true));
+/// Reads standard input, a built-in set, a URL or a file, whichever `path` names.
+fn open(path: &Path, name: &str) -> io::Result<Opened> {
+    let argument = path.to_str().unwrap_or_default();
+    if argument == STDIN {
+        return Text::read(name, io::stdin().lock(), None).map(Opened::Stream);
     }
-    if let Some(set) = path
-        .to_str()
-        .and_then(|path| path.strip_prefix(builtin::PREFIX))
-    {
-        return Ok((
-            Text::read(
-                name,
-                builtin::source(set).map_err(io::Error::other)?.as_bytes(),
-                0,
-            )?,
-            false,
-        ));
+    if let Some(set) = argument.strip_prefix(builtin::PREFIX) {
+        let source = builtin::source(set).map_err(io::Error::other)?;
+        return Ok(Opened::File(Text::new(name, source.to_owned())));
     }
-    if let Some(url) = path.to_str().and_then(remote::url) {
-        return Ok((Text::read(name, remote::download(&url)?, 0)?, true));
+    if let Some(url) = remote::url(argument) {
+        return Text::read(name, remote::download(&url)?, None).map(Opened::Stream);
     }
     let file = File::open(path)?;
     let metadata = file.metadata()?;
-    Ok((Text::read(name, file, metadata.len())?, !metadata.is_file()))
+    if metadata.is_file() {
+        Text::read(name, file, Some(metadata.len())).map(Opened::File)
+    } else {
+        Text::read(name, file, None).map(Opened::Stream)
+    }
 }
 
+/// Words the common errors of the file system with their remedy.
 fn describe(error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::NotFound => "there is no such file or folder; check the path".into(),
@@ -246,10 +219,7 @@ fn describe(error: &io::Error) -> String {
     }
 }
 
-fn identity(path: &Path) -> PathBuf {
-    fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
-}
-
+/// Whether a path ends in `.yaml`, `.yml` or `.json`, in any case.
 pub fn has_manifest_extension(path: &Path) -> bool {
     path.extension().is_some_and(|found| {
         ["yaml", "yml", "json"]

@@ -3,54 +3,64 @@
 use std::fmt;
 use std::ops::Range;
 
-use kyverno_engine::{Arena, FieldPath, Step, Value, yaml};
+use kyverno_engine::{Arena, FieldPath, Value, yaml};
 
 use super::{Entry, Files};
 use crate::base::fault::Fault;
+use crate::base::position::ObjectPlace;
 use crate::base::text::Text;
 
 /// A document, or one item of a document that is a List.
 #[derive(Clone)]
 pub struct Manifest<'a> {
     pub value: Value<'a>,
+    /// The file that it is in.
     pub text: &'a Text,
+    /// The bytes of its document in that file.
     pub document: Range<usize>,
+    /// Which item it is, if the document is a List.
     pub item: Option<usize>,
 }
 
 impl<'a> Manifest<'a> {
+    /// The manifest of a whole document that has been parsed into `value`.
+    pub fn whole(value: Value<'a>, text: &'a Text, document: Range<usize>) -> Self {
+        Manifest {
+            value,
+            text,
+            document,
+            item: None,
+        }
+    }
+
+    /// Parses one document of a file. Of a key that is given twice, the later value stands.
     pub fn read(arena: &'a Arena, text: &'a Text, document: Range<usize>) -> Result<Self, Fault> {
         match yaml::read(arena, &text.content[document.clone()]) {
-            Ok(value) => Ok(Manifest {
-                value,
-                text,
-                document,
-                item: None,
-            }),
+            Ok(value) => Ok(Manifest::whole(value, text, document)),
             Err(error) => Err(Fault::at(text, document, error.offset, error)),
         }
     }
 
-    /// The document, and the fault if it gives a key twice. A sound one is parsed only once.
+    /// Parses one document, and also returns the fault if it gives a key twice. A sound one is
+    /// parsed only once.
     pub fn read_checking_keys(
         arena: &'a Arena,
         text: &'a Text,
         document: Range<usize>,
     ) -> Result<(Self, Option<Fault>), Fault> {
         if let Ok(value) = yaml::read_strict(arena, &text.content[document.clone()]) {
-            return Ok((
-                Manifest {
-                    value,
-                    text,
-                    document,
-                    item: None,
-                },
-                None,
-            ));
+            return Ok((Manifest::whole(value, text, document), None));
         }
         let manifest = Manifest::read(arena, text, document)?;
         let fault = manifest.check_keys().err();
         Ok((manifest, fault))
+    }
+
+    pub fn place(&self) -> ObjectPlace {
+        ObjectPlace {
+            document: self.document.start,
+            item: self.item,
+        }
     }
 
     /// Refuses a key that is given twice anywhere in the document.
@@ -59,7 +69,7 @@ impl<'a> Manifest<'a> {
         checked.map_err(|error| Fault::at(self.text, self.document.clone(), error.offset, error))
     }
 
-    /// The items of a List, or of a bare list of objects.
+    /// Returns the items of a List, or of a bare list of objects. Any other document has `None`.
     pub fn items(&self) -> Option<&'a [Value<'a>]> {
         let kind = self.value.str_at(&["kind"]);
         match (self.value, self.value.at(&["items"])) {
@@ -87,29 +97,21 @@ impl<'a> Manifest<'a> {
         visit: &mut dyn FnMut(Manifest<'a>),
     ) {
         // The API server leaves the type out of the items of a PodList and the like.
-        let kind = self
-            .value
-            .str_at(&["kind"])
-            .strip_suffix("List")
-            .filter(|kind| !kind.is_empty());
-        for (mut value, index) in self
-            .items()
-            .unwrap_or_default()
-            .iter()
-            .copied()
-            .skip(part.start)
-            .zip(part)
-        {
-            if let Some(kind) = kind.filter(|_| value.get("kind").is_none()) {
+        let list_kind = self.value.str_at(&["kind"]);
+        let item_kind = list_kind.strip_suffix("List").unwrap_or_default();
+        let items = self.items().unwrap_or_default();
+        for index in part {
+            let mut value = items.get(index).copied().unwrap_or_default();
+            if !item_kind.is_empty() && value.get("kind").is_none() {
                 value = arena.with(value, &["apiVersion"], self.value.at(&["apiVersion"]));
-                value = arena.with(value, &["kind"], Value::Str(kind));
+                value = arena.with(value, &["kind"], Value::Str(item_kind));
             }
-            Manifest {
+            let item = Manifest {
                 value,
                 item: self.item.or(Some(index)),
                 ..self.clone()
-            }
-            .flatten(arena, visit);
+            };
+            item.flatten(arena, visit);
         }
     }
 
@@ -125,37 +127,9 @@ impl<'a> Manifest<'a> {
         within: Option<usize>,
         message: impl fmt::Display,
     ) -> Fault {
-        let offset = self.locate_in_item(path, within).unwrap_or_else(|| {
-            let to_item = self
-                .item
-                .into_iter()
-                .flat_map(|index| [Step::Key("items".into()), Step::Index(index)]);
-            yaml::locate(
-                self.source(),
-                &FieldPath(to_item.chain(path.0.iter().cloned()).collect()),
-                within,
-            )
-        });
+        let in_file = self.text.locate(self.place(), path, within);
+        let offset = in_file.saturating_sub(self.document.start);
         Fault::at(self.text, self.document.clone(), offset, message)
-    }
-
-    /// Finds a field without reading the whole List, if the item can be read by itself.
-    fn locate_in_item(&self, path: &FieldPath, within: Option<usize>) -> Option<usize> {
-        let range = self.text.item(&self.document, self.item?)?;
-        let (before, item) = (
-            self.source().get(..range.start)?,
-            self.source().get(range.clone())?,
-        );
-        // The first key of a block map has to line up with the others.
-        let indent = if item.starts_with('{') {
-            0
-        } else {
-            before.bytes().rev().take_while(|it| *it != b'\n').count()
-        };
-        Some(
-            range.start
-                + yaml::locate(&(" ".repeat(indent) + item), path, within).saturating_sub(indent),
-        )
     }
 
     fn source(&self) -> &'a str {
@@ -171,6 +145,7 @@ impl Files {
         }
     }
 
+    /// Visits each document of a text that has been read already.
     pub fn each_document_in(
         &self,
         text: &Text,

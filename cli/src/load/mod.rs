@@ -1,7 +1,8 @@
 //! Reading what the user names: policies, manifests, values and the like.
 //!
-//! [`Files`] turns arguments into texts, and a text is cut into [`Manifest`]s that know their
-//! place in it. What cannot be read is a [`Fault`](crate::base::fault::Fault), which never takes another document with it.
+//! [`Files`] turns arguments into texts, and a text is cut into [`Manifest`]s that know their place
+//! in it. What cannot be read is a [`Fault`](crate::base::fault::Fault), which never takes another
+//! document with it.
 
 pub mod batches;
 mod builtin;
@@ -12,6 +13,7 @@ mod remote;
 mod resource;
 pub mod typed;
 mod values;
+mod walk;
 
 pub use files::{Entry, Files, has_manifest_extension};
 pub use manifest::Manifest;

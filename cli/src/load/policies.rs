@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Files, Manifest};
 use crate::base::fault::Fault;
+use crate::base::phrases::first_and_count;
 use crate::base::text::Text;
 use crate::model::coverage::Gap;
 
@@ -15,12 +16,13 @@ const POLICY_GROUPS: [&str; 3] = [
     "policies.kyverno.io",
     "admissionregistration.k8s.io",
 ];
-/// How the other kinds of those groups end. Any further one is taken for a misspelt policy.
+/// The endings of the kinds in those groups that are no policies. Any other kind there is taken for
+/// a misspelt policy.
 const OTHER_KINDS: [&str; 4] = ["Report", "Request", "Entry", "Configuration"];
 /// A notice names this many files, and counts the rest.
 const FILES_NAMED: usize = 3;
 
-/// What a document is, going by its kind.
+/// What a document is meant to be, going by its kind and its fields.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     /// A policy or a binding.
@@ -62,23 +64,28 @@ impl Role {
     }
 }
 
+/// Whether a `spec` is unmistakably that of a policy, classic or CEL.
 fn has_policy_body(spec: Value<'_>) -> bool {
-    let has_any = |value: Value<'_>, keys: &[&str]| keys.iter().any(|key| value.get(key).is_some());
-    let is_rule = |rule: &Value<'_>| {
-        has_any(*rule, &["match"]) && has_any(*rule, &["validate", "mutate", "generate"])
-    };
-    spec.at(&["rules"]).items().iter().any(is_rule)
-        || has_any(spec, &["matchConstraints"])
-            && has_any(spec, &["validations", "mutations", "generate"])
+    let is_cel_policy = has_any(spec, &["matchConstraints"])
+        && has_any(spec, &["validations", "mutations", "generate"]);
+    is_cel_policy || spec.at(&["rules"]).items().iter().copied().any(is_rule)
+}
+
+fn is_rule(value: Value<'_>) -> bool {
+    has_any(value, &["match"]) && has_any(value, &["validate", "mutate", "generate"])
+}
+
+fn has_any(value: Value<'_>, keys: &[&str]) -> bool {
+    keys.iter().any(|key| value.get(key).is_some())
 }
 
 /// Compiles what the arguments name. Whatever is unreadable or invalid is a gap, and is left out.
 pub struct PolicyLoader {
     files: Files,
     builder: PolicySetBuilder,
-    /// By kind, namespace and name.
+    /// The documents that have been loaded, by kind, namespace and name.
     loaded: FxHashMap<String, Document>,
-    /// Those whose kind, namespace and name an earlier one has.
+    /// Further documents, which have the kind, namespace and name of one in `loaded`.
     namesakes: Vec<Document>,
     policies: usize,
     exceptions: usize,
@@ -118,9 +125,9 @@ impl PolicyLoader {
     pub fn installed(&mut self, object: Value<'_>) {
         let (added, warnings) = self.add(object);
         let describe = |error: &PolicyError| format!("the cluster's {}: {error}", title(object));
-        warnings
-            .iter()
-            .for_each(|warning| self.files.coverage.notice(describe(warning)));
+        for warning in &warnings {
+            self.files.coverage.notice(describe(warning));
+        }
         if let Err(error) = added {
             self.files
                 .coverage
@@ -136,12 +143,12 @@ impl PolicyLoader {
         self.exceptions
     }
 
-    /// The documents as they were given, in no order.
+    /// Returns the loaded documents as they were given, in no order.
     pub fn sources(&self) -> impl Iterator<Item = &Document> {
         self.loaded.values()
     }
 
-    /// The documents as they were given, in no order, beside what was made of them.
+    /// Returns the compiled policies, and the documents that they were made of, in no order.
     pub fn finish_with_sources(self) -> (PolicySetBuilder, Vec<Document>) {
         (
             self.builder,
@@ -153,22 +160,24 @@ impl PolicyLoader {
         self.builder
     }
 
-    /// Gives the names of the files that are readable, but hold nothing in that role.
+    /// Loads the documents of one role. Returns the names of the files that are readable, but have
+    /// no such document.
     fn load(&mut self, arguments: &[String], role: Role) -> Vec<String> {
-        let files = self.files.clone();
-        let texts = files
-            .manifests(arguments)
-            .into_iter()
-            .filter_map(|entry| files.text(&entry));
-        texts
-            .filter(|text| !self.load_text(text, role))
-            .map(|text| text.name.clone())
-            .collect()
+        let mut without = Vec::new();
+        for entry in self.files.manifests(arguments) {
+            if let Some(text) = self.files.text(&entry)
+                && !self.load_text(&text, role)
+            {
+                without.push(text.name.clone());
+            }
+        }
+        without
     }
 
-    /// Whether the text holds anything in that role, or a fault that may hide it.
+    /// Loads one file. Returns whether it has anything in that role, or a fault that may hide it.
     fn load_text(&mut self, text: &Text, role: Role) -> bool {
-        let (mut arena, mut found) = (Arena::new(), false);
+        let mut arena = Arena::new();
+        let mut found = false;
         for document in kyverno_engine::yaml::documents(&text.content) {
             arena.reset();
             match Manifest::read_checking_keys(&arena, text, document) {
@@ -184,6 +193,7 @@ impl PolicyLoader {
         found
     }
 
+    /// Loads a document, or the items of a List. Returns whether it has anything in that role.
     fn load_document<'a>(
         &mut self,
         arena: &'a Arena,
@@ -203,40 +213,37 @@ impl PolicyLoader {
         if wanted.is_empty() {
             return false;
         }
-        match repeated_key {
-            None => wanted
-                .iter()
-                .for_each(|manifest| self.load_manifest(manifest)),
-            Some(fault) => self.files.report(fault),
+        if let Some(fault) = repeated_key {
+            self.files.report(fault);
+            return true;
+        }
+        for manifest in &wanted {
+            self.load_manifest(manifest);
         }
         true
     }
 
     fn load_manifest(&mut self, manifest: &Manifest<'_>) {
         let object = manifest.value;
-        let locate = |error: &PolicyError| {
-            manifest.fault_in(
-                &error.path,
-                error.offset,
-                format_args!("{}: {error}", title(object)),
-            )
-        };
         let (added, warnings) = self.add(object);
-        warnings
-            .iter()
-            .for_each(|warning| self.files.coverage.notice(locate(warning).message));
+        for warning in &warnings {
+            self.files
+                .coverage
+                .notice(locate(manifest, warning).message);
+        }
         let fault = match added {
             Ok(Added::Nothing) => manifest.fault(
                 "apiVersion",
                 "not a known type of policy; check apiVersion and kind",
             ),
             Ok(_) => return,
-            Err(error) => locate(&error),
+            Err(error) => locate(manifest, &error),
         };
         self.files.coverage.gap(scoped_to(fault.into(), object));
     }
 
-    /// An exact copy of an earlier object is left out. Another of the same name counts too, as in Kyverno.
+    /// Compiles an object, and returns the outcome with the warnings. An exact copy of an earlier
+    /// object is left out. Another of the same name counts too, as in Kyverno.
     fn add(&mut self, object: Value<'_>) -> (Result<Added, PolicyError>, Vec<PolicyError>) {
         match self.loaded.entry(title(object)) {
             Vacant(free) => _ = free.insert(Document::new(object)),
@@ -256,31 +263,33 @@ impl PolicyLoader {
         (added, self.builder.take_warnings())
     }
 
-    fn notice_of(&self, what: &str, names: &[String]) {
-        let more = match names.len().saturating_sub(FILES_NAMED) {
-            _ if names.is_empty() => return,
-            0 => String::new(),
-            count => format!(" and {count} more"),
-        };
-        self.files.coverage.notice(format!(
-            "{what} {}{more}",
-            names[..names.len().min(FILES_NAMED)].join(", ")
-        ));
+    /// Gives one notice for all the files, if there are any.
+    fn notice_of(&self, what: &str, files: &[String]) {
+        if !files.is_empty() {
+            let files = first_and_count(files, FILES_NAMED);
+            self.files.coverage.notice(format!("{what} {files}"));
+        }
     }
 }
 
+/// Turns the engine's error about a manifest into a fault with its line.
+fn locate(manifest: &Manifest<'_>, error: &PolicyError) -> Fault {
+    let message = format!("{}: {error}", title(manifest.value));
+    manifest.fault_in(&error.path, error.offset, message)
+}
+
+/// Names an object in a message, as in `Policy shop/require-team`.
 fn title(object: Value<'_>) -> String {
-    let (kind, name) = (
-        object.str_at(&["kind"]),
-        object.str_at(&["metadata", "name"]),
-    );
+    let kind = object.str_at(&["kind"]);
+    let name = object.str_at(&["metadata", "name"]);
     match object.str_at(&["metadata", "namespace"]) {
         "" => format!("{kind} {name}"),
         namespace => format!("{kind} {namespace}/{name}"),
     }
 }
 
-/// A faulty policy hides only its own results. A faulty exception or binding may change any policy's.
+/// Narrows the gap of a faulty policy to that policy's results. A faulty exception or binding may
+/// change those of any policy, so its gap stays as it is.
 fn scoped_to(mut gap: Gap, object: Value<'_>) -> Gap {
     if object.str_at(&["kind"]).ends_with("Policy") {
         gap.scope.policy = object.str_at(&["metadata", "name"]).to_owned();

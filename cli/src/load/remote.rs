@@ -27,6 +27,7 @@ pub struct GitAccess {
     pub password: Option<String>,
 }
 
+/// Parses an argument as a URL, if it has a scheme that we can fetch.
 pub(super) fn url(argument: &str) -> Option<Url> {
     let (scheme, _) = argument.split_once("://")?;
     matches!(scheme, "http" | "https" | "ssh" | "git").then(|| Url::parse(argument).ok())?
@@ -46,16 +47,16 @@ pub(super) fn without_credentials(url: &Url) -> String {
     )
 }
 
-/// The same for what is no valid URL, perhaps because of a `/` or `#` in its password.
+/// Drops the credentials and the query from what looks like a URL but is no valid one, perhaps
+/// because of a `/` or `#` in its password.
 pub(super) fn outline(text: &str) -> String {
     let (scheme, rest) = text.split_once("://").unwrap_or_default();
-    let place = rest
-        .rsplit('@')
-        .next()
-        .and_then(|place| place.split('?').next());
-    format!("{scheme}://{}", place.unwrap_or_default())
+    let after_credentials = rest.rsplit('@').next().unwrap_or_default();
+    let address = after_credentials.split('?').next().unwrap_or_default();
+    format!("{scheme}://{address}")
 }
 
+/// Starts a download. An `https` URL is never redirected to plain `http`.
 pub(super) fn download(url: &Url) -> io::Result<impl Read + use<>> {
     let config =
         http::client(RootCerts::PlatformVerifier, TIMEOUT).https_only(url.scheme() == "https");
@@ -73,6 +74,7 @@ pub(super) fn download(url: &Url) -> io::Result<impl Read + use<>> {
     Ok(response.into_body().into_reader())
 }
 
+/// One branch of a git repository.
 #[derive(PartialEq)]
 pub(super) struct Repository {
     url: Url,
@@ -81,21 +83,22 @@ pub(super) struct Repository {
 }
 
 impl Repository {
-    /// Reads `HOST/OWNER/REPOSITORY[/BRANCH][/FOLDER]`, in which `--git-branch` stands in for the branch.
-    /// A part that ends in `.git` ends the repository's own URL. Without one, a manifest's URL is a download.
+    /// Splits `HOST/OWNER/REPOSITORY[/BRANCH][/FOLDER]` into the repository and the folder.
+    /// `--git-branch` stands in for the branch, and a part that ends in `.git` ends the repository's
+    /// own URL. Returns `None` for what is no URL, or is the URL of one manifest.
     pub(super) fn parse(argument: &str, access: &GitAccess) -> Option<(Self, PathBuf)> {
         let mut url = url(argument)?;
         let path = url.path().to_owned();
         let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
         let is_file = url.query().is_some()
             || access.branch.is_none() && has_manifest_extension(Path::new(&path));
-        let marked = parts
-            .iter()
-            .position(|part| part.ends_with(".git"))
-            .map(|at| at + 1);
-        let (own, rest) = parts.split_at_checked(marked.or((!is_file).then_some(2))?)?;
+        let own_parts = match parts.iter().position(|part| part.ends_with(".git")) {
+            Some(last) => last + 1,
+            None if is_file => return None,
+            None => 2,
+        };
+        let (own, rest) = parts.split_at_checked(own_parts)?;
         url.set_path(&own.join("/"));
-        let decoded = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
         let (branch, folder) = match (&access.branch, rest) {
             (Some(branch), folder) => (Some(branch.clone()), folder),
             // The first two are how GitHub and GitLab write a folder's address.
@@ -112,6 +115,10 @@ impl Repository {
             folder.iter().map(|part| decoded(part)).collect(),
         ))
     }
+}
+
+fn decoded(part: &str) -> String {
+    percent_decode_str(part).decode_utf8_lossy().into_owned()
 }
 
 /// A shallow clone, deleted when it is dropped.
@@ -146,6 +153,7 @@ impl Checkout {
     }
 }
 
+/// Clones the last commit of a branch into a temporary folder, with the `git` on `PATH`.
 fn clone(repository: &Repository, access: &GitAccess) -> io::Result<TempDir> {
     let folder = tempfile::Builder::new().prefix("kyverno-").tempdir()?;
     let mut git = Command::new("git");
@@ -164,9 +172,9 @@ fn clone(repository: &Repository, access: &GitAccess) -> io::Result<TempDir> {
     git.env("GIT_HTTP_LOW_SPEED_LIMIT", "1")
         .env("GIT_HTTP_LOW_SPEED_TIME", TIMEOUT.as_secs().to_string());
     if access.username.is_some() || access.password.is_some() {
-        let pair = [&access.username, &access.password]
-            .map(|part| part.as_deref().unwrap_or_default())
-            .join(":");
+        let username = access.username.as_deref().unwrap_or_default();
+        let password = access.password.as_deref().unwrap_or_default();
+        let pair = format!("{username}:{password}");
         // Other users can read a process's arguments, but not its environment.
         git.env("GIT_CONFIG_COUNT", "1")
             .env("GIT_CONFIG_KEY_0", "http.extraHeader");

@@ -15,7 +15,8 @@ const MAP_FIELDS: [&str; 6] = [
     "stringData",
 ];
 
-/// The object of a manifest. As in Kyverno, one without a namespace is in `default`, whatever its scope.
+/// Checks the header of a manifest, and returns its object. As in Kyverno, one without a namespace
+/// is in `default`, whatever its scope.
 fn resource<'a>(arena: &'a Arena, manifest: &Manifest<'a>) -> Result<Value<'a>, Fault> {
     let object = manifest.value;
     for path in [
@@ -57,18 +58,18 @@ fn resource<'a>(arena: &'a Arena, manifest: &Manifest<'a>) -> Result<Value<'a>, 
     })
 }
 
-/// Such as `pod` or `POD`. Only a custom resource can have a kind like that.
+/// Whether the kind is written like `pod` or `POD`, as only that of a custom resource can be.
 fn has_miscased_kind(object: Value<'_>) -> bool {
     let kind = object.str_at(&["kind"]);
-    let is_lower = |letter: char| letter.is_ascii_lowercase();
-    let is_miscased = kind.starts_with(is_lower)
+    let is_miscased = kind.starts_with(|letter: char| letter.is_ascii_lowercase())
         || kind.len() > 1 && kind.bytes().all(|byte| byte.is_ascii_uppercase());
     is_miscased && !object.str_at(&["apiVersion"]).contains('.')
 }
 
-/// `value` with its null [`MAP_FIELDS`] made empty, or `None` if it has none.
+/// Returns `value` with its null [`MAP_FIELDS`] made empty, or `None` if it has none.
 fn with_empty_maps<'a>(arena: &'a Arena, value: Value<'a>) -> Option<Value<'a>> {
-    let (mut items, mut entries) = (None, None);
+    let mut items = None;
+    let mut entries = None;
     for (at, item) in value.items().iter().enumerate() {
         if let Some(changed) = with_empty_maps(arena, *item) {
             items.get_or_insert_with(|| value.items().to_vec())[at] = changed;
@@ -86,7 +87,8 @@ fn with_empty_maps<'a>(arena: &'a Arena, value: Value<'a>) -> Option<Value<'a>> 
 }
 
 impl Files {
-    /// The object of a manifest in `entry`. A faulty one is a gap, but a folder may hold other YAML too.
+    /// Returns the object of a manifest in `entry`. A faulty one is a gap. What is no Kubernetes
+    /// object at all is only a notice in a folder, which may hold other YAML too.
     pub fn resource<'a>(
         &self,
         arena: &'a Arena,
@@ -116,7 +118,7 @@ impl Files {
             .ok()
     }
 
-    /// Every object that the arguments name, in memory.
+    /// Reads every object that the arguments name into memory.
     pub fn resources(&self, arguments: &[String]) -> Vec<Document> {
         let mut objects = Vec::new();
         for entry in self.manifests(arguments) {
@@ -132,22 +134,31 @@ impl Files {
 
 /// What files say about types of object, in place of a cluster's discovery.
 #[derive(Clone, Debug, Default)]
-pub struct Types(Vec<(String, String, ResourceType)>);
+pub struct Types(Vec<KnownType>);
+
+/// The type that objects with this `apiVersion` and `kind` count as.
+#[derive(Clone, Debug)]
+struct KnownType {
+    api_version: String,
+    kind: String,
+    resource_type: ResourceType,
+}
 
 impl Types {
     /// Makes objects of this `apiVersion` and `kind` count as `resource_type`.
     pub fn insert(&mut self, api_version: &str, kind: &str, resource_type: ResourceType) {
-        self.0
-            .push((api_version.to_owned(), kind.to_owned(), resource_type));
+        self.0.push(KnownType {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+            resource_type,
+        });
     }
 
     /// Learns the plural and scope of a CustomResourceDefinition's kind.
     pub fn define(&mut self, definition: Value<'_>) {
         let spec = definition.at(&["spec"]);
-        let (kind, plural) = (
-            spec.str_at(&["names", "kind"]),
-            spec.str_at(&["names", "plural"]),
-        );
+        let kind = spec.str_at(&["names", "kind"]);
+        let plural = spec.str_at(&["names", "plural"]);
         for version in spec.at(&["versions"]).items() {
             let api_version = format!("{}/{}", spec.str_at(&["group"]), version.str_at(&["name"]));
             let defined = ResourceType::new(
@@ -160,15 +171,17 @@ impl Types {
         }
     }
 
+    /// Returns the type of an object: the last one that was given for its kind, or else a guess.
     pub fn of(&self, object: Value<'_>) -> ResourceType {
-        let (api_version, kind) = (object.str_at(&["apiVersion"]), object.str_at(&["kind"]));
+        let api_version = object.str_at(&["apiVersion"]);
+        let kind = object.str_at(&["kind"]);
         let known = self
             .0
             .iter()
-            .rfind(|known| known.0 == api_version && known.1 == kind);
+            .rfind(|known| known.api_version == api_version && known.kind == kind);
         known.map_or_else(
             || ResourceType::guess(api_version, kind),
-            |known| known.2.clone(),
+            |known| known.resource_type.clone(),
         )
     }
 }

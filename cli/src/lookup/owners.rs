@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use kyverno_engine::{Arena, ResourceType};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::cluster::api::address::Address;
 use crate::cluster::api::failure::Failure;
@@ -20,36 +21,63 @@ const SINGLE_NAMESPACE_LISTS: usize = 3;
 
 /// Finds top owners among the objects of one source.
 pub struct Owners {
-    ask: OwnerLookup,
-    /// Why an owner may be missing.
+    lookup: OwnerLookup,
+    /// The words of a notice for owners that are missing, such as "no longer exist".
     absence: &'static str,
     coverage: Coverage,
     /// Whether a failure to read owners is a gap, as it is when they are the keys of a baseline.
     are_essential: bool,
 }
 
-/// An owner's own controller, if it has one: its API version, kind, name and UID.
-pub type Controller = Option<[String; 4]>;
+/// An owner's own controller, if it has one.
+pub type Controller = Option<ControllerReference>;
 
-/// Gives the controller of an owner that is named in a namespace, or none if that owner is missing.
+/// An [`Owner`] that outlives the object which names it. Snapshots store it as a list.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "[String; 4]", into = "[String; 4]")]
+pub struct ControllerReference {
+    api_version: String,
+    kind: String,
+    name: String,
+    uid: String,
+}
+
+impl From<[String; 4]> for ControllerReference {
+    fn from([api_version, kind, name, uid]: [String; 4]) -> Self {
+        ControllerReference {
+            api_version,
+            kind,
+            name,
+            uid,
+        }
+    }
+}
+
+impl From<ControllerReference> for [String; 4] {
+    fn from(owner: ControllerReference) -> Self {
+        [owner.api_version, owner.kind, owner.name, owner.uid]
+    }
+}
+
+/// Looks up an owner that an object in the given namespace names, and returns that owner's own
+/// controller. It returns `None` if the owner does not exist.
 pub type OwnerLookup =
     Box<dyn Fn(Owner<'_>, &str) -> Result<Option<Controller>, Gap> + Send + Sync>;
 
-/// Lists the metadata of each kind that turns out to be an owner, once.
+/// Makes the lookup for a live cluster. It lists the metadata of each kind that turns out to be an
+/// owner, once.
 pub fn cluster_owner_lookup(cluster: &Cluster) -> OwnerLookup {
-    ask(Live {
+    lookup_in(Live {
         cluster: cluster.clone(),
         kinds: Mutex::default(),
     })
 }
 
-fn ask(directory: impl Directory + 'static) -> OwnerLookup {
+fn lookup_in(directory: impl Directory + 'static) -> OwnerLookup {
     Box::new(move |owner, namespace| {
         let objects = directory.of_kind(owner, namespace)?;
-        Ok([namespace, ""]
-            .iter()
-            .find_map(|place| objects.0.get(*place)?.get(owner.name))
-            .cloned())
+        let namespaced = objects.get(namespace, owner.name);
+        Ok(namespaced.or_else(|| objects.get("", owner.name)).cloned())
     })
 }
 
@@ -57,33 +85,36 @@ fn ask(directory: impl Directory + 'static) -> OwnerLookup {
 #[derive(Clone, Copy, Debug)]
 pub struct Top<'a> {
     pub owner: Owner<'a>,
-    /// 1 for the object's own controller.
+    /// How many steps it is above the object: 1 for the object's own controller.
     pub distance: usize,
 }
 
+/// Where owners are looked up: a cluster, or the objects of files.
 trait Directory: Send + Sync {
-    /// The objects of the owner's kind: those in the namespace at least.
+    /// Returns the objects of the owner's kind. They include at least those in `namespace`.
     fn of_kind(&self, owner: Owner<'_>, namespace: &str) -> Result<Arc<Controllers>, Gap>;
 }
 
-/// By namespace and name, the controller of each object of one kind.
+/// The controller of each object of one kind, by namespace and name. The namespace of a
+/// cluster-scoped object is empty.
 #[derive(Default)]
 struct Controllers(FxHashMap<String, FxHashMap<String, Controller>>);
 
 impl Owners {
-    /// The owners in a cluster, live or saved.
-    pub fn of_cluster(ask: OwnerLookup, are_essential: bool, coverage: &Coverage) -> Self {
+    /// Finds owners in a cluster, live or saved.
+    pub fn of_cluster(lookup: OwnerLookup, are_essential: bool, coverage: &Coverage) -> Self {
         Owners {
-            ask,
+            lookup,
             absence: "no longer exist",
             coverage: coverage.clone(),
             are_essential,
         }
     }
 
-    /// Reads a source to its end, ahead of the scan.
+    /// Finds owners among the objects of `batches`, which it reads to their end at once.
     pub fn among(batches: Batches, coverage: &Coverage) -> Self {
-        let (mut arena, mut kinds) = (Arena::new(), FxHashMap::<_, Controllers>::default());
+        let mut arena = Arena::new();
+        let mut kinds = FxHashMap::<_, Controllers>::default();
         for batch in batches {
             batch.for_each(&mut arena, &mut |_, object, _, _| {
                 let resource = Resource::of(object);
@@ -93,21 +124,22 @@ impl Owners {
                     .add(&resource);
             });
         }
-        let ask = ask(InMemory(
+        let lookup = lookup_in(InMemory(
             kinds
                 .into_iter()
                 .map(|(kind, found)| (kind, Arc::new(found)))
                 .collect(),
         ));
         Owners {
-            ask,
+            lookup,
             absence: "are not among the objects given",
             coverage: coverage.clone(),
             are_essential: false,
         }
     }
 
-    /// None for an object that is its own top. An owner that cannot be read is taken to be the top.
+    /// Follows an object's controllers to the top. Returns `None` for an object that has none.
+    /// An owner that cannot be read is taken to be the top.
     pub fn top<'a>(&self, arena: &'a Arena, resource: &Resource<'a>) -> Option<Top<'a>> {
         let mut owner = resource.owner.filter(is_workload)?;
         for distance in 1..=DEPTH_LIMIT {
@@ -126,6 +158,7 @@ impl Owners {
         None
     }
 
+    /// Returns the controller of `owner`, if it has one and can be read.
     fn controller<'a>(
         &self,
         arena: &'a Arena,
@@ -133,25 +166,28 @@ impl Owners {
         namespace: &str,
     ) -> Option<Owner<'a>> {
         let kind = owner.kind;
-        let Some(found) = (self.ask)(owner, namespace)
-            .map_err(|gap| self.report(kind, gap))
-            .ok()?
-        else {
-            let absence = self.absence;
-            self.coverage.notice(format!(
-                "some owners of kind {kind} {absence}, so they count as top owners"
-            ));
-            return None;
-        };
-        let [api_version, kind, name, uid] = found.as_ref()?.each_ref().map(|text| arena.str(text));
-        Some(Owner {
-            api_version,
-            kind,
-            name,
-            uid,
-        })
+        match (self.lookup)(owner, namespace) {
+            Ok(Some(controller)) => controller.map(|found| Owner {
+                api_version: arena.str(&found.api_version),
+                kind: arena.str(&found.kind),
+                name: arena.str(&found.name),
+                uid: arena.str(&found.uid),
+            }),
+            Ok(None) => {
+                let absence = self.absence;
+                self.coverage.notice(format!(
+                    "some owners of kind {kind} {absence}, so they count as top owners"
+                ));
+                None
+            }
+            Err(gap) => {
+                self.report(kind, gap);
+                None
+            }
+        }
     }
 
+    /// Records that the owners of a kind cannot be read, as a gap or as a notice.
     fn report(&self, kind: &str, gap: Gap) {
         let gap = Gap::new(
             format!("owners of kind {kind} count as top owners: {}", gap.cause),
@@ -165,7 +201,8 @@ impl Owners {
     }
 }
 
-/// A Node controls the mirrors of its static Pods, which have nothing else in common.
+/// Whether an owner groups the objects below it. A Node does not: it controls the mirrors of its
+/// static Pods, which have nothing else in common.
 fn is_workload(owner: &Owner<'_>) -> bool {
     (owner.api_version, owner.kind) != ("v1", "Node")
         && !owner.kind.is_empty()
@@ -173,10 +210,17 @@ fn is_workload(owner: &Owner<'_>) -> bool {
 }
 
 impl Controllers {
+    fn get(&self, namespace: &str, name: &str) -> Option<&Controller> {
+        self.0.get(namespace)?.get(name)
+    }
+
     fn add(&mut self, resource: &Resource<'_>) {
-        let controller = resource
-            .owner
-            .map(|it| [it.api_version, it.kind, it.name, it.uid].map(str::to_owned));
+        let controller = resource.owner.map(|owner| ControllerReference {
+            api_version: owner.api_version.into(),
+            kind: owner.kind.into(),
+            name: owner.name.into(),
+            uid: owner.uid.into(),
+        });
         self.0
             .entry(resource.namespace.into())
             .or_default()
@@ -184,7 +228,7 @@ impl Controllers {
     }
 }
 
-/// By qualified kind.
+/// The objects of files, by qualified kind.
 struct InMemory(FxHashMap<String, Arc<Controllers>>);
 
 impl Directory for InMemory {
@@ -197,19 +241,24 @@ impl Directory for InMemory {
     }
 }
 
+/// The objects of a live cluster, listed as they are needed.
 struct Live {
     cluster: Cluster,
-    /// By qualified kind.
+    /// What has been fetched, by qualified kind.
     kinds: Mutex<FxHashMap<String, Arc<LiveKind>>>,
 }
 
+/// What has been fetched of one kind.
 #[derive(Default)]
 struct LiveKind {
-    /// None if the cluster does not serve it.
+    /// Its type, or `None` if the cluster does not serve it.
     resource_type: OnceLock<Result<Option<Arc<ResourceType>>, Gap>>,
-    /// By namespace, which is empty for everywhere. Threads that need a list wait here while one fetches it.
-    lists: Mutex<FxHashMap<String, Result<Arc<Controllers>, Gap>>>,
+    /// Its lists by namespace, where `None` is the whole cluster. Threads that need a list wait
+    /// here while one of them fetches it.
+    lists: Mutex<FxHashMap<Option<String>, ListResult>>,
 }
+
+type ListResult = Result<Arc<Controllers>, Gap>;
 
 impl Directory for Live {
     fn of_kind(&self, owner: Owner<'_>, namespace: &str) -> Result<Arc<Controllers>, Gap> {
@@ -224,22 +273,27 @@ impl Directory for Live {
             return Ok(Arc::default());
         };
         let mut lists = kind.lists.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_time_for_all = !resource_type.namespaced || lists.len() >= SINGLE_NAMESPACE_LISTS;
-        let mut list = |place: &str| {
-            lists
-                .entry(place.into())
-                .or_insert_with(|| self.list(&resource_type, place))
-                .clone()
-        };
-        match is_time_for_all.then(|| list("")) {
-            Some(everywhere) if everywhere.is_ok() || !resource_type.namespaced => everywhere,
-            _ => list(namespace),
+        let list_all = !resource_type.namespaced || lists.len() >= SINGLE_NAMESPACE_LISTS;
+        if list_all {
+            let everywhere = lists
+                .entry(None)
+                .or_insert_with(|| self.list(&resource_type, None));
+            // Someone who may not list the whole cluster may still list single namespaces.
+            if everywhere.is_ok() || !resource_type.namespaced {
+                return everywhere.clone();
+            }
         }
+        let namespace = Some(namespace).filter(|name| !name.is_empty());
+        lists
+            .entry(namespace.map(str::to_owned))
+            .or_insert_with(|| self.list(&resource_type, namespace))
+            .clone()
     }
 }
 
 impl Live {
-    /// Any version will do: an owner reference keeps the one that it was made with.
+    /// Finds the type of an owner in discovery. Any version will do, since an owner reference keeps
+    /// the one that it was made with.
     fn resolve(&self, owner: Owner<'_>) -> Result<Option<Arc<ResourceType>>, Gap> {
         let catalog = self
             .cluster
@@ -257,15 +311,10 @@ impl Live {
         }
     }
 
-    fn list(
-        &self,
-        resource_type: &Arc<ResourceType>,
-        namespace: &str,
-    ) -> Result<Arc<Controllers>, Gap> {
-        let list = List {
-            metadata_only: true,
-            ..List::new(resource_type, namespace)
-        };
+    fn list(&self, resource_type: &Arc<ResourceType>, namespace: Option<&str>) -> ListResult {
+        let list = List::of(resource_type)
+            .in_namespace(namespace)
+            .only_metadata();
         let mut controllers = Controllers::default();
         let listed = self
             .cluster
@@ -275,7 +324,8 @@ impl Live {
     }
 }
 
-/// It names no namespace, so that a kind that is forbidden everywhere takes one line.
+/// The gap for a list that failed. It names no namespace, so that a kind that is forbidden
+/// everywhere takes one line.
 fn gap(resource_type: &Arc<ResourceType>, failure: &Failure) -> Gap {
-    failure.gap("list", &Address::of(&List::new(resource_type, "").path()))
+    failure.gap("list", &Address::of(&List::of(resource_type).path()))
 }

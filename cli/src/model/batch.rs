@@ -1,8 +1,13 @@
 //! The form in which every source hands over its objects.
 
+use std::sync::Arc;
+
 use kyverno_engine::{Arena, ResourceType, Value};
 
-/// A source: batches in a fixed order. It does its own bounded read-ahead, and tells
+use crate::base::position::ObjectPlace;
+use crate::base::text::Text;
+
+/// A source of objects: batches in a fixed order. It does its own bounded read-ahead, and tells
 /// [`Coverage`](crate::model::coverage::Coverage) what it could not read. `next` may block.
 pub type Batches = Box<dyn Iterator<Item = Box<dyn Batch>> + Send>;
 
@@ -13,6 +18,7 @@ pub trait Batch: Send {
     fn for_each(&self, arena: &mut Arena, visit: &mut Visit<'_>);
 }
 
+/// The function that a [`Batch`] calls for each of its objects.
 pub type Visit<'v> = dyn for<'a> FnMut(&'a Arena, Value<'a>, &'a ResourceType, Origin<'a>) + 'v;
 
 /// Where one object was found.
@@ -20,13 +26,43 @@ pub type Visit<'v> = dyn for<'a> FnMut(&'a Arena, Value<'a>, &'a ResourceType, O
 pub enum Origin<'a> {
     Cluster,
     File {
-        /// As the user would write it.
+        /// The file, as the user would write it.
         path: &'a str,
-        /// The whole file, decoded, to turn a field's path into a line and column.
-        text: &'a str,
-        /// Where its document starts in `text`, in bytes.
-        document: usize,
-        /// Which item, if the document is a List.
-        item: Option<usize>,
+        /// The text that the object was read from.
+        text: &'a Arc<Text>,
+        place: ObjectPlace,
     },
+}
+
+/// An [`Origin::File`] that outlives its batch.
+#[derive(Clone, Debug)]
+pub struct SavedOrigin {
+    text: Arc<Text>,
+    place: ObjectPlace,
+}
+
+impl SavedOrigin {
+    /// Returns `None` for an object of a cluster.
+    pub fn of(origin: Origin<'_>) -> Option<Self> {
+        let Origin::File { text, place, .. } = origin else {
+            return None;
+        };
+        Some(SavedOrigin {
+            text: Arc::clone(text),
+            place,
+        })
+    }
+
+    pub fn origin(&self) -> Origin<'_> {
+        Origin::File {
+            path: &self.text.name,
+            text: &self.text,
+            place: self.place,
+        }
+    }
+
+    /// What sorts objects by their file, and then by their place in it.
+    pub fn sort_key(&self) -> (&str, ObjectPlace) {
+        (&self.text.name, self.place)
+    }
 }

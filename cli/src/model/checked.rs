@@ -26,7 +26,8 @@ pub struct Listing {
 
 /// The filters that the objects of a [`Listing`] went through.
 pub trait ObjectFilter: Debug + Send + Sync {
-    /// Whether the object gets through whatever its labels are. Without a name, whether all in the namespace do.
+    /// Whether the object of this name gets through, whatever its labels are. Without a name,
+    /// whether every object in the namespace does.
     fn lets_through(
         &self,
         resource_type: &ResourceType,
@@ -35,32 +36,33 @@ pub trait ObjectFilter: Debug + Send + Sync {
     ) -> bool;
 }
 
-/// One rule on one object, which may no longer exist.
+/// Identifies a result: one rule on one object, which may no longer exist.
 #[derive(Clone, Copy, Debug)]
 pub struct ResultKey<'a> {
     pub cluster: &'a str,
-    /// As [`policy_name`] gives it.
+    /// The policy's name, as [`policy_name`] gives it.
     pub policy: &'a str,
-    /// As in a report.
+    /// The rule's name, as a report gives it.
     pub rule: &'a str,
     pub group: &'a str,
     pub kind: &'a str,
     pub namespace: &'a str,
-    /// None asks about every object of the kind in the namespace.
+    /// The object's name. `None` stands for every object of the kind in the namespace.
     pub name: Option<&'a str>,
 }
 
+/// Answers, for a finished scan, whether it looked for a given result.
 pub struct CheckedScope<'a> {
     summary: &'a Summary<'a>,
     /// The rules that ran, by policy.
     rules: FxHashMap<String, Vec<&'a RuleInfo>>,
-    /// By kind and namespace.
+    /// The lists that were read, by kind and namespace.
     listings: FxHashMap<(&'a str, &'a str), Vec<&'a Listing>>,
 }
 
 impl<'a> CheckedScope<'a> {
     pub fn new(summary: &'a Summary<'a>) -> Self {
-        let mut covered = CheckedScope {
+        let mut scope = CheckedScope {
             summary,
             rules: FxHashMap::default(),
             listings: FxHashMap::default(),
@@ -68,45 +70,47 @@ impl<'a> CheckedScope<'a> {
         let ran =
             |rule: &&RuleInfo| !rule.admission_only || summary.tally.rules[rule.index].matched();
         for rule in summary.rules.iter().filter(ran) {
-            covered
+            scope
                 .rules
                 .entry(policy_name(&rule.policy).into())
                 .or_default()
                 .push(rule);
         }
         for listing in &summary.listings {
-            covered
+            scope
                 .listings
                 .entry((&listing.resource_type.kind, &listing.namespace))
                 .or_default()
                 .push(listing);
         }
-        covered
+        scope
     }
 
-    /// Whether the object, if it exists in the cluster, was put to the rule. With a label selector the
-    /// answer is always no, since its labels are unknown: for an object that was judged, ask [`ran`](Self::ran).
-    pub fn includes(&self, question: &ResultKey<'_>) -> bool {
-        self.ran(question) && self.listed(question)
+    /// Whether the rule was run on the object, if that exists in the cluster. After a scan with a
+    /// label selector the answer is always no, since the object's labels are unknown. For an object
+    /// that is known to have been judged, ask [`ran`](Self::ran).
+    pub fn includes(&self, result: &ResultKey<'_>) -> bool {
+        self.ran(result) && self.listed(result)
     }
 
-    /// Whether the rule was part of the scan, and no gap can have kept its result for the object from us.
-    pub fn ran(&self, question: &ResultKey<'_>) -> bool {
-        let ran_there = self.summary.rules_by_cluster.get(question.cluster);
+    /// Whether the rule was part of the scan, and no gap can have hidden its result for the object.
+    pub fn ran(&self, result: &ResultKey<'_>) -> bool {
+        let ran_there = self.summary.rules_by_cluster.get(result.cluster);
         let is_meant = |rule: &&RuleInfo| {
-            rule.name == question.rule && ran_there.is_none_or(|ran| ran.contains(&rule.index))
+            rule.name == result.rule && ran_there.is_none_or(|ran| ran.contains(&rule.index))
         };
         self.rules
-            .get(question.policy)
+            .get(result.policy)
             .is_some_and(|rules| rules.iter().any(is_meant))
             && !self
                 .summary
                 .gaps
                 .iter()
-                .any(|gap| reaches(&gap.scope, question))
+                .any(|gap| may_hide(&gap.scope, result))
     }
 
-    fn listed(&self, question: &ResultKey<'_>) -> bool {
+    /// Whether the scan read a list that has the object in it, if it exists.
+    fn listed(&self, result: &ResultKey<'_>) -> bool {
         let ResultKey {
             cluster,
             group,
@@ -114,10 +118,10 @@ impl<'a> CheckedScope<'a> {
             namespace,
             name,
             ..
-        } = *question;
+        } = *result;
         ["", namespace]
             .into_iter()
-            .filter_map(|place| self.listings.get(&(kind, place)))
+            .filter_map(|listed| self.listings.get(&(kind, listed)))
             .flatten()
             .any(|listing| {
                 listing.cluster == cluster
@@ -129,11 +133,12 @@ impl<'a> CheckedScope<'a> {
     }
 }
 
-fn reaches(scope: &Scope, question: &ResultKey<'_>) -> bool {
+/// Whether a gap of this scope may have hidden the result.
+fn may_hide(scope: &Scope, result: &ResultKey<'_>) -> bool {
     let fits = |part: &str, value: &str| part.is_empty() || part == value;
-    let bare_policy = question.policy.rsplit('/').next().unwrap_or_default();
-    fits(&scope.cluster, question.cluster)
-        && fits(&scope.kind, question.kind)
-        && fits(&scope.namespace, question.namespace)
-        && (fits(&scope.policy, question.policy) || scope.policy == bare_policy)
+    let bare_policy = result.policy.rsplit('/').next().unwrap_or_default();
+    fits(&scope.cluster, result.cluster)
+        && fits(&scope.kind, result.kind)
+        && fits(&scope.namespace, result.namespace)
+        && (fits(&scope.policy, result.policy) || scope.policy == bare_policy)
 }

@@ -9,6 +9,7 @@ pub mod activity;
 pub mod batch;
 pub mod checked;
 pub mod coverage;
+pub mod field;
 pub mod finding;
 pub mod severity;
 pub mod summary;

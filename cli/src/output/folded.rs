@@ -8,32 +8,32 @@ use crate::model::finding::Counts;
 use crate::model::summary::Summary;
 use crate::triage::fold::Fold;
 
+/// Keeps a renderer from seeing the objects of a scan, and shows it their top owners at the end.
 pub struct Folded {
     pub renderer: Arc<dyn Renderer>,
     pub fold: Arc<Fold>,
 }
 
 impl Renderer for Folded {
-    /// The totals are counted anew, so that they agree with the results that are listed.
+    /// Renders every owner. The totals are counted anew, so that they agree with what is listed.
     fn finish(
         &self,
         summary: &Summary<'_>,
         body: &mut Spool,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let (mut folded, stream, mut bytes) = (summary.clone(), self.renderer.stream(), Vec::new());
-        folded
-            .tally
-            .rules
-            .iter_mut()
-            .for_each(|rule| rule.counts = Counts::default());
+        let mut folded = summary.clone();
+        for rule in &mut folded.tally.rules {
+            rule.counts = Counts::default();
+        }
+        let stream = self.renderer.stream();
         out.write_all(stream.unwrap_or_default().head.as_bytes())?;
+        let mut bytes = Vec::new();
         self.fold.replay(summary.rules, |judged| {
-            judged.findings.iter().for_each(|finding| {
-                folded.tally.rules[finding.rule.index]
-                    .counts
-                    .add(finding.grade)
-            });
+            for finding in judged.findings {
+                let rule = &mut folded.tally.rules[finding.rule.index];
+                rule.counts.add(finding.grade);
+            }
             bytes.clear();
             self.renderer.object(judged, &mut bytes);
             match stream {

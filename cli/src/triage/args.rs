@@ -25,6 +25,7 @@ pub struct TriageArgs {
 }
 
 impl TriageArgs {
+    /// Whether a baseline is read or written.
     pub fn has_baseline(&self) -> bool {
         self.baseline.is_some() || self.write_baseline.is_some()
     }

@@ -23,31 +23,35 @@ use fold::Fold;
 /// What the workers do with findings beyond rendering them. The default is nothing.
 #[derive(Default)]
 pub struct Triage {
+    /// Whether findings list every offending field.
     pub all_violations: bool,
     pub baseline: Option<Arc<Baseline>>,
     pub fold: Option<Arc<Fold>>,
 }
 
 impl Triage {
-    /// Fails if a baseline cannot be read: without it every failure would look new.
+    /// Prepares what the flags ask for. Fails if a baseline cannot be read, since without it every
+    /// failure would look new.
     pub fn new(args: &TriageArgs, rules: &[RuleInfo], coverage: &Coverage) -> Result<Self> {
-        let written = || rules.iter().map(|rule| written_rule(rules, rule));
-        let baseline = args
-            .has_baseline()
-            .then(|| Baseline::open(args, written(), coverage))
-            .transpose()?;
-        let fold = args
-            .by_owner
-            .then(|| Arc::new(Fold::new(written().map(|rule| rule.index).collect())));
-        Ok(Triage {
+        let mut triage = Triage {
             all_violations: args.all_violations,
-            baseline: baseline.map(Arc::new),
-            fold,
-        })
+            ..Triage::default()
+        };
+        let written = rules.iter().map(|rule| written_rule(rules, rule));
+        if args.has_baseline() {
+            let baseline = Baseline::open(args, written.clone(), coverage)?;
+            triage.baseline = Some(Arc::new(baseline));
+        }
+        if args.by_owner {
+            let indexes = written.map(|rule| rule.index).collect();
+            triage.fold = Some(Arc::new(Fold::new(indexes)));
+        }
+        Ok(triage)
     }
 }
 
-/// A policy report has no field for violations, so they go in a property, one a line.
+/// Copies a finding's violations into its property `violations`, one a line. A policy report has no
+/// field for them.
 pub fn add_violations_property<'a>(arena: &'a Arena, finding: &mut Finding<'a>) {
     if !finding.violations.is_empty() {
         let lines: Vec<_> = finding.violations.iter().map(wording::violation).collect();

@@ -7,8 +7,8 @@ use crate::model::finding::{Grade, some_names};
 use crate::model::severity::Severity;
 use crate::model::summary::Summary;
 
-/// How many failures are of a policy below `least`. One without a severity is never below: nobody
-/// has said that it does not matter.
+/// Counts the failures of policies whose severity is below `least`. One without a severity is never
+/// below: nobody has said that it does not matter.
 pub fn tolerated(summary: &Summary<'_>, least: Option<Severity>) -> u64 {
     let is_below = |severity| severity != Severity::Unset && Some(severity) < least;
     let rules = summary
@@ -18,7 +18,8 @@ pub fn tolerated(summary: &Summary<'_>, least: Option<Severity>) -> u64 {
     rules.map(|rule| failures(summary, rule)).sum()
 }
 
-/// Says why the exit status is not what the totals suggest.
+/// Gives the notices that say which failures leave the exit status alone, and which policies fail
+/// the run only because they have no severity.
 pub fn explain(summary: &Summary<'_>, least: Severity, coverage: &Coverage) {
     let count = tolerated(summary, Some(least));
     if count > 0 {

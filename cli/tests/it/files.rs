@@ -68,7 +68,6 @@ pub fn saved_forms(text: &str) -> Vec<Vec<u8>> {
     vec![
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.into(),
         text.replace('\n', "\r").into(),
         text.trim_end().into(),
@@ -87,6 +86,19 @@ fn every_saved_form_gives_the_same_output() {
             .write("pods.yaml", pods);
         assert_eq!(sandbox.run("apply policy.yaml -r pods.yaml"), clean);
     }
+}
+
+#[test]
+fn utf_16_without_a_byte_order_mark_is_refused() {
+    let unmarked: Vec<u8> = PODS.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let run = apply(
+        sandbox().write("wide.yaml", unmarked),
+        "policy.yaml -r wide.yaml,pods.yaml",
+    );
+    assert_eq!(
+        run.stderr,
+        "incomplete: cannot read wide.yaml: line 1 is not valid UTF-8; save the file as UTF-8\n"
+    );
 }
 
 #[test]

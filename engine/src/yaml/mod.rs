@@ -15,6 +15,7 @@
 
 mod items;
 mod locate;
+mod outline;
 mod read;
 mod repair;
 mod scalar;
@@ -25,6 +26,7 @@ mod write;
 
 pub use items::list_items;
 pub use locate::locate;
+pub use outline::Outline;
 pub use read::{read, read_strict};
 pub use split::documents;
 pub use write::{is_plain, to_string};
