@@ -1,8 +1,7 @@
 //! Container image references, as Kyverno's `images` variable reads them.
 
+use crate::schema::kinds::{CONTAINER_LISTS, pod_template};
 use crate::{Arena, Value};
-
-const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
 /// The parts of an image reference. Unlike Docker, Kyverno adds no `library/` to a short name.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -103,21 +102,6 @@ fn is_digest(digest: &str) -> bool {
         .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
-/// The keys that lead from an object of this kind to its Pod spec.
-fn pod_spec_path(kind: &str) -> Option<&'static [&'static str]> {
-    match kind {
-        "Pod" => Some(&["spec"]),
-        "CronJob" => Some(&["spec", "jobTemplate", "spec", "template", "spec"]),
-        "DaemonSet"
-        | "Deployment"
-        | "Job"
-        | "ReplicaSet"
-        | "ReplicationController"
-        | "StatefulSet" => Some(&["spec", "template", "spec"]),
-        _ => None,
-    }
-}
-
 /// Whether `key` is one of the keys of the `images` variable.
 pub(crate) fn is_container_list(key: &str) -> bool {
     CONTAINER_LISTS.contains(&key)
@@ -130,14 +114,15 @@ pub(crate) fn images_variable<'a>(
     arena: &'a Arena,
     object: Value<'a>,
 ) -> Result<Option<Value<'a>>, &'a str> {
-    let Some(path) = pod_spec_path(object.str_at(&["kind"])) else {
+    let Some(template) = pod_template(object.str_at(&["kind"])) else {
         return Ok(None);
     };
     let mut lists = arena.vec();
+    let path = [template, &["spec"]].concat();
     let spec_pointer = path.join("/");
     for list in CONTAINER_LISTS {
         let mut images = arena.vec();
-        for (index, container) in object.at(path).at(&[list]).items().iter().enumerate() {
+        for (index, container) in object.at(&path).at(&[list]).items().iter().enumerate() {
             let name = container.at(&["name"]).as_str().ok_or("invalid key")?;
             let text = container.str_at(&["image"]);
             if !text.trim().is_empty() {

@@ -1,5 +1,6 @@
 //! What the engine is asked to judge.
 
+use crate::schema::kinds;
 use crate::{Inputs, Lookup, NoLookup, Value, split_api_version};
 
 /// A type of API object, as discovery describes it.
@@ -39,9 +40,8 @@ impl ResourceType {
     /// namespaced.
     pub fn guess(api_version: &str, kind: &str) -> Self {
         let (group, _) = split_api_version(api_version);
-        let built_in = !group.contains('.') || group.ends_with(".k8s.io");
-        let cluster_scoped = built_in && CLUSTER_SCOPED_KINDS.contains(&kind);
-        ResourceType::new(api_version, kind, &guess_plural(kind), !cluster_scoped)
+        let namespaced = !kinds::is_cluster_scoped(group, kind);
+        ResourceType::new(api_version, kind, &kinds::guess_plural(kind), namespaced)
     }
 
     /// The type's `apiVersion`, such as `v1` or `apps/v1`.
@@ -53,58 +53,7 @@ impl ResourceType {
     }
 }
 
-const CLUSTER_SCOPED_KINDS: &[&str] = &[
-    "APIService",
-    "CSIDriver",
-    "CSINode",
-    "CertificateSigningRequest",
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "ClusterTrustBundle",
-    "ComponentStatus",
-    "CustomResourceDefinition",
-    "DeviceClass",
-    "FlowSchema",
-    "GatewayClass",
-    "IPAddress",
-    "IngressClass",
-    "MutatingAdmissionPolicy",
-    "MutatingAdmissionPolicyBinding",
-    "MutatingWebhookConfiguration",
-    "Namespace",
-    "Node",
-    "PersistentVolume",
-    "PodSecurityPolicy",
-    "PriorityClass",
-    "PriorityLevelConfiguration",
-    "ResourceSlice",
-    "RuntimeClass",
-    "ServiceCIDR",
-    "StorageClass",
-    "ValidatingAdmissionPolicy",
-    "ValidatingAdmissionPolicyBinding",
-    "ValidatingWebhookConfiguration",
-    "VolumeAttachment",
-    "VolumeAttributesClass",
-];
-
-/// Makes a kind's lower-case plural by the rules of English.
-fn guess_plural(kind: &str) -> String {
-    let singular = kind.to_lowercase();
-    match singular.strip_suffix('y') {
-        Some(stem) if !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => format!("{stem}ies"),
-        _ if singular.ends_with("endpoints") => singular,
-        _ if ["s", "x", "ch", "sh"]
-            .iter()
-            .any(|end| singular.ends_with(end)) =>
-        {
-            singular + "es"
-        }
-        _ => singular + "s",
-    }
-}
-
-/// Where the object comes from, which decides whether later rules see its mutations.
+/// What mutation means for the rules that follow it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {

@@ -11,6 +11,7 @@ mod eval;
 mod library;
 mod lower;
 mod node;
+mod reads;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -21,5 +22,6 @@ mod val;
 pub(crate) use env::{Dialect, Env, Expression, Global};
 pub(crate) use error::{CompileError, Error};
 pub(crate) use eval::{Host, Scope};
+pub(crate) use reads::ReadsWalker;
 pub(crate) use types::Type;
 pub(crate) use val::Val;

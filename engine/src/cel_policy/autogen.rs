@@ -2,6 +2,7 @@
 
 use super::matching::MatchResources;
 use crate::policy::{Node, Parsed};
+use crate::schema::kinds::{CRON_JOB_TEMPLATE, TEMPLATE};
 
 /// A path at which controllers keep their Pod template, with the controllers that do.
 pub(super) struct Template {
@@ -13,7 +14,7 @@ pub(super) struct Template {
 
 static TEMPLATES: [Template; 2] = [
     Template {
-        keys: &["spec", "template"],
+        keys: TEMPLATE,
         controllers: &[
             ("apps", "daemonsets"),
             ("apps", "deployments"),
@@ -23,7 +24,7 @@ static TEMPLATES: [Template; 2] = [
         ],
     },
     Template {
-        keys: &["spec", "jobTemplate", "spec", "template"],
+        keys: CRON_JOB_TEMPLATE,
         controllers: &[("batch", "cronjobs")],
     },
 ];

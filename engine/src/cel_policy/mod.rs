@@ -13,6 +13,7 @@ mod kyverno;
 mod matching;
 mod mutation;
 mod params;
+pub(crate) mod reads;
 mod subject;
 #[cfg(test)]
 mod tests;

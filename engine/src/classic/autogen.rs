@@ -1,17 +1,10 @@
 //! Deriving rules for Pod controllers from a rule for Pods.
 
-use crate::select::parse_kind;
+use crate::schema::kinds::{CRON_JOB_TEMPLATE, POD_CONTROLLERS, TEMPLATE, pod_template};
+use crate::select::{parse_kind, resource_filters};
 use crate::{Arena, Value};
 
 const ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
-const CONTROLLERS: [&str; 6] = [
-    "DaemonSet",
-    "Deployment",
-    "Job",
-    "StatefulSet",
-    "ReplicaSet",
-    "ReplicationController",
-];
 const MAX_RULE_NAME: usize = 63;
 
 /// Controllers that keep their Pod template in the same place.
@@ -29,7 +22,7 @@ pub(crate) fn families<'a>(policy: Value<'a>) -> Vec<Family<'a>> {
     // `v1/Pod` is derived from, but only where another kind is written plainly.
     let is_plain = |kind: &Value<'_>| {
         kind.as_str()
-            .is_some_and(|kind| matches!(kind, "Pod" | "CronJob") || CONTROLLERS.contains(&kind))
+            .is_some_and(|kind| pod_template(kind).is_some())
     };
     let is_wanted = rules
         .iter()
@@ -40,19 +33,19 @@ pub(crate) fn families<'a>(policy: Value<'a>) -> Vec<Family<'a>> {
         return Vec::new();
     }
     let (cron_jobs, others) = match policy.at(&["metadata", "annotations", ANNOTATION]).as_str() {
-        None | Some("all") => (vec!["CronJob"], CONTROLLERS.to_vec()),
+        None | Some("all") => (vec!["CronJob"], POD_CONTROLLERS.to_vec()),
         Some("none" | "") => return Vec::new(),
         Some(listed) => listed.split(',').partition(|kind| *kind == "CronJob"),
     };
     let families = [
         Family {
             prefix: "autogen-",
-            template: &["spec", "template"],
+            template: TEMPLATE,
             kinds: others,
         },
         Family {
             prefix: "autogen-cronjob-",
-            template: &["spec", "jobTemplate", "spec", "template"],
+            template: CRON_JOB_TEMPLATE,
             kinds: cron_jobs,
         },
     ];
@@ -62,21 +55,11 @@ pub(crate) fn families<'a>(policy: Value<'a>) -> Vec<Family<'a>> {
         .collect()
 }
 
-/// The `resources` blocks of a `match` or `exclude`.
-fn descriptions<'a>(selection: Value<'a>) -> impl Iterator<Item = Value<'a>> {
-    let listed = ["any", "all"]
-        .into_iter()
-        .flat_map(move |key| selection.at(&[key]).items().iter().copied());
-    listed
-        .chain([selection])
-        .map(|filter| filter.at(&["resources"]))
-}
-
 /// The `resources` blocks of a rule's `match` and `exclude`.
 fn all_descriptions(rule: Value<'_>) -> impl Iterator<Item = Value<'_>> {
     ["match", "exclude"]
         .into_iter()
-        .flat_map(move |key| descriptions(rule.at(&[key])))
+        .flat_map(move |key| resource_filters(rule.at(&[key])))
 }
 
 fn kinds(description: Value<'_>) -> &[Value<'_>] {
@@ -114,9 +97,9 @@ impl<'a> Family<'a> {
         let name = rule.str_at(&["name"]);
         let included = rule.at(&["match"]);
         let excluded = rule.at(&["exclude"]);
-        let excludes_other_kinds = descriptions(excluded).any(|d| !kinds(d).is_empty())
-            && !descriptions(excluded).any(names_pods);
-        if is_derived(name) || !descriptions(included).any(names_pods) || excludes_other_kinds {
+        let excludes_other_kinds = resource_filters(excluded).any(|d| !kinds(d).is_empty())
+            && !resource_filters(excluded).any(names_pods);
+        if is_derived(name) || !resource_filters(included).any(names_pods) || excludes_other_kinds {
             return None;
         }
         let name = arena.format(format_args!("{}{name}", self.prefix));

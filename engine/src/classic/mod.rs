@@ -12,6 +12,7 @@ mod generate;
 mod mutate;
 pub(crate) mod pattern;
 mod policy;
+pub(crate) mod reads;
 mod related;
 mod rule;
 pub(crate) mod template;

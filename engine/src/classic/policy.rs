@@ -92,6 +92,7 @@ fn read_rules(document: &Node<'_>, info: &Arc<PolicyInfo>) -> Parsed<Vec<(RuleIn
             derived.push((
                 RuleInfo {
                     autogen: true,
+                    derived_from: Some(node.value().str_at(&["name"]).to_owned()),
                     ..rule_info
                 },
                 rule,

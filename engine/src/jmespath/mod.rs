@@ -20,6 +20,7 @@ mod lower;
 pub(crate) mod node;
 mod outline;
 mod prepare;
+pub(crate) mod reads;
 #[cfg(test)]
 mod tests;
 

@@ -9,7 +9,7 @@ const MAX_PATH_STEPS: usize = 128;
 /// How many nulls `add` may put ahead of an index in a list that it has to create.
 const MAX_PADDING: usize = 1024;
 
-/// Whose reading of the standard applies. Both count negative indexes from the end.
+/// Which variant of JSON Patch applies. Both count negative indexes from the end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Dialect {
     /// `patchesJson6902`: `add` creates missing parents, and `remove` tolerates a missing path.
@@ -18,6 +18,7 @@ pub(crate) enum Dialect {
     Cel,
 }
 
+/// Why a patch does not apply, in the words of the Go library that Kyverno uses.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("testing value {0} failed: test failed")]
@@ -40,13 +41,14 @@ pub(crate) fn apply<'a>(
 }
 
 /// Why a path leads nowhere.
-enum Fault {
+enum PathError {
     NoParent,
     NoKey(String),
     NotAnIndex(String),
     OutOfRange(i64),
 }
 
+/// What to do at the end of a path.
 #[derive(Clone, Copy)]
 enum Edit<'a> {
     Add {
@@ -57,6 +59,7 @@ enum Edit<'a> {
     Remove,
 }
 
+/// Applies operations, and allocates the changed parts in an arena.
 struct Editor<'a> {
     arena: &'a Arena,
     dialect: Dialect,
@@ -64,12 +67,11 @@ struct Editor<'a> {
 
 impl<'a> Editor<'a> {
     fn apply(&self, object: Value<'a>, operation: Value<'a>) -> Result<Value<'a>, Error> {
-        let (name, path, value) = (
-            operation.str_at(&["op"]),
-            operation.str_at(&["path"]),
-            operation.at(&["value"]),
-        );
-        let (steps, is_classic) = (self.steps(path)?, self.dialect == Dialect::Classic);
+        let name = operation.str_at(&["op"]);
+        let path = operation.str_at(&["path"]);
+        let value = operation.at(&["value"]);
+        let steps = self.steps(path)?;
+        let is_classic = self.dialect == Dialect::Classic;
         let edit = |edit| self.edit(object, &steps, edit);
         let result = match name {
             "add" => edit(Edit::Add {
@@ -78,25 +80,28 @@ impl<'a> Editor<'a> {
             }),
             "replace" => edit(Edit::Replace(value)),
             "remove" => match edit(Edit::Remove) {
-                Err(Fault::NoParent | Fault::NoKey(_) | Fault::OutOfRange(_)) if is_classic => {
+                Err(PathError::NoParent | PathError::NoKey(_) | PathError::OutOfRange(_))
+                    if is_classic =>
+                {
                     Ok(object)
                 }
                 removed => removed,
             },
             "test" => match find(object, &steps) {
                 Ok(found) if found == value => Ok(object),
-                Err(Fault::NoKey(_)) if value.is_null() => Ok(object),
-                Ok(_) | Err(Fault::NoKey(_)) => return Err(Error::TestFailed(path.to_owned())),
-                Err(fault) => Err(fault),
+                Err(PathError::NoKey(_)) if value.is_null() => Ok(object),
+                Ok(_) | Err(PathError::NoKey(_)) => return Err(Error::TestFailed(path.to_owned())),
+                Err(error) => Err(error),
             },
             "move" | "copy" => {
                 return self.transfer(object, name, operation.str_at(&["from"]), path);
             }
             _ => return Err(Error::Failed(format!("Unexpected kind: {name}"))),
         };
-        result.map_err(|fault| fault.explain(name, "path", path))
+        result.map_err(|error| error.explain(name, "path", path))
     }
 
+    /// Applies a `move` or a `copy`, as `name` says.
     fn transfer(
         &self,
         object: Value<'a>,
@@ -104,9 +109,8 @@ impl<'a> Editor<'a> {
         from: &'a str,
         path: &'a str,
     ) -> Result<Value<'a>, Error> {
-        let (source, at_source) = (self.steps(from)?, |fault: Fault| {
-            fault.explain(name, "from path", from)
-        });
+        let source = self.steps(from)?;
+        let at_source = |error: PathError| error.explain(name, "from path", from);
         let value = find(object, &source).map_err(at_source)?;
         let rest = if name == "move" {
             self.edit(object, &source, Edit::Remove)
@@ -123,17 +127,14 @@ impl<'a> Editor<'a> {
                     create_parents: false,
                 },
             )
-            .map_err(|fault| fault.explain(name, "destination path", path))?;
+            .map_err(|error| error.explain(name, "destination path", path))?;
         super::within_limits(result).map_err(|error| Error::Failed(error.to_string()))
     }
 
-    /// The steps of a JSON Pointer. What stands before the first slash does not count.
+    /// Splits a JSON Pointer into its steps. What stands before the first slash does not count.
     fn steps(&self, path: &'a str) -> Result<Vec<&'a str>, Error> {
-        let unescape = |step: &'a str| match step.contains('~') {
-            true => self.arena.str(&step.replace("~1", "/").replace("~0", "~")),
-            false => step,
-        };
-        let steps: Vec<_> = path.split('/').skip(1).map(unescape).collect();
+        let escaped = path.split('/').skip(1);
+        let steps: Vec<_> = escaped.map(|step| self.unescape(step)).collect();
         match steps.len() {
             0 if !path.is_empty() => Err(Error::Failed(format!(
                 "the path \"{path}\" must start with a slash"
@@ -145,15 +146,24 @@ impl<'a> Editor<'a> {
         }
     }
 
+    fn unescape(&self, step: &'a str) -> &'a str {
+        if step.contains('~') {
+            self.arena.str(&step.replace("~1", "/").replace("~0", "~"))
+        } else {
+            step
+        }
+    }
+
+    /// Returns `value` with `edit` made at the end of `steps`.
     fn edit(
         &self,
         value: Value<'a>,
         steps: &[&'a str],
         edit: Edit<'a>,
-    ) -> Result<Value<'a>, Fault> {
+    ) -> Result<Value<'a>, PathError> {
         match (steps, edit) {
             ([], Edit::Add { value, .. } | Edit::Replace(value)) => Ok(value),
-            ([], Edit::Remove) => Err(Fault::NoParent),
+            ([], Edit::Remove) => Err(PathError::NoParent),
             ([last], _) => self.edit_entry(value, last, edit),
             ([step, rest @ ..], _) => match (child(value, step), edit) {
                 (
@@ -182,13 +192,13 @@ impl<'a> Editor<'a> {
                 (Ok(found), _) => {
                     self.edit_entry(value, step, Edit::Replace(self.edit(found, rest, edit)?))
                 }
-                (Err(_), _) => Err(Fault::NoParent),
+                (Err(_), _) => Err(PathError::NoParent),
             },
         }
     }
 
     /// An empty map or list in which `step` can be added.
-    fn container_for(&self, step: &str) -> Result<Value<'a>, Fault> {
+    fn container_for(&self, step: &str) -> Result<Value<'a>, PathError> {
         match (step, step.parse::<usize>()) {
             ("-" | "-1", _) => Ok(Value::List(&[])),
             (_, Ok(index)) => self.padded(&[], index),
@@ -196,9 +206,12 @@ impl<'a> Editor<'a> {
         }
     }
 
-    fn padded(&self, items: &[Value<'a>], length: usize) -> Result<Value<'a>, Fault> {
+    /// Returns `items` with nulls added, up to `length`.
+    fn padded(&self, items: &[Value<'a>], length: usize) -> Result<Value<'a>, PathError> {
         if length > items.len() + MAX_PADDING {
-            return Err(Fault::OutOfRange(i64::try_from(length).unwrap_or(i64::MAX)));
+            return Err(PathError::OutOfRange(
+                i64::try_from(length).unwrap_or(i64::MAX),
+            ));
         }
         Ok(Value::List(
             self.arena.collect(
@@ -211,12 +224,13 @@ impl<'a> Editor<'a> {
         ))
     }
 
+    /// Returns `parent` with `edit` made to its key or index `step`.
     fn edit_entry(
         &self,
         parent: Value<'a>,
         step: &'a str,
         edit: Edit<'a>,
-    ) -> Result<Value<'a>, Fault> {
+    ) -> Result<Value<'a>, PathError> {
         match (parent, edit) {
             (Value::List(items), _) => {
                 let mut items = items.to_vec();
@@ -238,13 +252,13 @@ impl<'a> Editor<'a> {
             (Value::Map(map), Edit::Remove) if map.get(step).is_some() => {
                 Ok(super::without(self.arena, parent, step))
             }
-            (Value::Map(_), _) => Err(Fault::NoKey(step.to_owned())),
-            _ => Err(Fault::NoParent),
+            (Value::Map(_), _) => Err(PathError::NoKey(step.to_owned())),
+            _ => Err(PathError::NoParent),
         }
     }
 }
 
-fn find<'a>(object: Value<'a>, steps: &[&str]) -> Result<Value<'a>, Fault> {
+fn find<'a>(object: Value<'a>, steps: &[&str]) -> Result<Value<'a>, PathError> {
     let Some((last, parents)) = steps.split_last() else {
         return Ok(object);
     };
@@ -252,37 +266,39 @@ fn find<'a>(object: Value<'a>, steps: &[&str]) -> Result<Value<'a>, Fault> {
         parents
             .iter()
             .try_fold(object, |value, step| child(value, step))
-            .map_err(|_| Fault::NoParent)?,
+            .map_err(|_| PathError::NoParent)?,
         last,
     )
 }
 
-fn child<'a>(parent: Value<'a>, step: &str) -> Result<Value<'a>, Fault> {
+fn child<'a>(parent: Value<'a>, step: &str) -> Result<Value<'a>, PathError> {
     match parent {
-        Value::Map(map) => map.get(step).ok_or_else(|| Fault::NoKey(step.to_owned())),
+        Value::Map(map) => map
+            .get(step)
+            .ok_or_else(|| PathError::NoKey(step.to_owned())),
         Value::List(items) => Ok(items[index(step, items.len())?]),
-        _ => Err(Fault::NoParent),
+        _ => Err(PathError::NoParent),
     }
 }
 
-/// The place below `length` that `step` names.
-fn index(step: &str, length: usize) -> Result<usize, Fault> {
+/// Parses `step` as an index into a list of `length` items. A negative one counts from the end.
+fn index(step: &str, length: usize) -> Result<usize, PathError> {
     let given: i64 = step
         .parse()
-        .map_err(|_| Fault::NotAnIndex(step.to_owned()))?;
+        .map_err(|_| PathError::NotAnIndex(step.to_owned()))?;
     let distance = usize::try_from(given.unsigned_abs()).ok();
-    let place = if given < 0 {
+    let position = if given < 0 {
         distance.and_then(|distance| length.checked_sub(distance))
     } else {
         distance
     };
-    place
-        .filter(|place| *place < length)
-        .ok_or(Fault::OutOfRange(given))
+    position
+        .filter(|position| *position < length)
+        .ok_or(PathError::OutOfRange(given))
 }
 
-impl Fault {
-    /// `role` is which of the operation's paths this is.
+impl PathError {
+    /// Words the error as Kyverno does. `role` says which of the operation's paths `path` is.
     fn explain(self, operation: &str, role: &str, path: &str) -> Error {
         let missing = |what: &str| {
             let is_quoted = matches!(
@@ -300,24 +316,24 @@ impl Fault {
             ))
         };
         let cause = match self {
-            Fault::NoParent => return missing(role),
+            PathError::NoParent => return missing(role),
             _ if operation == "replace" => return missing("key"),
-            Fault::NoKey(key) if operation == "remove" => {
+            PathError::NoKey(key) if operation == "remove" => {
                 format!("Unable to remove nonexistent key: {key}: missing value")
             }
-            Fault::NoKey(key) => {
+            PathError::NoKey(key) => {
                 let cause = format_args!("unable to get nonexistent key: {key}: missing value");
                 return Error::Failed(format!("error in {operation} for path: '{key}': {cause}"));
             }
-            Fault::NotAnIndex(step) if operation == "remove" => {
+            PathError::NotAnIndex(step) if operation == "remove" => {
                 format!("strconv.Atoi: parsing \"{step}\": invalid syntax")
             }
-            Fault::NotAnIndex(step) => {
+            PathError::NotAnIndex(step) => {
                 format!(
                     "value was not a proper array index: '{step}': strconv.Atoi: parsing \"{step}\": invalid syntax"
                 )
             }
-            Fault::OutOfRange(index) => {
+            PathError::OutOfRange(index) => {
                 format!("Unable to access invalid index: {index}: invalid index referenced")
             }
         };

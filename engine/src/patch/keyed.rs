@@ -10,8 +10,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::schema::Schema;
 use super::strategic::{self, Error, MAX_MERGED_ITEMS, Shape, text_of};
+use crate::schema::strategic_merge::MergeSchema;
 use crate::{Arena, Value};
 
 /// What an item has under each merge key, of which there are at most two. A missing part is empty.
@@ -20,11 +20,12 @@ type Identity<'a> = [&'a str; 2];
 /// An item with its identity.
 type Item<'a> = (Identity<'a>, Value<'a>);
 
-/// `old` is `None` when the patch brings the whole list.
+/// Merges the items of `patch` into `old`, matching them by `keys`. `old` is `None` when the patch
+/// brings the whole list.
 pub(super) fn merge<'a>(
     arena: &'a Arena,
     keys: &[&str],
-    schema: Schema,
+    schema: MergeSchema,
     old: Option<&[Value<'a>]>,
     patch: &[Value<'a>],
 ) -> Result<Value<'a>, Error> {
@@ -43,14 +44,12 @@ pub(super) fn merge<'a>(
     let mut result: Vec<Item<'a>> = Vec::new();
     for identity in identities {
         let is_meant = |(own, _): &Item<'a>| identity != [""; 2] && selects(identity, *own);
-        let (place, change) = (
-            kept.iter().position(is_meant),
-            patch.iter().find(|item| is_meant(item)),
-        );
-        let (before, change) = (
-            place.filter(|_| old.is_some()).map(|at| kept[at].1),
-            change.map(|(_, item)| *item),
-        );
+        let old_index = kept.iter().position(is_meant);
+        let before = old_index.filter(|_| old.is_some()).map(|at| kept[at].1);
+        let change = patch
+            .iter()
+            .find(|item| is_meant(item))
+            .map(|(_, item)| *item);
         let Some(merged) = strategic::merge(arena, schema, before, change)? else {
             let lacks_a_key =
                 |own: &Identity<'a>| *own == [""; 2] || (has_two_keys && own.contains(&""));
@@ -60,7 +59,7 @@ pub(super) fn merge<'a>(
         // `$patch: replace` on an old item only moves it.
         let is_replacement =
             |change| old.is_some() && strategic::take_directive(arena, change).0 == "replace";
-        if let Some(at) = place.filter(|_| !change.is_some_and(is_replacement)) {
+        if let Some(at) = old_index.filter(|_| !change.is_some_and(is_replacement)) {
             kept[at].1 = merged;
         }
         put(&mut result, (identity, merged));
@@ -80,8 +79,9 @@ pub(super) fn merge<'a>(
     Ok(Value::List(items.into_bump_slice()))
 }
 
-/// Takes out the old items that the patch does not name, in the usual case that every item has one key and
-/// no old ones share it. They then just follow the others, and stay out of the merge's quadratic searches.
+/// Removes and returns the old items that the patch does not name, so that they stay out of the
+/// quadratic searches. It does so only in the usual case that every item has one key and no two old
+/// ones share it, since they then simply follow the others.
 fn take_bystanders<'a>(old: &mut Vec<Item<'a>>, patch: &[Item<'a>]) -> Vec<Item<'a>> {
     let has_one_key = |([first, second], _): &Item<'a>| !first.is_empty() && second.is_empty();
     let keys = |items: &[Item<'a>]| {
@@ -98,7 +98,7 @@ fn take_bystanders<'a>(old: &mut Vec<Item<'a>>, patch: &[Item<'a>]) -> Vec<Item<
         .collect()
 }
 
-/// Each scalar once, those of `first` ahead.
+/// Joins two lists of scalars, leaving out nulls and repeats.
 fn union<'a>(arena: &'a Arena, first: &[Value<'a>], second: &[Value<'a>]) -> Value<'a> {
     let mut items = arena.vec();
     for item in first.iter().chain(second) {
@@ -109,6 +109,7 @@ fn union<'a>(arena: &'a Arena, first: &[Value<'a>], second: &[Value<'a>]) -> Val
     Value::List(items.into_bump_slice())
 }
 
+/// Pairs each item with its identity. Empty items are dropped, and one that is no map is an error.
 fn identify<'a>(
     arena: &'a Arena,
     keys: &[&str],
@@ -125,7 +126,8 @@ fn identify<'a>(
         .collect())
 }
 
-/// Each identity once. With two keys, one that lacks a part takes it from another that agrees on the rest.
+/// Returns each distinct identity once. With `complete`, one that lacks a part takes it from
+/// another that agrees on the rest.
 fn identities<'i, 'a: 'i>(
     items: impl Iterator<Item = &'i Item<'a>>,
     complete: bool,
@@ -147,6 +149,7 @@ fn identities<'i, 'a: 'i>(
     distinct
 }
 
+/// Joins two identities that share a part and contradict each other in none.
 fn combine<'a>(one: Identity<'a>, other: Identity<'a>) -> Option<Identity<'a>> {
     let part = |at: usize| match (one[at], other[at]) {
         ("", given) | (given, "") => Some(given),
@@ -163,7 +166,7 @@ fn selects(wanted: Identity<'_>, own: Identity<'_>) -> bool {
         .all(|(wanted, own)| wanted.is_empty() || *wanted == own)
 }
 
-/// Puts an item in the place of its namesake, or else at the end.
+/// Replaces the first item that has the identity of `item`, or else appends it.
 fn put<'a>(items: &mut Vec<Item<'a>>, item: Item<'a>) {
     match items.iter_mut().find(|(own, _)| selects(item.0, *own)) {
         Some(namesake) => *namesake = item,

@@ -2,7 +2,6 @@
 
 pub(crate) mod json;
 mod keyed;
-mod schema;
 pub(crate) mod strategic;
 
 use crate::{Arena, Value};
@@ -12,30 +11,35 @@ const MAX_VALUES: usize = 1 << 20;
 /// How deep a patched object may be.
 const MAX_DEPTH: usize = 256;
 
+/// A patched object is past the limits on its size or depth.
 #[derive(Debug, thiserror::Error)]
 #[error("the patched object has more than {MAX_VALUES} values or {MAX_DEPTH} levels")]
 pub(crate) struct TooLarge;
 
+/// Returns `object` if it is within the limits on size and depth.
 pub(crate) fn within_limits(object: Value<'_>) -> Result<Value<'_>, TooLarge> {
-    fits(object, MAX_DEPTH, &mut { MAX_VALUES })
-        .then_some(object)
-        .ok_or(TooLarge)
+    let mut values_left = MAX_VALUES;
+    if fits(object, MAX_DEPTH, &mut values_left) {
+        Ok(object)
+    } else {
+        Err(TooLarge)
+    }
 }
 
 /// Whether `value` is at most `depth` deep and has no more values than are `left`.
 fn fits(value: Value<'_>, depth: usize, left: &mut usize) -> bool {
-    let (Some(depth), Some(fewer)) = (depth.checked_sub(1), left.checked_sub(1)) else {
+    if depth == 0 || *left == 0 {
         return false;
-    };
-    *left = fewer;
+    }
+    *left -= 1;
     let mut children = value
         .items()
         .iter()
         .chain(value.entries().iter().map(|(_, child)| child));
-    children.all(|child| fits(*child, depth, left))
+    children.all(|child| fits(*child, depth - 1, left))
 }
 
-/// A map without one of its keys.
+/// Returns a copy of `map` that lacks `key`.
 pub(crate) fn without<'a>(arena: &'a Arena, map: Value<'a>, key: &str) -> Value<'a> {
     arena.map(
         arena.collect(

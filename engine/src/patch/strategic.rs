@@ -2,14 +2,15 @@
 
 use std::fmt;
 
-use super::schema::Schema;
 use super::{keyed, without};
+use crate::schema::strategic_merge::MergeSchema;
 use crate::{Arena, Value, go};
 
 const DIRECTIVE: &str = "$patch";
 /// How many items a list may have when it is merged by key, which takes quadratic time.
 pub(crate) const MAX_MERGED_ITEMS: usize = 4096;
 
+/// Why a patch cannot be merged. Where Kyverno fails too, the words are its own.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("wrong node kind: expected {expected} but got {found}: node contents:\n{contents}\n")]
@@ -28,6 +29,7 @@ pub(crate) enum Error {
     TooManyItems,
 }
 
+/// The three kinds of YAML node. They display under the names that Kyverno has for them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
     Scalar,
@@ -41,14 +43,15 @@ pub(crate) fn apply<'a>(
     object: Value<'a>,
     patch: Value<'a>,
 ) -> Result<Value<'a>, Error> {
-    merge(arena, Schema::of(object), Some(object), Some(patch))?.ok_or(Error::DeletesObject)
+    merge(arena, MergeSchema::of(object), Some(object), Some(patch))?.ok_or(Error::DeletesObject)
 }
 
-/// `None` is a field that is absent, or that the patch removes. What the patch does not name is
-/// still visited where it has merged lists, since Kyverno drops their duplicates.
+/// Merges `patch` into `old`. `None` stands for a field that is absent, or that the patch removes.
+/// What the patch does not name is still visited where it has merged lists, since Kyverno drops
+/// their duplicates.
 pub(super) fn merge<'a>(
     arena: &'a Arena,
-    schema: Schema,
+    schema: MergeSchema,
     old: Option<Value<'a>>,
     patch: Option<Value<'a>>,
 ) -> Result<Option<Value<'a>>, Error> {
@@ -93,7 +96,7 @@ pub(super) fn merge<'a>(
 
 fn merge_maps<'a>(
     arena: &'a Arena,
-    schema: Schema,
+    schema: MergeSchema,
     old: Value<'a>,
     patch: Value<'a>,
 ) -> Result<Value<'a>, Error> {
@@ -105,14 +108,17 @@ fn merge_maps<'a>(
     for (key, _) in old.entries().iter().chain(added) {
         let merged = match (schema.field(key), old.get(key), patch.get(key)) {
             (None, untouched, None) => untouched,
-            (schema, old, patch) => merge(arena, schema.unwrap_or(Schema::UNKNOWN), old, patch)?,
+            (schema, old, patch) => {
+                merge(arena, schema.unwrap_or(MergeSchema::UNKNOWN), old, patch)?
+            }
         };
         entries.extend(merged.map(|value| (*key, value)));
     }
     Ok(arena.map(&entries))
 }
 
-/// The directive of a map or a list, and the patch without it. A list has it as an item of its own.
+/// Splits the `$patch` directive, `merge` by default, from the rest of a map or a list. A list has
+/// it as an item of its own.
 pub(super) fn take_directive<'a>(arena: &'a Arena, patch: Value<'a>) -> (&'a str, Value<'a>) {
     if let Some(directive) = patch.get(DIRECTIVE) {
         return (text_of(arena, directive), without(arena, patch, DIRECTIVE));
@@ -171,7 +177,7 @@ impl fmt::Display for Shape {
     }
 }
 
-/// JSON with a space after each comma and colon.
+/// Writes JSON with sorted keys, and a space after each comma and colon.
 fn one_line(value: Value<'_>) -> String {
     match value {
         Value::List(items) => format!(

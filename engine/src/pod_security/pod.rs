@@ -5,6 +5,7 @@ use std::fmt::Display;
 use bumpalo::collections::Vec;
 
 use super::controls::Control;
+use crate::schema::kinds::{CONTAINER_LISTS, POD_CONTROLLERS, TEMPLATE};
 use crate::{Arena, Value};
 
 /// The parts of a Pod, or of a controller's template, that the controls read.
@@ -41,12 +42,7 @@ impl<'a> Pod<'a> {
     pub(super) fn of(arena: &'a Arena, object: Value<'a>) -> Option<Self> {
         let (spec_path, annotated) = match object.str_at(&["kind"]) {
             "Pod" => ("spec", object),
-            "DaemonSet"
-            | "Deployment"
-            | "Job"
-            | "ReplicaSet"
-            | "ReplicationController"
-            | "StatefulSet" => ("spec.template.spec", object.at(&["spec", "template"])),
+            kind if POD_CONTROLLERS.contains(&kind) => ("spec.template.spec", object.at(TEMPLATE)),
             // Kyverno reads the annotations of the Job here, and not those of its Pods.
             "CronJob" => (
                 "spec.jobTemplate.spec.template.spec",
@@ -57,15 +53,13 @@ impl<'a> Pod<'a> {
         let spec = spec_path
             .split('.')
             .fold(object, |value, key| value.at(&[key]));
-        let containers = ["initContainers", "containers", "ephemeralContainers"]
-            .into_iter()
-            .flat_map(|list| {
-                spec.at(&[list])
-                    .items()
-                    .iter()
-                    .enumerate()
-                    .map(move |(at, value)| Holder::new(Some((list, at)), *value))
-            });
+        let containers = CONTAINER_LISTS.into_iter().flat_map(|list| {
+            spec.at(&[list])
+                .items()
+                .iter()
+                .enumerate()
+                .map(move |(at, value)| Holder::new(Some((list, at)), *value))
+        });
         let annotations = annotated.at(&["metadata", "annotations"]);
         Some(Pod {
             spec_path,

@@ -1,11 +1,45 @@
 //! What callers may know about compiled policies.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::words::Words;
 use super::{Node, Parsed};
-use crate::ResourceType;
 use crate::go::wildcard;
+use crate::{Compat, Document, Reads, ResourceType, Value, split_api_version};
+
+/// The annotation by which a converted policy names the one that it was made from.
+const CONVERTED_FROM: &str = "kyverno-rs/converted-from";
+
+/// A group of policy types that share a language and a way of matching.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Family {
+    /// ClusterPolicy and Policy, whose rules have names.
+    #[default]
+    Classic,
+    /// ClusterCleanupPolicy and CleanupPolicy.
+    Cleanup,
+    /// The types of `policies.kyverno.io`, such as ValidatingPolicy.
+    Cel,
+    /// Kubernetes' own ValidatingAdmissionPolicy and MutatingAdmissionPolicy.
+    Kubernetes,
+}
+
+impl Family {
+    /// Returns the family of a policy, an exception or a binding, or `None` for any other document.
+    pub(crate) fn of(document: Value<'_>) -> Option<Self> {
+        let (group, _) = split_api_version(document.str_at(&["apiVersion"]));
+        match group {
+            "kyverno.io" if document.str_at(&["kind"]).ends_with("CleanupPolicy") => {
+                Some(Family::Cleanup)
+            }
+            "kyverno.io" => Some(Family::Classic),
+            "policies.kyverno.io" => Some(Family::Cel),
+            "admissionregistration.k8s.io" => Some(Family::Kubernetes),
+            _ => None,
+        }
+    }
+}
 
 /// A policy's identity and annotations.
 #[derive(Clone, Debug, Default)]
@@ -13,9 +47,12 @@ use crate::go::wildcard;
 pub struct PolicyInfo {
     /// Such as `ClusterPolicy` or `ValidatingPolicy`.
     pub kind: String,
+    /// The family that its kind belongs to.
+    pub family: Family,
     /// The policy's name.
     pub name: String,
-    /// Empty unless the policy is namespaced. One whose file names no namespace applies in all.
+    /// The policy's namespace, or empty. A namespaced CEL policy whose file names none applies in
+    /// all.
     pub namespace: String,
     /// The `source` of its results in a policy report.
     pub source: &'static str,
@@ -31,6 +68,12 @@ pub struct PolicyInfo {
     pub scored: bool,
     /// Whether Kyverno's own background scan runs it.
     pub background: bool,
+    /// The policy that this one was converted from, as `name` or `namespace/name`. It comes from the
+    /// `kyverno-rs/converted-from` annotation.
+    pub converted_from: Option<String>,
+    /// The release of Kyverno for which it was compiled.
+    pub(crate) compat: Compat,
+    pub(crate) document: Option<Arc<Document>>,
     pub(crate) words: Words,
 }
 
@@ -52,6 +95,7 @@ impl PolicyInfo {
         Ok(PolicyInfo {
             kind: policy.field("kind").required_str()?.to_owned(),
             name: metadata.field("name").required_str()?.to_owned(),
+            family: Family::of(policy.value()).unwrap_or_default(),
             namespace: namespace.to_owned(),
             source,
             title: annotation("title"),
@@ -60,13 +104,27 @@ impl PolicyInfo {
             severity: annotation("severity"),
             scored: annotation("scored") != "false",
             background: true,
-            words: Words::of(policy.value()),
+            converted_from: annotations
+                .at(&[CONVERTED_FROM])
+                .as_str()
+                .map(str::to_owned),
+            compat: policy.compat,
+            document: Some(Arc::new(Document::new(policy.value()))),
+            words: Words::default(),
         })
     }
 
-    /// Whether this run of letters and digits is written in the policy, and so need not come from an object.
+    /// The policy as it was written.
+    pub fn document(&self) -> Value<'_> {
+        self.document
+            .as_deref()
+            .map_or(Value::Null, Document::value)
+    }
+
+    /// Whether `word`, a run of letters and digits, is written anywhere in the policy. If a message
+    /// has such a word, it need not have come from an object.
     pub fn has_word(&self, word: &str) -> bool {
-        self.words.contains(word)
+        self.words.contains(self.document(), word)
     }
 }
 
@@ -101,7 +159,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// Whether objects of this type are meant.
+    /// Whether this target includes objects of this type.
     pub fn matches(&self, resource_type: &ResourceType) -> bool {
         wildcard::matches(&self.kind, &resource_type.kind)
             && wildcard::matches(&self.plural, &resource_type.plural)
@@ -141,7 +199,7 @@ pub enum Need {
 }
 
 impl Need {
-    /// The Namespace of the judged object.
+    /// Makes the need for the Namespace that the judged object is in.
     pub(crate) fn own_namespace() -> Self {
         Need::Objects {
             api_version: "v1".into(),
@@ -156,9 +214,10 @@ impl Need {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RuleInfo {
-    /// The rule's place in [`PolicySet::rules`](crate::PolicySet::rules).
+    /// The rule's index in [`PolicySet::rules`](crate::PolicySet::rules), or the number that
+    /// [`renumber`](crate::PolicySet::renumber) gave it.
     pub index: usize,
-    /// Its place in its own set, which renumbering leaves alone.
+    /// The rule's index in its own set, which `renumber` does not change.
     pub(crate) position: usize,
     /// The policy that it belongs to.
     pub policy: Arc<PolicyInfo>,
@@ -168,32 +227,41 @@ pub struct RuleInfo {
     pub stage: Stage,
     /// Whether autogen derived it from a rule for Pods.
     pub autogen: bool,
-    /// Whether it matches only what a scan of stored objects never is, such as a DELETE.
+    /// The name of the rule for Pods that autogen derived it from.
+    pub derived_from: Option<String>,
+    /// Whether it matches only requests that a scan of stored objects does not imitate, such as a
+    /// DELETE.
     pub admission_only: bool,
     /// The types that it can match.
     pub targets: Vec<Target>,
     /// What it may look up.
     pub needs: Vec<Need>,
+    /// The exceptions and bindings that name its policy, as they were written.
+    pub(crate) attached: Arc<[Arc<Document>]>,
+    pub(crate) reads: OnceLock<Reads>,
 }
 
 impl RuleInfo {
+    /// Describes a rule that looks nothing up. Its set numbers it later.
     pub(crate) fn new(
         policy: &Arc<PolicyInfo>,
         name: &str,
         stage: Stage,
         targets: Vec<Target>,
     ) -> Self {
-        let (policy, name) = (Arc::clone(policy), name.to_owned());
         RuleInfo {
             index: 0,
             position: 0,
-            policy,
-            name,
+            policy: Arc::clone(policy),
+            name: name.to_owned(),
             stage,
             autogen: false,
+            derived_from: None,
             admission_only: false,
             targets,
             needs: Vec::new(),
+            attached: Arc::default(),
+            reads: OnceLock::new(),
         }
     }
 

@@ -10,7 +10,7 @@ use crate::{Compat, FieldPath, Step, Value, nearest_name};
 #[error("{path}: {message}")]
 #[non_exhaustive]
 pub struct PolicyError {
-    /// The field. When it is absent, its nearest ancestor is the place to show.
+    /// The faulty field. If the policy lacks it, show its nearest ancestor.
     pub path: FieldPath,
     /// The cause, and the remedy where there is one.
     pub message: String,
@@ -19,6 +19,7 @@ pub struct PolicyError {
 }
 
 impl PolicyError {
+    /// Points the error at one byte of the field's string.
     pub(crate) fn at_offset(self, offset: usize) -> Self {
         PolicyError {
             offset: Some(offset),
@@ -27,32 +28,44 @@ impl PolicyError {
     }
 }
 
+/// The result of reading part of a policy.
 pub(crate) type Parsed<T> = Result<T, PolicyError>;
 
 /// A field of a policy that knows its path. An absent field reads as null, and null as empty.
 #[derive(Clone)]
 pub(crate) struct Node<'a> {
     value: Value<'a>,
-    /// `None` at the root.
-    place: Option<Rc<PathLink<'a>>>,
+    /// The last step of the path to this field, or `None` at the root.
+    link: Option<Rc<PathLink<'a>>>,
     warnings: &'a RefCell<Vec<PolicyError>>,
     /// The release of Kyverno for which the policy is being compiled.
     pub(crate) compat: Compat,
 }
 
-/// A path from its last step backwards, which becomes a [`FieldPath`] only for an error.
+/// One step of a path, linked to the step before it. Children share their parent's links, so a
+/// field costs no copy of its path.
 struct PathLink<'a> {
     key: &'a str,
-    /// For an item of a list, which has no key.
+    /// The index, if this is an item of a list. The key is then empty.
     index: Option<usize>,
     parent: Option<Rc<PathLink<'a>>>,
 }
 
+impl PathLink<'_> {
+    fn step(&self) -> Step {
+        match self.index {
+            Some(index) => Step::Index(index),
+            None => Step::Key(self.key.into()),
+        }
+    }
+}
+
 impl<'a> Node<'a> {
+    /// Starts to read a document. What is odd but usable in it goes to `warnings`.
     pub(crate) fn root(value: Value<'a>, warnings: &'a RefCell<Vec<PolicyError>>) -> Self {
         Node {
             value,
-            place: None,
+            link: None,
             warnings,
             compat: Compat::default(),
         }
@@ -67,7 +80,8 @@ impl<'a> Node<'a> {
         self.value
     }
 
-    /// The same place with another value, such as autogen's rewriting of it.
+    /// Returns a field with the same path and another value, such as autogen's rewriting of this
+    /// one.
     pub(crate) fn with_value(&self, value: Value<'a>) -> Self {
         Node {
             value,
@@ -75,11 +89,12 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// Returns the field under `key`, which is null if there is none.
     pub(crate) fn field(&self, key: &'a str) -> Self {
         self.child(key, None, self.value.get(key).unwrap_or_default())
     }
 
-    /// The field, unless it is absent or null.
+    /// Returns the field under `key`, unless it is absent or null.
     pub(crate) fn optional(&self, key: &'a str) -> Option<Self> {
         self.value
             .get(key)
@@ -90,35 +105,38 @@ impl<'a> Node<'a> {
     fn child(&self, key: &'a str, index: Option<usize>, value: Value<'a>) -> Self {
         Node {
             value,
-            place: Some(Rc::new(PathLink {
+            link: Some(Rc::new(PathLink {
                 key,
                 index,
-                parent: self.place.clone(),
+                parent: self.link.clone(),
             })),
             warnings: self.warnings,
             compat: self.compat,
         }
     }
 
-    pub(crate) fn error(&self, message: impl Into<String>) -> PolicyError {
-        let places = std::iter::successors(self.place.as_deref(), |place| place.parent.as_deref());
-        let mut steps: Vec<_> = places
-            .map(|at| {
-                at.index
-                    .map_or_else(|| Step::Key(at.key.into()), Step::Index)
-            })
-            .collect();
+    /// The path from the root of the policy to this field.
+    pub(crate) fn path(&self) -> FieldPath {
+        let links = std::iter::successors(self.link.as_deref(), |link| link.parent.as_deref());
+        let mut steps: Vec<_> = links.map(PathLink::step).collect();
         steps.reverse();
+        FieldPath(steps)
+    }
+
+    /// Makes an error that points at this field.
+    pub(crate) fn error(&self, message: impl Into<String>) -> PolicyError {
         PolicyError {
-            path: FieldPath(steps),
+            path: self.path(),
             message: message.into(),
             offset: None,
         }
     }
 
-    /// Records something that the user should hear of, but that leaves the policy usable.
+    /// Records something that the user should hear of, but that leaves the policy usable. Only the
+    /// first warning about a field is kept.
     pub(crate) fn warn(&self, message: impl Into<String>) {
-        let (warning, mut warnings) = (self.error(message), self.warnings.borrow_mut());
+        let warning = self.error(message);
+        let mut warnings = self.warnings.borrow_mut();
         if !warnings.iter().any(|known| known.path == warning.path) {
             warnings.push(warning);
         }
@@ -137,6 +155,7 @@ impl<'a> Node<'a> {
         ))
     }
 
+    /// Reads a string. An absent one is empty.
     pub(crate) fn str(&self) -> Parsed<&'a str> {
         match self.value {
             Value::Null => Ok(""),
@@ -145,12 +164,15 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// Reads a string that must not be absent or empty.
     pub(crate) fn required_str(&self) -> Parsed<&'a str> {
-        Some(self.str()?)
-            .filter(|text| !text.is_empty())
-            .ok_or_else(|| self.error("a value is required"))
+        match self.str()? {
+            "" => Err(self.error("a value is required")),
+            text => Ok(text),
+        }
     }
 
+    /// Reads `true` or `false`, or `None` if the field is absent.
     pub(crate) fn bool(&self) -> Parsed<Option<bool>> {
         match self.value {
             Value::Null => Ok(None),
@@ -159,17 +181,20 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// Reads a list. An absent one is empty.
     pub(crate) fn items(&self) -> Parsed<Vec<Self>> {
         match self.value {
-            Value::Null | Value::List(_) => Ok(self
-                .value
-                .items()
-                .iter()
-                .enumerate()
-                .map(|(at, item)| self.child("", Some(at), *item))
-                .collect()),
+            Value::Null | Value::List(_) => Ok(self.list()),
             _ => Err(self.wrong_type("a list")),
         }
+    }
+
+    /// The items of a list, and none for anything else. It is for walks that must not stop.
+    pub(crate) fn list(&self) -> Vec<Self> {
+        let items = self.value.items().iter().enumerate();
+        items
+            .map(|(index, item)| self.child("", Some(index), *item))
+            .collect()
     }
 
     /// Reads each item of a list.
@@ -177,22 +202,28 @@ impl<'a> Node<'a> {
         self.items()?.iter().map(read).collect()
     }
 
+    /// Reads a list of strings.
     pub(crate) fn strings(&self) -> Parsed<Vec<String>> {
         self.each(|item| item.str().map(str::to_owned))
     }
 
+    /// Reads a map. An absent one is empty.
     pub(crate) fn entries(&self) -> Parsed<Vec<(&'a str, Self)>> {
         match self.value {
-            Value::Null | Value::Map(_) => Ok(self
-                .value
-                .entries()
-                .iter()
-                .map(|(key, _)| (*key, self.field(key)))
-                .collect()),
+            Value::Null | Value::Map(_) => Ok(self.fields()),
             _ => Err(self.wrong_type("a map")),
         }
     }
 
+    /// The entries of a map, and none for anything else. It is for walks that must not stop.
+    pub(crate) fn fields(&self) -> Vec<(&'a str, Self)> {
+        let entries = self.value.entries().iter();
+        entries
+            .map(|&(key, value)| (key, self.child(key, None, value)))
+            .collect()
+    }
+
+    /// Reads a map of strings.
     pub(crate) fn string_map(&self) -> Parsed<Vec<(String, String)>> {
         self.entries()?
             .iter()
@@ -200,7 +231,8 @@ impl<'a> Node<'a> {
             .collect()
     }
 
-    /// The choice that this string names, or `None` when the field is absent.
+    /// Reads a string that must be one of the names in `choices`, and returns what that name stands
+    /// for. Returns `None` if the field is absent or empty.
     pub(crate) fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Parsed<Option<T>> {
         let given = self.str()?;
         let chosen = choices
@@ -219,8 +251,8 @@ impl<'a> Node<'a> {
         )
     }
 
-    /// Checks that this is a map of `known` fields, given as words. One that looks like a slip of
-    /// the pen is an error. Any other may come from a newer Kyverno, and is only a warning.
+    /// Checks that this is a map whose keys are among the words of `known`. A key that looks like a
+    /// misspelling of one is an error. Any other may come from a newer Kyverno, and is a warning.
     pub(crate) fn expect_fields(&self, known: &str) -> Parsed<()> {
         if !matches!(self.value, Value::Null | Value::Map(_)) {
             return Err(self.wrong_type("a map"));

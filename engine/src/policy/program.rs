@@ -5,13 +5,13 @@ use std::any::Any;
 use super::{RuleInfo, Stage};
 use crate::{Arena, LookupError, Query, Request, Value, Verdict};
 
-/// Room for this many saves moving the verdicts as they grow.
+/// How many verdicts an evaluation has room for at the start, so that the list rarely has to grow.
 const USUAL_VERDICTS: usize = 64;
 
 /// A compiled policy.
 pub(crate) trait Program: Send + Sync {
-    /// Takes note of an exception or a binding, if it is meant for this policy. `rules` are the
-    /// policy's own, whose needs may grow.
+    /// Links an exception or a binding to this policy, if it is meant for it. `rules` are the
+    /// policy's own, to which it may add needs.
     fn attach(&mut self, attachment: &Attachment, rules: &mut [RuleInfo]);
 
     /// Runs the rules of one stage. `rules` are those that compilation gave, in the same order.
@@ -38,36 +38,34 @@ pub(crate) struct Run<'a> {
     pub(crate) namespace: &'a str,
     pub(crate) verdicts: bumpalo::collections::Vec<'a, Verdict<'a>>,
     pub(crate) missing_variables: bumpalo::collections::Vec<'a, (&'a RuleInfo, &'a str)>,
+    /// For each rule of the set, whether it names the object's kind.
     candidates: &'a [bool],
 }
 
 impl<'a> Run<'a> {
     pub(crate) fn new(arena: &'a Arena, request: Request<'a>, candidates: &'a [bool]) -> Self {
         let object = request.object;
-        let (name, namespace) = (
-            object.str_at(&["metadata", "name"]),
-            object.str_at(&["metadata", "namespace"]),
-        );
         let verdicts = bumpalo::collections::Vec::with_capacity_in(USUAL_VERDICTS, arena.bump());
         Run {
             arena,
             request,
             object,
-            name,
-            namespace,
+            name: object.str_at(&["metadata", "name"]),
+            namespace: object.str_at(&["metadata", "namespace"]),
             verdicts,
             missing_variables: arena.vec(),
             candidates,
         }
     }
 
-    /// A quick test of the object's kind. When it is false, the rule cannot match.
+    /// Whether the rule may match, going by the object's kind alone. It is a quick first test.
     pub(crate) fn may_match(&self, rule: &RuleInfo) -> bool {
         self.candidates
             .get(rule.position)
             .is_none_or(|candidate| *candidate)
     }
 
+    /// Asks the request's lookup, and keeps the answer alive as long as the arena.
     pub(crate) fn fetch(&self, query: &Query<'_>) -> Result<Value<'a>, LookupError> {
         self.request
             .lookup
@@ -75,8 +73,8 @@ impl<'a> Run<'a> {
             .map(|document| self.arena.hold(document))
     }
 
-    /// The object's Namespace, or null when it has none or none is known. The error is why the
-    /// rule that asks must stay unchecked.
+    /// Fetches the object's Namespace. It is null if the object has none, or if it does not exist.
+    /// Fails with the cause if the answer is unavailable, which leaves the rule unchecked.
     pub(crate) fn namespace_object(&self) -> Result<Value<'a>, &'a str> {
         if self.namespace.is_empty() {
             return Ok(Value::Null);

@@ -1,4 +1,4 @@
-//! The runs of letters and digits that are written in a policy.
+//! The words that are written in a policy, which are its runs of letters and digits.
 
 use std::sync::OnceLock;
 
@@ -6,42 +6,34 @@ use rustc_hash::FxHashSet;
 
 use crate::Value;
 
-/// Few scans ask for them, so the text is split only on the first question.
+/// The words of one policy. Few scans ask for them, so they are gathered on the first question.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Words {
-    text: String,
-    split: OnceLock<FxHashSet<Box<str>>>,
-}
+pub(crate) struct Words(OnceLock<FxHashSet<Box<str>>>);
 
 impl Words {
-    pub(super) fn of(policy: Value<'_>) -> Self {
-        let (mut text, mut open) = (String::new(), vec![policy]);
-        while let Some(value) = open.pop() {
-            match value {
-                Value::Str(found) => text.extend([found, " "]),
-                Value::Int(number) => text.extend([itoa::Buffer::new().format(number), " "]),
-                _ => open.extend(value.items()),
-            }
-            open.extend(
-                value
-                    .entries()
-                    .iter()
-                    .flat_map(|&(key, child)| [Value::Str(key), child]),
-            );
-        }
-        Words {
-            text,
-            split: OnceLock::new(),
-        }
+    /// Whether `policy`, which must be the same on every call, has this word.
+    pub(super) fn contains(&self, policy: Value<'_>, word: &str) -> bool {
+        self.0.get_or_init(|| words_of(policy)).contains(word)
     }
+}
 
-    pub(super) fn contains(&self, word: &str) -> bool {
-        let split = || {
-            self.text
-                .split(|it: char| !it.is_alphanumeric())
-                .map(Box::from)
-                .collect()
-        };
-        self.split.get_or_init(split).contains(word)
+/// Gathers the words of every key, string and whole number in `policy`.
+fn words_of(policy: Value<'_>) -> FxHashSet<Box<str>> {
+    let mut words = FxHashSet::default();
+    let mut unread = vec![policy];
+    while let Some(value) = unread.pop() {
+        match value {
+            Value::Str(text) => words.extend(split(text)),
+            Value::Int(number) => words.extend(split(itoa::Buffer::new().format(number))),
+            _ => unread.extend(value.items()),
+        }
+        for &(key, child) in value.entries() {
+            unread.extend([Value::Str(key), child]);
+        }
     }
+    words
+}
+
+fn split(text: &str) -> impl Iterator<Item = Box<str>> {
+    text.split(|it: char| !it.is_alphanumeric()).map(Box::from)
 }

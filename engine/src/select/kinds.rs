@@ -31,6 +31,7 @@ pub(crate) fn parse_kind(text: &str) -> Option<Target> {
     })
 }
 
+/// Whether the first part of a kind is a version, such as `v1` or `*`, and not the kind itself.
 fn is_version(text: &str) -> bool {
     text.ends_with('*')
         || text

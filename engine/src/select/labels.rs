@@ -14,6 +14,7 @@ enum Operator {
     DoesNotExist,
 }
 
+/// One entry of `matchExpressions`.
 #[derive(Clone, Debug)]
 struct Requirement {
     key: String,
@@ -21,8 +22,8 @@ struct Requirement {
     values: Vec<String>,
 }
 
-/// `matchLabels` and `matchExpressions`. The empty selector matches everything. It displays as
-/// kubectl's `--selector` takes it.
+/// A label selector, with `matchLabels` and `matchExpressions`. The empty one matches everything.
+/// It displays as kubectl's `--selector` takes it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LabelSelector {
     labels: Vec<(String, String)>,
@@ -43,7 +44,7 @@ impl LabelSelector {
         self.labels.is_empty() && self.expressions.is_empty()
     }
 
-    /// Whether the labels of `object` match, as Kubernetes has it.
+    /// Whether the labels of `object` match. As in Kubernetes, `*` is no wildcard.
     pub(crate) fn matches(&self, object: Value<'_>) -> bool {
         let labels = object.at(&["metadata", "labels"]);
         self.labels
@@ -55,7 +56,8 @@ impl LabelSelector {
                 .all(|requirement| requirement.holds(labels))
     }
 
-    /// The same, with the wildcards that classic policies allow in `matchLabels`.
+    /// Whether the labels of `object` match, with the wildcards that classic policies allow in
+    /// `matchLabels`.
     pub(crate) fn matches_wildcards(&self, object: Value<'_>) -> bool {
         let labels = object.at(&["metadata", "labels"]);
         self.labels
@@ -114,18 +116,20 @@ impl fmt::Display for LabelSelector {
             .labels
             .iter()
             .map(|(key, value)| format!("{key}={value}"));
-        let expressions = self.expressions.iter().map(
-            |Requirement {
-                 key,
-                 operator,
-                 values,
-             }| match operator {
-                Operator::In => format!("{key} in ({})", values.join(",")),
-                Operator::NotIn => format!("{key} notin ({})", values.join(",")),
-                Operator::Exists => key.clone(),
-                Operator::DoesNotExist => format!("!{key}"),
-            },
-        );
+        let expressions = self.expressions.iter().map(Requirement::to_string);
         formatter.write_str(&labels.chain(expressions).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = &self.key;
+        let values = self.values.join(",");
+        match self.operator {
+            Operator::In => write!(formatter, "{key} in ({values})"),
+            Operator::NotIn => write!(formatter, "{key} notin ({values})"),
+            Operator::Exists => write!(formatter, "{key}"),
+            Operator::DoesNotExist => write!(formatter, "!{key}"),
+        }
     }
 }

@@ -4,12 +4,13 @@ use crate::User;
 use crate::go::wildcard;
 use crate::policy::{Node, Parsed};
 
+/// A pattern for a user's name or for one of its groups. A ServiceAccount is a user.
 enum Subject {
     User(String),
     Group(String),
 }
 
-/// `roles`, `clusterRoles` and `subjects`.
+/// A filter's `roles`, `clusterRoles` and `subjects`. A user must match each list that is given.
 pub(super) struct Subjects {
     roles: Vec<String>,
     cluster_roles: Vec<String>,
@@ -17,7 +18,7 @@ pub(super) struct Subjects {
 }
 
 impl Subjects {
-    /// `None` when the filter does not ask.
+    /// Reads the three lists of a filter. Returns `None` if all are empty.
     pub(super) fn read(filter: &Node<'_>) -> Parsed<Option<Self>> {
         let read = Subjects {
             roles: filter.field("roles").strings()?,
@@ -28,20 +29,23 @@ impl Subjects {
     }
 
     pub(super) fn matches(&self, user: &User) -> bool {
-        let overlap = |wanted: &[String], held: &[String]| {
-            wanted.is_empty() || wanted.iter().any(|role| held.contains(role))
-        };
-        overlap(&self.roles, &user.roles)
-            && overlap(&self.cluster_roles, &user.cluster_roles)
+        has_any(&self.roles, &user.roles)
+            && has_any(&self.cluster_roles, &user.cluster_roles)
             && (self.subjects.is_empty()
                 || self.subjects.iter().any(|subject| subject.matches(user)))
     }
 }
 
+/// Whether one of the `wanted` roles is `held`, or none is wanted.
+fn has_any(wanted: &[String], held: &[String]) -> bool {
+    wanted.is_empty() || wanted.iter().any(|role| held.contains(role))
+}
+
 impl Subject {
     fn read(node: &Node<'_>) -> Parsed<Self> {
         node.expect_fields("apiGroup kind name namespace")?;
-        let (name, namespace) = (node.field("name").str()?, node.field("namespace").str()?);
+        let name = node.field("name").str()?;
+        let namespace = node.field("namespace").str()?;
         let kinds = ["User", "Group", "ServiceAccount"].map(|kind| (kind, kind));
         match node.field("kind").one_of(&kinds)? {
             Some("User") => Ok(Subject::User(name.to_owned())),

@@ -1,12 +1,15 @@
 //! From documents to a policy set.
 
 use std::cell::RefCell;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::PolicySet;
 use crate::policy::{
     Attachment, Compiled, Node, Parsed, PolicyError, PolicyInfo, Program, RuleInfo,
 };
-use crate::{Compat, Value, cel_policy, classic};
+use crate::{Compat, Document, Family, Value, cel_policy, classic};
 
 /// What a document turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +30,8 @@ pub enum Added {
 pub struct PolicySetBuilder {
     policies: Vec<(Vec<RuleInfo>, Box<dyn Program>)>,
     attachments: Vec<Box<Attachment>>,
+    /// The exceptions and bindings as they were written, by the name of each policy that they name.
+    attached_documents: FxHashMap<String, Vec<Arc<Document>>>,
     warnings: Vec<PolicyError>,
     compat: Compat,
 }
@@ -55,10 +60,16 @@ impl PolicySetBuilder {
             Some(Compiled::Binding(binding)) => (Added::Binding, binding),
         };
         self.attachments.push(attachment);
+        let copy = Arc::new(Document::new(document));
+        for name in named_policies(document) {
+            let known = self.attached_documents.entry(name.to_owned()).or_default();
+            known.push(Arc::clone(&copy));
+        }
         Ok(added)
     }
 
-    /// What was odd but usable in the documents added since the last call, such as unknown fields.
+    /// Returns what was odd but usable in the documents added since the last call, such as unknown
+    /// fields.
     pub fn take_warnings(&mut self) -> Vec<PolicyError> {
         std::mem::take(&mut self.warnings)
     }
@@ -69,23 +80,41 @@ impl PolicySetBuilder {
             .retain(|(rules, _)| rules.first().is_some_and(|rule| keep(&rule.policy)));
     }
 
-    /// Links exceptions and bindings to their policies.
+    /// Links exceptions and bindings to their policies, and returns the finished set.
     pub fn build(mut self) -> PolicySet {
         for (rules, program) in &mut self.policies {
             for attachment in &self.attachments {
                 program.attach(attachment.as_ref(), rules);
+            }
+            let documents = rules
+                .first()
+                .and_then(|rule| self.attached_documents.get(&rule.policy.name));
+            let documents: Arc<[_]> = documents.cloned().unwrap_or_default().into();
+            for rule in rules {
+                rule.attached = Arc::clone(&documents);
             }
         }
         PolicySet::new(self.policies, self.compat)
     }
 }
 
+/// Compiles a document with its family's compiler. Returns `None` if no family knows it.
 fn compile(document: &Node<'_>) -> Parsed<Option<Compiled>> {
-    let api_version = document.value().str_at(&["apiVersion"]);
-    let group = api_version.split_once('/').map_or("", |(group, _)| group);
-    match group {
-        "kyverno.io" => classic::compile(document),
-        "policies.kyverno.io" | "admissionregistration.k8s.io" => cel_policy::compile(document),
-        _ => Ok(None),
+    match Family::of(document.value()) {
+        Some(Family::Classic | Family::Cleanup) => classic::compile(document),
+        Some(Family::Cel | Family::Kubernetes) => cel_policy::compile(document),
+        None => Ok(None),
     }
+}
+
+/// The names, without their namespaces, of the policies that an exception or a binding is for.
+fn named_policies(attachment: Value<'_>) -> impl Iterator<Item = &str> {
+    let spec = attachment.at(&["spec"]);
+    let classic = spec.at(&["exceptions"]).items().iter();
+    let cel = spec.at(&["policyRefs"]).items().iter();
+    classic
+        .map(|entry| entry.str_at(&["policyName"]))
+        .chain(cel.map(|reference| reference.str_at(&["name"])))
+        .chain(spec.at(&["policyName"]).as_str())
+        .filter_map(|name| name.rsplit('/').next())
 }

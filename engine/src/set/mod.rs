@@ -2,6 +2,9 @@
 
 mod builder;
 mod index;
+mod reads;
+#[cfg(test)]
+mod reads_tests;
 
 use std::ops::Range;
 
@@ -15,7 +18,7 @@ pub struct PolicySet {
     rules: Vec<RuleInfo>,
     /// Each policy, with its part of `rules`.
     programs: Vec<(Range<usize>, Box<dyn Program>)>,
-    /// Each stage of each policy that has rules in it, in the order to run them.
+    /// What to run, in order: a stage, and the index of a program that has rules in it.
     schedule: Vec<(Stage, usize)>,
     by_kind: KindIndex,
     compat: Compat,
@@ -28,7 +31,9 @@ impl PolicySet {
     }
 
     fn new(policies: Vec<(Vec<RuleInfo>, Box<dyn Program>)>, compat: Compat) -> Self {
-        let (mut rules, mut programs, mut schedule) = (Vec::new(), Vec::new(), Vec::new());
+        let mut rules = Vec::new();
+        let mut programs = Vec::new();
+        let mut schedule = Vec::new();
         for (own, program) in policies {
             let start = rules.len();
             schedule.extend(own.iter().map(|rule| (rule.stage, programs.len())));
@@ -60,7 +65,8 @@ impl PolicySet {
         &self.rules
     }
 
-    /// Gives each rule another [`index`](RuleInfo::index), so that the verdicts of several sets can share one table.
+    /// Gives each rule another [`index`](RuleInfo::index), so that the verdicts of several sets can
+    /// share one table.
     pub fn renumber(&mut self, mut index: impl FnMut(&RuleInfo) -> usize) {
         for rule in &mut self.rules {
             rule.index = index(rule);
@@ -90,12 +96,10 @@ impl PolicySet {
                 mutated = run.object;
             }
         }
-        for verdict in run
-            .verdicts
-            .iter_mut()
-            .filter(|verdict| !verdict.rule.policy.scored && verdict.outcome == Outcome::Fail)
-        {
-            verdict.outcome = Outcome::Warn;
+        for verdict in &mut run.verdicts {
+            if verdict.outcome == Outcome::Fail && !verdict.rule.policy.scored {
+                verdict.outcome = Outcome::Warn;
+            }
         }
         Evaluation {
             object: mutated,

@@ -1,5 +1,8 @@
+//! The memory that values live in: an [`Arena`] for one piece of work, or a [`Document`] of their own.
+
 use std::any::Any;
 use std::fmt::{self, Write};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use bumpalo::Bump;
@@ -44,7 +47,8 @@ impl Arena {
         Value::Map(Map::new(self, entries))
     }
 
-    /// `target` with `value` at the end of `keys`. Maps are made on the way where there are none.
+    /// Returns a copy of `target` that has `value` at the end of `keys`. Missing maps are made on
+    /// the way.
     pub fn with<'a>(&'a self, target: Value<'a>, keys: &[&'a str], value: Value<'a>) -> Value<'a> {
         let Some((key, rest)) = keys.split_first() else {
             return value;
@@ -78,19 +82,19 @@ impl Arena {
         }
     }
 
-    /// The value of a shared document, which stays alive until the arena is reset.
+    /// Keeps a shared document alive until the arena is reset, and returns its value.
     pub fn hold(&self, document: Arc<Document>) -> Value<'_> {
         self.keep(document)
             .map_or(Value::Null, |document| document.value())
     }
 
-    /// Keeps something that has a destructor until the arena is reset. The answer is never `None`;
-    /// the type only spares us an `unwrap` of the downcast.
+    /// Keeps something that has a destructor until the arena is reset, and returns a reference to
+    /// it. The result is never `None`: the `Option` only spares an `unwrap` of the downcast.
     pub(crate) fn keep<T: Any + Send>(&self, owned: T) -> Option<&T> {
         self.kept.push_get(Box::new(owned)).downcast_ref()
     }
 
-    /// `format!`, into the arena.
+    /// Formats text as `format!` does, and keeps it in the arena.
     pub(crate) fn format(&self, arguments: fmt::Arguments<'_>) -> &str {
         let mut text = bumpalo::collections::String::with_capacity_in(128, &self.bump);
         // Writing to a string fails only if a `Display` does, and then a short message will do.
@@ -98,15 +102,18 @@ impl Arena {
         text.into_bump_str()
     }
 
+    /// Copies `items` into the arena.
     #[inline]
     pub(crate) fn slice<T: Copy>(&self, items: &[T]) -> &[T] {
         self.bump.alloc_slice_copy(items)
     }
 
+    /// Collects `items` into a slice in the arena.
     pub(crate) fn collect<T: Copy>(&self, items: impl IntoIterator<Item = T>) -> &[T] {
         bumpalo::collections::Vec::from_iter_in(items, &self.bump).into_bump_slice()
     }
 
+    /// Makes an empty vector that grows in the arena.
     #[inline]
     pub(crate) fn vec<T>(&self) -> bumpalo::collections::Vec<'_, T> {
         bumpalo::collections::Vec::new_in(&self.bump)
@@ -151,7 +158,7 @@ impl Document {
         }))
     }
 
-    /// The value that `build` makes in the document's own arena.
+    /// Makes a document of the value that `build` allocates in its arena, with no copy.
     pub fn build<E>(
         build: impl for<'a> FnOnce(&'a Arena) -> Result<Value<'a>, E>,
     ) -> Result<Self, E> {
@@ -167,6 +174,10 @@ impl Document {
         *self.0.borrow_dependent()
     }
 }
+
+// A document never changes once it is built, so a panic cannot leave it half changed.
+impl UnwindSafe for Document {}
+impl RefUnwindSafe for Document {}
 
 impl Clone for Document {
     fn clone(&self) -> Self {

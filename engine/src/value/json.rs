@@ -56,6 +56,7 @@ impl<'de: 'a, 'a> DeserializeSeed<'de> for ValueSeed<'a> {
     }
 }
 
+/// Reads one value, at any depth, with the buffers of its [`ValueSeed`].
 struct Child<'s, 'a>(&'s mut ValueSeed<'a>);
 
 impl<'de: 'a, 'a> DeserializeSeed<'de> for Child<'_, 'a> {

@@ -1,3 +1,5 @@
+//! The map of a JSON value.
+
 use super::{Arena, Value};
 
 type Entry<'a> = (&'a str, Value<'a>);
@@ -34,7 +36,8 @@ impl<'a> Map<'a> {
         Map(&unique[..len])
     }
 
-    /// For the entries of another map, in their order.
+    /// Wraps entries that were copied from another map in order, and so need no sorting or
+    /// deduplication.
     pub(super) fn of_copied(entries: &'a [Entry<'a>]) -> Self {
         Map(entries)
     }
@@ -72,22 +75,21 @@ impl<'a> Map<'a> {
     }
 }
 
-/// Keys of one length nearly always differ in their first byte, which spares a call of `memcmp`.
+/// Whether two keys are equal. Keys of one length nearly always differ in their first byte, so
+/// testing that first spares a call of `memcmp`.
 #[inline]
 fn same_key(a: &str, b: &str) -> bool {
     a.len() == b.len() && a.as_bytes().first() == b.as_bytes().first() && a == b
 }
 
-/// False when the keys' lengths and last bytes already tell them all apart.
+/// Whether two of the keys may be equal. It is a quick test by their lengths and last bytes, which
+/// lets most maps skip the search for duplicates.
 fn may_repeat(entries: &[Entry<'_>]) -> bool {
     let mut seen = 0u128;
     entries.iter().any(|(key, _)| {
-        let bit = 1
-            << (key
-                .len()
-                .wrapping_mul(29)
-                .wrapping_add(key.bytes().next_back().map_or(0, usize::from))
-                % 128);
+        let last_byte = key.bytes().next_back().map_or(0, usize::from);
+        let hash = key.len().wrapping_mul(29).wrapping_add(last_byte);
+        let bit = 1 << (hash % 128);
         let was_seen = seen & bit != 0;
         seen |= bit;
         was_seen

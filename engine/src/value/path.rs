@@ -1,3 +1,5 @@
+//! The path to one field of a document.
+
 use std::fmt;
 
 /// One step down into a value.
@@ -32,13 +34,13 @@ impl FieldPath {
 
 impl fmt::Display for FieldPath {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0
-            .iter()
-            .enumerate()
-            .try_for_each(|(at, step)| match step {
-                Step::Key(key) if at == 0 => write!(formatter, "{key}"),
-                Step::Key(key) => write!(formatter, ".{key}"),
-                Step::Index(index) => write!(formatter, "[{index}]"),
-            })
+        for (position, step) in self.0.iter().enumerate() {
+            match step {
+                Step::Key(key) if position == 0 => write!(formatter, "{key}")?,
+                Step::Key(key) => write!(formatter, ".{key}")?,
+                Step::Index(index) => write!(formatter, "[{index}]")?,
+            }
+        }
+        Ok(())
     }
 }

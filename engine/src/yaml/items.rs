@@ -6,8 +6,9 @@ use granit_parser::Event;
 
 use super::read::Events;
 
-/// The text of each of a document's `items`, or of each item if it is a bare list. A block map starts
-/// at its first key. `None` unless each can be read by itself, which an alias prevents.
+/// Returns the byte range of each of a document's `items`, or of each item if it is a bare list. A
+/// block map starts at its first key. Returns `None` unless each can be read by itself, which an
+/// alias prevents.
 pub fn list_items(document: &str) -> Option<Vec<Range<usize>>> {
     let mut events = Events::new(document);
     let (mut event, _) = events.next().ok()?;
@@ -24,11 +25,13 @@ pub fn list_items(document: &str) -> Option<Vec<Range<usize>>> {
         let (next, end) = events.next().ok()?;
         let text = document.get(start..end)?.trim_end();
         items.push(start..start + text.strip_suffix(['-', ',']).unwrap_or(text).len());
-        (event, start) = (next, end);
+        event = next;
+        start = end;
     }
     Some(items)
 }
 
+/// Reads a map up to its key `items`, and returns the first event of that key's value.
 fn value_of_items<'a>(events: &mut Events<'a>) -> Option<Event<'a>> {
     loop {
         let (key, _) = events.next().ok()?;

@@ -1,4 +1,4 @@
-//! From a field back to its place in the text.
+//! Finds where a field is written in the text of a document.
 
 use granit_parser::{Event, ScalarStyle};
 
@@ -6,8 +6,9 @@ use super::read::Events;
 use super::scalar;
 use crate::{FieldPath, Step};
 
-/// Where a field stands in a document, in bytes. For an absent field it is the nearest ancestor, and
-/// for one that an alias brings in, the alias. `within` asks for a byte of the field's string instead.
+/// Returns the byte offset of a field in a document. For an absent field it is that of the nearest
+/// ancestor, and for one that an alias brings in, that of the alias. With `within`, it is the
+/// offset of that byte of the field's string.
 pub fn locate(document: &str, path: &FieldPath, within: Option<usize>) -> usize {
     let mut search = Search {
         document,
@@ -26,11 +27,13 @@ struct Search<'a> {
     document: &'a str,
     events: Events<'a>,
     within: Option<usize>,
+    /// The offset of the deepest part of the path that has been found so far.
     best: usize,
 }
 
 impl<'a> Search<'a> {
-    /// Reads to the end of the node that `event` starts, since a later duplicate key is the one that counts.
+    /// Looks for `path` in the node that `event` starts. It reads to the end of the node, since of
+    /// two equal keys the later one counts.
     fn descend(&mut self, event: Event<'a>, at: usize, path: &[Step]) -> Option<()> {
         match (&event, path.split_first()) {
             (Event::MappingStart { .. }, Some((step, rest))) => loop {
@@ -71,17 +74,22 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Reads to the end of the node that `event` starts.
     fn skip(&mut self, event: &Event<'a>) -> Option<()> {
-        let nesting = |event: &Event<'_>| match event {
-            Event::MappingStart { .. } | Event::SequenceStart { .. } => 1,
-            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => -1,
-            _ => 0,
-        };
         let mut open = nesting(event);
         while open > 0 {
             open += nesting(&self.events.next().ok()?.0);
         }
         Some(())
+    }
+}
+
+/// How many levels of lists and maps an event opens, or closes if it is negative.
+fn nesting(event: &Event<'_>) -> i32 {
+    match event {
+        Event::MappingStart { .. } | Event::SequenceStart { .. } => 1,
+        Event::MappingEnd { .. } | Event::SequenceEnd { .. } => -1,
+        _ => 0,
     }
 }
 
@@ -105,13 +113,13 @@ fn align(source: &str, value: &str, within: usize) -> usize {
         .char_indices()
         .filter(|(_, character)| !character.is_whitespace())
     {
-        let Some((place, _)) = unread.find(|(_, character)| *character == wanted) else {
+        let Some((offset, _)) = unread.find(|(_, character)| *character == wanted) else {
             return 0;
         };
         if at >= within {
-            return place;
+            return offset;
         }
-        found = place + wanted.len_utf8();
+        found = offset + wanted.len_utf8();
     }
     found
 }

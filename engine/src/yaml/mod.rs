@@ -1,7 +1,7 @@
 //! YAML as Kubernetes reads and writes it: `yes` is true, and `0644` is 420. JSON is YAML too.
 //!
 //! [`documents`] cuts a stream without parsing it, so that documents can be read on several threads
-//! and a bad one does not take the others with it. Places are byte offsets into a document's text.
+//! and a bad one does not take the others with it. Positions are byte offsets into a document's text.
 //!
 //! ```
 //! use kyverno_engine::{Arena, Value, yaml};

@@ -17,7 +17,8 @@ const MAX_DEPTH: usize = 127;
 const ALIAS_BYTES: usize = 4 << 20;
 const ALIAS_BYTES_PER_BYTE: usize = 8;
 
-/// Each repair costs another reading. Past this many bytes of them, a slip is a fault.
+/// How many bytes may be read again after repairs, each of which costs another reading of the
+/// document. Past that, a slip of syntax is an error.
 const MAX_REREAD_BYTES: usize = 16 << 20;
 
 const INVALID: &str = "invalid YAML";
@@ -47,12 +48,14 @@ fn read_yaml<'a>(arena: &'a Arena, document: &'a str, strict: bool) -> Result<Va
     })
 }
 
+/// Reads a document, and starts again after mending each slip of syntax that kubectl accepts.
 fn read_repairing<'a>(
     arena: &'a Arena,
     document: &'a str,
     strict: bool,
 ) -> Result<Value<'a>, Error> {
-    let (mut text, mut reread) = (document, 0);
+    let mut text = document;
+    let mut reread = 0;
     loop {
         let fault = match Reader::new(arena, text, strict).document() {
             Err(fault) if fault.message.starts_with(INVALID) => fault,
@@ -66,6 +69,8 @@ fn read_repairing<'a>(
     }
 }
 
+/// Whether the value has a number such as `1.0`, which YAML reads as a whole number and JSON does
+/// not.
 fn has_whole_float(value: Value<'_>) -> bool {
     match value {
         Value::Float(number) => scalar::whole_number(number).is_some(),
@@ -137,7 +142,7 @@ fn too_deep(offset: usize) -> Error {
     )
 }
 
-/// A value, with its measures once aliases are expanded.
+/// A value, with the size and the depth that it has once aliases are expanded.
 #[derive(Clone, Copy, Default)]
 struct Node<'a> {
     value: Value<'a>,
@@ -269,6 +274,8 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Reads a scalar that has a standard tag, such as `!!int`. Returns `None` if it does not fit
+    /// the tag.
     fn tagged(&self, text: &'a str, tag: &str) -> Option<Value<'a>> {
         match (tag, scalar::resolve(text)) {
             ("null", value @ Value::Null)
@@ -287,13 +294,11 @@ impl<'a> Reader<'a> {
     }
 
     fn list(&mut self, depth: usize) -> Result<Node<'a>, Error> {
-        let (start, mut list) = (
-            self.items.len(),
-            Node {
-                height: 1,
-                ..Node::default()
-            },
-        );
+        let start = self.items.len();
+        let mut list = Node {
+            height: 1,
+            ..Node::default()
+        };
         loop {
             let (event, at) = self.events.next()?;
             if matches!(event, Event::SequenceEnd { .. }) {
@@ -309,13 +314,11 @@ impl<'a> Reader<'a> {
     }
 
     fn map(&mut self, depth: usize) -> Result<Node<'a>, Error> {
-        let (start, mut map) = (
-            self.entries.len(),
-            Node {
-                height: 1,
-                ..Node::default()
-            },
-        );
+        let start = self.entries.len();
+        let mut map = Node {
+            height: 1,
+            ..Node::default()
+        };
         let mut seen = FxHashSet::default();
         loop {
             let (event, key_at) = self.events.next()?;
@@ -360,7 +363,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// As in Kubernetes, merged entries outrank the keys above them, and the first of several maps wins.
+    /// Adds the entries of a `<<` key. As in Kubernetes, they outrank the keys above them, and the
+    /// first of several maps wins.
     fn merge(&mut self, merged: Value<'a>, at: usize) -> Result<(), Error> {
         let maps = if let Value::List(maps) = merged {
             maps

@@ -1,8 +1,9 @@
-//! Common slips of syntax.
+//! Mends the slips of syntax that kubectl accepts, and explains other common ones.
 
 use super::Error;
 
-/// `document` without the fault at `offset`, if kubectl lets that pass. What follows keeps its place.
+/// Returns `document` with the slip at `offset` mended, or `None` if kubectl refuses it too. The
+/// text keeps its length, so that offsets stay valid.
 pub(super) fn repair(document: &str, offset: usize) -> Option<String> {
     let (before, rest) = document.split_at_checked(offset)?;
     let (length, mended) = match rest.chars().next()? {
@@ -24,7 +25,8 @@ pub(super) fn repair(document: &str, offset: usize) -> Option<String> {
 
 /// The length of the double-quoted string that `text` starts with, and the string with `'` for each `\'`.
 fn without_escaped_apostrophes(text: &str) -> Option<(usize, String)> {
-    let (mut mended, mut characters) = (String::from('"'), text.char_indices().skip(1));
+    let mut mended = String::from('"');
+    let mut characters = text.char_indices().skip(1);
     loop {
         match characters.next()? {
             (at, '"') => return (mended.len() < at).then(|| (at + 1, mended + "\"")),
@@ -37,7 +39,8 @@ fn without_escaped_apostrophes(text: &str) -> Option<(usize, String)> {
     }
 }
 
-/// Text that was pasted from a web page often fails on a later line than the one at fault.
+/// Adds a likely cause to an error, if the lines just before it show a slip that comes of pasting
+/// from a web page. Such text often fails on a later line than the one at fault.
 pub(super) fn explain(document: &str, fault: Error) -> Error {
     const SLIPS: [(&str, &str); 4] = [
         (

@@ -6,8 +6,8 @@ use serde::de::IgnoredAny;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
-/// Where each document of a stream stands. Those with nothing but comments are left out. JSON
-/// objects that follow one another, as `jq` prints them, are a document each.
+/// Returns the byte range of each document of a stream. Those with nothing but comments are left
+/// out. JSON objects that follow one another, as `jq` prints them, are a document each.
 pub fn documents(stream: &str) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     let yaml = std::iter::from_fn(move || {
@@ -20,7 +20,8 @@ pub fn documents(stream: &str) -> impl Iterator<Item = Range<usize>> {
 
 /// The first document at or after the start of the line `from`.
 fn next_document(stream: &str, from: usize) -> Option<Range<usize>> {
-    let (mut start, mut at) = (None, from);
+    let mut start = None;
+    let mut at = from;
     for line in stream.get(from..)?.split_inclusive('\n') {
         // Files that were joined with `cat` keep their byte order marks.
         let bare = line.trim_start_matches(BYTE_ORDER_MARK);
@@ -60,7 +61,8 @@ fn json_objects(stream: &str, document: Range<usize>) -> Option<Vec<Range<usize>
         text.get(at..)
             .is_some_and(|rest| rest.trim_start().starts_with('{'))
     };
-    let (mut ranges, mut start) = (Vec::new(), 0);
+    let mut ranges = Vec::new();
+    let mut start = 0;
     while starts_object(start)
         && matches!(objects.next(), Some(Ok(_)))
         && starts_object(objects.byte_offset())

@@ -8,10 +8,12 @@ use crate::Value;
 
 /// A long string is folded at the first space past this column.
 const FOLD_COLUMN: usize = 80;
-/// A longer key is written after `?`, since parsers look only so far ahead for a colon.
+/// The longest key that is written plainly. A longer one goes after `?`, since parsers look only so
+/// far ahead for a colon.
 const MAX_SIMPLE_KEY: usize = 128;
 
-/// One document, with sorted keys. Strings that YAML 1.1 would read as something else are quoted.
+/// Writes one document, with sorted keys. Strings that YAML 1.1 would read as something else are
+/// quoted.
 pub fn to_string(value: Value<'_>) -> String {
     let mut writer = Writer {
         out: String::with_capacity(512),
@@ -106,6 +108,8 @@ impl Writer {
         }
     }
 
+    /// Writes `text`, and breaks it at spaces past [`FOLD_COLUMN`] if there is an `indent` for the
+    /// new lines.
     fn folded(&mut self, text: &str, indent: Option<usize>) {
         let Some(indent) = indent.filter(|_| text.contains(' ')) else {
             return self.out.push_str(text);
@@ -199,7 +203,8 @@ fn fits_literal_block(text: &str) -> bool {
             .all(|line| !line.ends_with(' ') && line.chars().all(is_printable))
 }
 
-/// Dates, sexagesimal numbers and `<<` are strings to us, but not to every YAML 1.1 parser.
+/// Whether some parser would read this text, unquoted, as something other than a string. Dates,
+/// sexagesimal numbers and `<<` are strings to us, but not to every YAML 1.1 parser.
 fn reads_as_another_type(text: &str) -> bool {
     let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let is_date = || {
@@ -227,7 +232,8 @@ fn needs_quotes(text: &str) -> bool {
         || text.contains(" #")
 }
 
-/// Punctuation, then numbers by their value, then letters: `_x`, `a2`, `a10`, `ab`.
+/// Orders keys as kubectl does: punctuation, then numbers by their value, then letters, as in `_x`,
+/// `a2`, `a10`, `ab`.
 fn natural_order(a: &str, b: &str) -> Ordering {
     fn parts(mut text: &str) -> impl Iterator<Item = (bool, usize, &str)> {
         std::iter::from_fn(move || {

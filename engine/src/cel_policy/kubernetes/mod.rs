@@ -12,6 +12,7 @@ use super::conditions::Conditions;
 use super::matching::MatchResources;
 use super::mutation::{AtomicFields, Mutations};
 use super::params::ParamKind;
+use super::reads::reads_items_of_params;
 use super::subject::Subject;
 use super::validation::Validations;
 use super::{add_needs, ignores_errors, record};
@@ -114,7 +115,7 @@ fn compile(
     let policy = Policy {
         constraints,
         bindings: vec![Binding::stand_in()],
-        params_as_list: param_kind.is_some() && spec.value().to_string().contains("params.items"),
+        params_as_list: param_kind.is_some() && reads_items_of_params(&spec),
         param_kind,
         env,
         conditions,

@@ -2,8 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::schema::{self, ListType};
 use crate::cel::Error;
+use crate::schema::server_side_apply::{self, ListType};
 use crate::{Arena, FieldPath, Step, Value};
 
 /// What happens to a list or map that can only be replaced as a whole.
@@ -47,7 +47,7 @@ pub(super) fn apply<'a>(
     let merged = merge.value("", "", object, patch)?;
     if atomic_fields == AtomicFields::Refused
         && !merge.atomic.is_empty()
-        && schema::is_built_in(object.str_at(&["apiVersion"]))
+        && server_side_apply::is_built_in(object.str_at(&["apiVersion"]))
     {
         let fields = merge.atomic.join(", ");
         let cause = format_args!(
@@ -71,7 +71,7 @@ impl<'a> Merge<'a> {
     ) -> Result<Value<'a>, Error<'a>> {
         match patch {
             Value::Map(_) => self.map(field, old, patch),
-            Value::List(items) => match schema::list_type(self.kind, parent, field) {
+            Value::List(items) => match server_side_apply::list_type(self.kind, parent, field) {
                 ListType::Set => self.list(field, &[], old.items(), items),
                 ListType::Keyed(keys) if items.iter().all(|item| item.as_map().is_some()) => {
                     self.list(field, keys, old.items(), items)
@@ -107,7 +107,7 @@ impl<'a> Merge<'a> {
             ));
             self.path.0.pop();
         }
-        if schema::is_atomic_map(field) {
+        if server_side_apply::is_atomic_map(field) {
             self.atomic.truncate(known_atomic);
             self.atomic.push(format!(".{}", self.path));
         }
@@ -190,7 +190,7 @@ fn identity(keys: &[&str], item: Value<'_>) -> String {
     }
     let value = |key| {
         item.get(key)
-            .or_else(|| schema::default_key(key).map(Value::Str))
+            .or_else(|| server_side_apply::default_key(key).map(Value::Str))
             .unwrap_or_default()
     };
     keys.iter()

@@ -1,7 +1,6 @@
 //! `mutations`: ApplyConfigurations and JSON Patches that expressions compute.
 
 mod merge;
-mod schema;
 
 pub(super) use merge::AtomicFields;
 

@@ -2,6 +2,7 @@
 
 mod context;
 mod query;
+pub(crate) mod reads;
 mod scope;
 mod text;
 

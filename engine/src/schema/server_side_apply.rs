@@ -4,7 +4,7 @@ use crate::split_api_version;
 
 /// How the items of a list are told apart.
 #[derive(Clone, Copy)]
-pub(super) enum ListType {
+pub(crate) enum ListType {
     /// The items have no identity: the list is replaced as one value.
     Atomic,
     /// By their value.
@@ -14,7 +14,7 @@ pub(super) enum ListType {
 }
 
 /// Says how the list in `field` of `parent` merges, in an object of this kind.
-pub(super) fn list_type(kind: &str, parent: &str, field: &str) -> ListType {
+pub(crate) fn list_type(kind: &str, parent: &str, field: &str) -> ListType {
     let in_container = matches!(
         parent,
         "containers" | "initContainers" | "ephemeralContainers"
@@ -49,7 +49,7 @@ pub(super) fn list_type(kind: &str, parent: &str, field: &str) -> ListType {
 }
 
 /// Whether the map in this field, or each map of the list in it, is one value.
-pub(super) fn is_atomic_map(field: &str) -> bool {
+pub(crate) fn is_atomic_map(field: &str) -> bool {
     const FIELDS: &str =
         "selector nodeSelector labelSelector namespaceSelector objectSelector podSelector scopeSelector
         requiredDuringSchedulingIgnoredDuringExecution configMapKeyRef secretKeyRef fileKeyRef fieldRef resourceFieldRef
@@ -59,13 +59,13 @@ pub(super) fn is_atomic_map(field: &str) -> bool {
 }
 
 /// The value that the server gives an absent key field.
-pub(super) fn default_key(field: &str) -> Option<&'static str> {
+pub(crate) fn default_key(field: &str) -> Option<&'static str> {
     (field == "protocol").then_some("TCP")
 }
 
 /// Whether this is one of Kubernetes' own groups, which the tables above describe. For a custom
 /// resource they are only a good guess.
-pub(super) fn is_built_in(api_version: &str) -> bool {
+pub(crate) fn is_built_in(api_version: &str) -> bool {
     let (group, _) = split_api_version(api_version);
     let extension = group.ends_with(".k8s.io")
         && !["gateway.", "snapshot.", "autoscaling."]

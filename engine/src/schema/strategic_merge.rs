@@ -5,41 +5,43 @@
 
 use crate::Value;
 
-/// The way from a value to the merged lists in it.
+/// Says which of the lists in a value are merged by key, and leads to them field by field.
 #[derive(Clone, Copy)]
-pub(super) struct Schema {
+pub(crate) struct MergeSchema {
     /// For a merged list, the fields that tell its items apart: none when they are scalars.
-    pub(super) merge_keys: Option<&'static [&'static str]>,
+    pub(crate) merge_keys: Option<&'static [&'static str]>,
     /// The fields of a map, or of a list's items, that lead to merged lists.
     fields: Fields,
 }
 
-type Fields = &'static [(&'static str, Schema)];
+type Fields = &'static [(&'static str, MergeSchema)];
 
-const fn map(fields: Fields) -> Schema {
-    Schema {
+/// A map with these fields.
+const fn map(fields: Fields) -> MergeSchema {
+    MergeSchema {
         merge_keys: None,
         fields,
     }
 }
 
-const fn list(merge_keys: &'static [&'static str], fields: Fields) -> Schema {
-    Schema {
+/// A list that is merged by `merge_keys`, and whose items have these fields.
+const fn list(merge_keys: &'static [&'static str], fields: Fields) -> MergeSchema {
+    MergeSchema {
         merge_keys: Some(merge_keys),
         fields,
     }
 }
 
-const NAMED: Schema = list(&["name"], &[]);
-const METADATA: (&str, Schema) = (
+const NAMED: MergeSchema = list(&["name"], &[]);
+const METADATA: (&str, MergeSchema) = (
     "metadata",
     map(&[
         ("finalizers", list(&[], &[])),
         ("ownerReferences", list(&["uid"], &[])),
     ]),
 );
-const CONDITIONS: (&str, Schema) = ("conditions", list(&["type"], &[]));
-const STATUS: (&str, Schema) = ("status", map(&[CONDITIONS]));
+const CONDITIONS: (&str, MergeSchema) = ("conditions", list(&["type"], &[]));
+const STATUS: (&str, MergeSchema) = ("status", map(&[CONDITIONS]));
 
 const CONTAINER: Fields = &[
     ("ports", list(&["containerPort", "protocol"], &[])),
@@ -47,7 +49,7 @@ const CONTAINER: Fields = &[
     ("volumeMounts", list(&["mountPath"], &[])),
     ("volumeDevices", list(&["devicePath"], &[])),
 ];
-const POD_SPEC: Schema = map(&[
+const POD_SPEC: MergeSchema = map(&[
     ("containers", list(&["name"], CONTAINER)),
     ("initContainers", list(&["name"], CONTAINER)),
     // An ephemeral container has no ports.
@@ -72,7 +74,7 @@ const POD_SPEC: Schema = map(&[
         ),
     ),
 ]);
-const TEMPLATE: (&str, Schema) = ("template", map(&[METADATA, ("spec", POD_SPEC)]));
+const TEMPLATE: (&str, MergeSchema) = ("template", map(&[METADATA, ("spec", POD_SPEC)]));
 const CONTROLLER: Fields = &[METADATA, ("spec", map(&[TEMPLATE])), STATUS];
 
 /// The kinds that have merged lists outside their metadata.
@@ -132,24 +134,24 @@ const OTHER_KNOWN_VERSIONS: &str =
     "v1 apps/v1 batch/v1 batch/v1beta1 policy/v1 policy/v1beta1 extensions/v1beta1
     autoscaling/v1 autoscaling/v2beta1 autoscaling/v2beta2 flowcontrol.apiserver.k8s.io/v1beta1";
 
-impl Schema {
-    pub(super) const UNKNOWN: Schema = map(&[]);
+impl MergeSchema {
+    /// The schema of a value in which no list is merged.
+    pub(crate) const UNKNOWN: MergeSchema = map(&[]);
 
-    pub(super) fn of(object: Value<'_>) -> Schema {
-        let lists = |words: &str, word: &str| words.split_whitespace().any(|listed| listed == word);
-        let api_version = object.str_at(&["apiVersion"]);
-        let in_known_group = matches!(api_version.split_once(".k8s.io/"), Some((group, "v1" | "v1beta1")) if lists(KNOWN_GROUPS, group));
-        if !in_known_group && !lists(OTHER_KNOWN_VERSIONS, api_version) {
-            return Schema::UNKNOWN;
+    /// Returns the schema for a whole object, going by its `apiVersion` and `kind`.
+    pub(crate) fn of(object: Value<'_>) -> MergeSchema {
+        if !is_known_version(object.str_at(&["apiVersion"])) {
+            return MergeSchema::UNKNOWN;
         }
         let kind = object.str_at(&["kind"]);
-        map(KINDS
-            .iter()
-            .find(|(kinds, _)| lists(kinds, kind))
-            .map_or(&[METADATA], |(_, fields)| fields))
+        match KINDS.iter().find(|(kinds, _)| has_word(kinds, kind)) {
+            Some((_, fields)) => map(fields),
+            None => map(&[METADATA]),
+        }
     }
 
-    pub(super) fn field(self, key: &str) -> Option<Schema> {
+    /// Returns the schema of a field, or `None` if no merged list is in it.
+    pub(crate) fn field(self, key: &str) -> Option<MergeSchema> {
         self.fields
             .iter()
             .find(|(name, _)| *name == key)
@@ -157,7 +159,18 @@ impl Schema {
     }
 
     /// The schema of a list's items.
-    pub(super) fn item(self) -> Schema {
+    pub(crate) fn item(self) -> MergeSchema {
         map(self.fields)
     }
+}
+
+fn is_known_version(api_version: &str) -> bool {
+    match api_version.split_once(".k8s.io/") {
+        Some((group, "v1" | "v1beta1")) if has_word(KNOWN_GROUPS, group) => true,
+        _ => has_word(OTHER_KNOWN_VERSIONS, api_version),
+    }
+}
+
+fn has_word(words: &str, word: &str) -> bool {
+    words.split_whitespace().any(|listed| listed == word)
 }
