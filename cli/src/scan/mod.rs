@@ -5,8 +5,11 @@
 //! writer drains the channels in the order of the queue, so the output does not depend on timing.
 //! The queue and the channels are bounded, so memory does not depend on the size of the cluster.
 
+mod object;
+mod part;
 mod policies;
 mod progress;
+mod queue;
 mod worker;
 
 use std::collections::BTreeSet;
@@ -27,19 +30,24 @@ use crate::model::tally::Tally;
 use crate::output::Output;
 use crate::snapshot::Withheld;
 use crate::triage::Triage;
+use object::ObjectProcessor;
+use part::Part;
 pub use policies::Policies;
 use progress::Progress;
-use worker::{Part, Queue, Shared};
+use queue::{PARTS_PER_BATCH, Queue};
+use worker::Workers;
 
-/// Enough for the deepest object and expression that the engine accepts. Unused pages cost nothing.
+/// The stack of a thread that judges objects. It is enough for the deepest object and expression
+/// that the engine accepts, and its unused pages cost nothing.
 const WORKER_STACK_BYTES: usize = 16 << 20;
 /// How far the workers may run ahead of the writer.
 const QUEUED_BATCHES_PER_WORKER: usize = 2;
 
-/// What is the same for every object of a scan.
+/// The settings that are the same for every object of a scan.
 pub struct ScanConfig {
     pub policies: Policies,
     pub inputs: Inputs,
+    /// Whether the failures of rules that only audit count as warnings.
     pub audit_warn: bool,
     pub triage: Triage,
 }
@@ -50,20 +58,22 @@ pub struct ObjectStream {
     pub context: StreamContext,
 }
 
+/// The policies and data that the objects of one stream are judged with.
 pub struct StreamContext {
     pub mode: Mode,
-    /// One of the sets that were added to the judge's [`Policies`].
+    /// One of the sets that were added to the scan's [`Policies`].
     pub policies: Arc<PolicySet>,
     pub lookup: Arc<dyn Lookup + Send>,
-    /// For objects from a snapshot that has no Secret data.
+    /// The rules that cannot judge Secrets, if the objects come from a snapshot without their data.
     pub withheld: Option<Arc<Withheld>>,
     /// The kubeconfig context, in a scan of several clusters. Otherwise empty.
     pub cluster: String,
-    /// None unless the scan needs top owners.
+    /// Finds the top owners of objects. `None` unless the scan needs them.
     pub owners: Option<Owners>,
 }
 
 impl StreamContext {
+    /// Returns the [`index`](kyverno_engine::RuleInfo::index) of each rule that judges this stream.
     pub fn rule_indexes(&self) -> BTreeSet<usize> {
         self.policies
             .rules()
@@ -73,6 +83,7 @@ impl StreamContext {
     }
 }
 
+/// One run of the pipeline, from streams of objects to outputs.
 pub struct Scan<'a> {
     pub config: &'a Arc<ScanConfig>,
     pub coverage: &'a Coverage,
@@ -82,31 +93,37 @@ pub struct Scan<'a> {
 }
 
 /// Why the writer stopped before the end.
-enum Stop {
+enum EarlyEnd {
     Interrupted,
+    /// There was a gap, and the scan was told not to go on after one.
     Gap,
     Output(Error),
 }
 
 impl Scan<'_> {
-    /// Judges the streams one after another, and passes what the renderers make of them to the outputs.
+    /// Judges the streams one after another, writes the results to the outputs, and returns the
+    /// counts.
     pub fn run(mut self, streams: Vec<ObjectStream>) -> Result<Tally> {
         let signal = interrupt::listen();
         let threads = thread::available_parallelism().map_or(1, NonZero::get);
-        let (order, queued) = crossbeam_channel::bounded(threads * QUEUED_BATCHES_PER_WORKER);
-        let (recycle, spare) = crossbeam_channel::bounded(threads * worker::PARTS_PER_BATCH);
+        let (to_writer, queued) = crossbeam_channel::bounded(threads * QUEUED_BATCHES_PER_WORKER);
+        let (recycle, spare_parts) = crossbeam_channel::bounded(threads * PARTS_PER_BATCH);
+        let processor = ObjectProcessor {
+            config: Arc::clone(self.config),
+            renderers: self.outputs.iter().map(Output::renderer).collect(),
+        };
         let workers = spawn_workers(
             threads,
-            Shared {
-                config: Arc::clone(self.config),
-                renderers: self.outputs.iter().map(Output::renderer).collect(),
-                queue: Mutex::new(Queue::new(streams, order)),
-                spare,
+            Workers {
+                processor,
+                queue: Mutex::new(Queue::new(streams, to_writer)),
+                spare_parts,
             },
         )?;
         let mut tally = Tally::new(self.config.policies.rules().len());
         tally.timings.threads = workers.len();
-        // After a stop the workers are left behind: they may be waiting for a server that never answers.
+        // After an early end the workers are not joined: they may be waiting for a server that
+        // never answers.
         match self.write(&queued, &signal, &recycle, &mut tally) {
             Ok(()) => {
                 if workers.into_iter().any(|worker| worker.join().is_err()) {
@@ -116,34 +133,36 @@ impl Scan<'_> {
                     ));
                 }
             }
-            Err(Stop::Interrupted) => tally.interrupted = true,
-            Err(Stop::Gap) => {
+            Err(EarlyEnd::Interrupted) => tally.interrupted = true,
+            Err(EarlyEnd::Gap) => {
                 self.coverage.gap(Gap::new(
                     "stopped early",
                     "without --continue-on-error=false the rest is checked",
                 ));
             }
-            Err(Stop::Output(error)) => return Err(error),
+            Err(EarlyEnd::Output(error)) => return Err(error),
         }
         Ok(tally)
     }
 
+    /// Appends each batch's parts to the outputs in the order of `queued`, and adds up their
+    /// counts in `tally`. Emptied parts go back to the workers through `recycle`.
     fn write(
         &mut self,
         queued: &Receiver<Receiver<Part>>,
         signal: &Receiver<()>,
         recycle: &Sender<Part>,
         tally: &mut Tally,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), EarlyEnd> {
         let progress = Progress::start(self.outputs);
         while let Some(parts) = receive(queued, signal)? {
             if !self.keep_going && !self.coverage.is_complete() {
-                return Err(Stop::Gap);
+                return Err(EarlyEnd::Gap);
             }
             while let Some(mut part) = receive(&parts, signal)? {
                 let started = Instant::now();
                 for (output, body) in self.outputs.iter_mut().zip(&mut part.bodies) {
-                    output.append(body).map_err(Stop::Output)?;
+                    output.append(body).map_err(EarlyEnd::Output)?;
                     body.clear();
                 }
                 tally.timings.writing += started.elapsed();
@@ -156,21 +175,21 @@ impl Scan<'_> {
     }
 }
 
-/// The next message, or none when the senders are done.
-fn receive<T>(channel: &Receiver<T>, signal: &Receiver<()>) -> Result<Option<T>, Stop> {
+/// Waits for the next message or an interrupt. Returns `None` when the senders are done.
+fn receive<T>(channel: &Receiver<T>, signal: &Receiver<()>) -> Result<Option<T>, EarlyEnd> {
     select_biased! {
-        recv(signal) -> _ => Err(Stop::Interrupted),
+        recv(signal) -> _ => Err(EarlyEnd::Interrupted),
         recv(channel) -> message => Ok(message.ok()),
     }
 }
 
-/// Starts as many of the workers as the system allows.
-fn spawn_workers(threads: usize, shared: Shared) -> Result<Vec<JoinHandle<()>>> {
+/// Starts `threads` workers, or as many as the system allows. It is an error if it allows none.
+fn spawn_workers(threads: usize, shared: Workers) -> Result<Vec<JoinHandle<()>>> {
     let shared = Arc::new(shared);
     let spawn = || {
         let shared = Arc::clone(&shared);
         thread::Builder::new()
-            .name("judge".into())
+            .name("worker".into())
             .stack_size(WORKER_STACK_BYTES)
             .spawn(move || shared.work())
     };

@@ -10,16 +10,18 @@ use crate::model::finding::Grade;
 use crate::model::tally::Tally;
 use crate::output::Output;
 
-/// A cluster does not say beforehand how many objects it has, so the bar sweeps instead of filling.
+/// The frames of the bar. It sweeps instead of filling, since a cluster does not say beforehand
+/// how many objects it has.
 const FRAMES: [&str; 9] = [
     "==    ", " ==   ", "  ==  ", "   == ", "    ==", "   == ", "  ==  ", " ==   ", "======",
 ];
 const FRAME_TIME: Duration = Duration::from_millis(100);
 
-/// It leaves nothing on the screen when dropped.
+/// Shows how many objects have been checked. It leaves nothing on the screen when dropped.
 pub struct Progress(Option<ProgressBar>);
 
 impl Progress {
+    /// Shows the bar if standard error is a terminal that no output is being written to.
     pub fn start(outputs: &[Output]) -> Self {
         let screen_in_use =
             outputs.iter().any(Output::streams_to_stdout) && io::stdout().is_terminal();
@@ -28,6 +30,7 @@ impl Progress {
         Progress(wanted.then(bar))
     }
 
+    /// Updates the counts on the bar.
     pub fn show(&self, tally: &Tally) {
         if let Some(bar) = &self.0 {
             bar.set_position(tally.objects);
@@ -38,7 +41,9 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.0.iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(bar) = &self.0 {
+            bar.finish_and_clear();
+        }
     }
 }
 

@@ -1,0 +1,165 @@
+//! The steps that one object goes through: evaluate, mask, find its owner, triage, count, render.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use kyverno_engine::{Arena, Evaluation, Request, ResourceType, Value, Verdict};
+
+use super::part::{Part, Stopwatch};
+use super::{ScanConfig, StreamContext};
+use crate::model::batch::Origin;
+use crate::model::coverage::in_cluster;
+use crate::model::finding::{Finding, Judged, Resource};
+use crate::model::tally::Tally;
+use crate::output::Renderer;
+use crate::secrets::{RecordingLookup, Secrets};
+use crate::snapshot::Withheld;
+use crate::triage;
+
+/// One parsed object, as its batch gives it.
+#[derive(Clone, Copy)]
+pub struct Object<'a> {
+    /// Holds the object, and all that is made while judging it.
+    pub arena: &'a Arena,
+    pub value: Value<'a>,
+    pub resource_type: &'a ResourceType,
+    pub origin: Origin<'a>,
+}
+
+/// Turns objects into output and counts. All threads of a scan share one.
+pub struct ObjectProcessor {
+    pub config: Arc<ScanConfig>,
+    /// One for each output, in the order of [`Part::bodies`].
+    pub renderers: Vec<Arc<dyn Renderer>>,
+}
+
+impl ObjectProcessor {
+    /// Judges one object, and adds its output and its counts to `part`.
+    pub fn process(
+        &self,
+        context: &StreamContext,
+        object: Object<'_>,
+        part: &mut Part,
+        stopwatch: &mut Stopwatch,
+    ) {
+        let arena = object.arena;
+        let lookup = RecordingLookup::new(&*context.lookup);
+        let evaluation = self.evaluate(context, object, &lookup);
+        part.tally.timings.judging += stopwatch.lap();
+
+        let secrets = lookup.secrets(object.value, evaluation.verdicts);
+        count_missing_variables(arena, &evaluation, &secrets, &mut part.tally);
+        let verdicts = drop_withheld(context, object, evaluation.verdicts, &mut part.tally);
+        let findings = self.findings(arena, context, &verdicts, &secrets, &mut part.tally);
+
+        let resource = Resource::of(object.value);
+        let top = match &context.owners {
+            Some(owners) if !findings.is_empty() => owners.top(arena, &resource),
+            _ => None,
+        };
+        let mut judged = Judged {
+            resource,
+            top_owner: top.map(|top| top.owner),
+            resource_type: object.resource_type,
+            origin: object.origin,
+            cluster: &context.cluster,
+            object: secrets.mask_object(arena, object.value, Value::Null),
+            findings: &findings,
+            known: &[],
+            unmasked: evaluation,
+            secrets: &secrets,
+        };
+        let baseline = self.config.triage.baseline.as_ref();
+        let sifted = baseline.map(|baseline| baseline.sift(&judged));
+        if let Some((new, known)) = &sifted {
+            judged.findings = new;
+            judged.known = known;
+        }
+        self.report(&judged, top.map_or(0, |top| top.distance), part);
+        part.tally.timings.rendering += stopwatch.lap();
+    }
+
+    /// Runs the stream's policies on the object.
+    fn evaluate<'a>(
+        &'a self,
+        context: &'a StreamContext,
+        object: Object<'a>,
+        lookup: &'a RecordingLookup<'a>,
+    ) -> Evaluation<'a> {
+        let mut request = Request::new(object.value, object.resource_type);
+        request.mode = context.mode;
+        request.inputs = &self.config.inputs;
+        request.lookup = lookup;
+        request.all_violations = self.config.triage.all_violations;
+        context.policies.evaluate(object.arena, request)
+    }
+
+    /// Turns verdicts into masked findings. A rule that went unchecked is counted in `tally`
+    /// instead.
+    fn findings<'a>(
+        &self,
+        arena: &'a Arena,
+        context: &StreamContext,
+        verdicts: &[Verdict<'a>],
+        secrets: &Secrets,
+        tally: &mut Tally,
+    ) -> Vec<Finding<'a>> {
+        let mut findings = Vec::with_capacity(verdicts.len());
+        for verdict in verdicts {
+            let Some(mut finding) = Finding::of(verdict, self.config.audit_warn) else {
+                let cause = secrets.mask(arena, verdict.message).to_owned();
+                tally.add_unchecked(verdict.rule, &in_cluster(&context.cluster, cause));
+                continue;
+            };
+            finding.mask(arena, secrets);
+            triage::add_violations_property(arena, &mut finding);
+            findings.push(finding);
+        }
+        findings
+    }
+
+    /// Hands the object's findings to the fold, the counts and every renderer. `distance` counts
+    /// the owners between the object and its top owner, that one included.
+    fn report(&self, judged: &Judged<'_>, distance: usize, part: &mut Part) {
+        if let Some(fold) = &self.config.triage.fold {
+            fold.add(judged, distance);
+        }
+        part.tally.add(judged);
+        for (renderer, body) in self.renderers.iter().zip(&mut part.bodies) {
+            renderer.object(judged, body);
+        }
+    }
+}
+
+/// Notes the variables that rules used and nothing supplied.
+fn count_missing_variables(
+    arena: &Arena,
+    evaluation: &Evaluation<'_>,
+    secrets: &Secrets,
+    tally: &mut Tally,
+) {
+    for (rule, name) in evaluation.missing_variables {
+        let name = secrets.mask(arena, name);
+        tally.rules[rule.index].missing_variables.add(name);
+    }
+}
+
+/// Removes the verdicts that may rest on Secret data which a snapshot left out, and counts their
+/// rules as unchecked.
+fn drop_withheld<'a>(
+    context: &StreamContext,
+    object: Object<'_>,
+    verdicts: &'a [Verdict<'a>],
+    tally: &mut Tally,
+) -> Cow<'a, [Verdict<'a>]> {
+    let mut kept = Cow::Borrowed(verdicts);
+    let Some(withheld) = &context.withheld else {
+        return kept;
+    };
+    for rule in withheld.rules_needing_data(object.value, object.resource_type, verdicts) {
+        kept.to_mut()
+            .retain(|verdict| verdict.rule.index != rule.index);
+        tally.add_unchecked(rule, Withheld::CAUSE);
+    }
+    kept
+}
