@@ -98,6 +98,7 @@ impl Args {
     }
 }
 
+/// Takes a snapshot, and says what was saved.
 pub fn run(args: &Args) -> Result<Status> {
     if args.source.connection.has_several() {
         return Err(Error::Usage(
@@ -147,12 +148,14 @@ pub fn run(args: &Args) -> Result<Status> {
     })
 }
 
+/// The size of a finished snapshot.
 struct Saved {
     objects: u64,
     bytes: u64,
 }
 
-/// `None` if there is nothing worth keeping, and a gap says why.
+/// Runs the scan that `spec` describes through `recorder`, and finishes the file. Returns `None`,
+/// after recording a gap, if there is nothing worth keeping.
 fn take(
     spec: &ScanSpec,
     include_secret_data: bool,
@@ -200,7 +203,7 @@ fn take(
             owners: None,
         },
     };
-    // Going on past the first violation makes the lookups that --all-violations will need.
+    // Going on past the first violation records the lookups that --all-violations will need.
     let triage = Triage {
         all_violations: true,
         ..Triage::default()
@@ -218,11 +221,12 @@ fn take(
         keep_going: true,
     }
     .run(vec![stream])?;
-    source.gaps().into_iter().for_each(|gap| coverage.gap(gap));
-    source
-        .notices()
-        .into_iter()
-        .for_each(|notice| coverage.notice(notice));
+    for gap in source.gaps() {
+        coverage.gap(gap);
+    }
+    for notice in source.notices() {
+        coverage.notice(notice);
+    }
     if tally.interrupted {
         coverage.gap(Gap::new("interrupted", ""));
         return Ok(None);
@@ -237,7 +241,8 @@ fn take(
     }))
 }
 
-/// Better to learn it now than when the cluster is out of reach.
+/// Gives a notice for each rule that a scan of this snapshot will not be able to check, while the
+/// user can still take a better one.
 fn report_unchecked(rules: &[RuleInfo], tally: &Tally, coverage: &Coverage) {
     for (rule, counted) in rules.iter().zip(&tally.rules) {
         for cause in counted.causes.iter() {

@@ -1,4 +1,6 @@
-//! What a snapshot holds, and where. These types are the stored format: a change needs a new version.
+//! The index of a snapshot, which says what it holds and where.
+//!
+//! These types are the stored format: a change that older files do not fit needs a new version.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,30 +17,33 @@ use crate::lookup::owners::Controller;
 use crate::model::coverage::{Gap, Scope};
 use crate::model::finding::Owner;
 
+/// Everything in a snapshot but its objects and the answers to lookups, with where those are.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Index {
-    /// In RFC 3339.
+    /// When the snapshot was taken, in RFC 3339.
     pub taken: String,
     pub filters: Filters,
     /// The names of the policies that it was taken for.
     pub policies: BTreeSet<String>,
+    /// Whether the data of Secrets was saved.
     pub secret_data: bool,
     pub discovery: Discovery,
     /// Every namespace of the cluster, if they could be listed.
     pub namespaces: Option<Vec<String>>,
-    /// `None` if nothing asked for them.
+    /// The cluster's own policies and exceptions. `None` if nothing asked for them.
     pub installed: Option<Policies>,
-    /// By `apiVersion/plural`.
+    /// The saved objects of each type, by [`type_key`].
     pub objects: BTreeMap<String, Objects>,
-    /// By [`query_key`].
+    /// The answers to the policies' lookups, by [`query_key`].
     pub lookups: BTreeMap<String, Answer>,
-    /// By [`owner_key`].
+    /// The controller of each owner of a saved object, by [`owner_key`].
     pub owners: BTreeMap<String, StoredOwner>,
+    /// What could not be listed.
     pub gaps: Vec<StoredGap>,
 }
 
-/// The flags, as they were given.
+/// The filter flags that the snapshot was taken with, as they were given.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Filters {
@@ -72,7 +77,7 @@ impl Filters {
         }
     }
 
-    /// `None` if a value is not one that the flag takes.
+    /// Parses the flags. Returns `None` if a value is not one that its flag takes.
     pub fn args(&self) -> Option<FilterArgs> {
         Some(FilterArgs {
             namespace: self.namespace.clone(),
@@ -89,7 +94,7 @@ impl Filters {
         })
     }
 
-    /// Such as ` -n prod --kind Pod`.
+    /// Writes the flags as on a command line, each after a space: ` -n prod --kind Pod`.
     pub fn describe(&self) -> String {
         let valued = [
             ("-n", self.namespace.as_slice()),
@@ -99,31 +104,31 @@ impl Filters {
             ("-l", &self.selector),
             ("--shard", self.shard.as_slice()),
         ];
-        let flags = valued
-            .into_iter()
-            .flat_map(|(flag, values)| values.iter().map(move |value| format!(" {flag} {value}")));
-        let switches = [
-            (self.all_namespaces, " -A"),
-            (self.cluster_wide_resources, " --cluster-wide-resources"),
-        ];
-        flags
-            .chain(
-                switches
-                    .into_iter()
-                    .filter(|(is_on, _)| *is_on)
-                    .map(|(_, flag)| flag.to_owned()),
-            )
-            .collect()
+        let mut text = String::new();
+        for (flag, values) in valued {
+            for value in values {
+                text += &format!(" {flag} {value}");
+            }
+        }
+        if self.all_namespaces {
+            text += " -A";
+        }
+        if self.cluster_wide_resources {
+            text += " --cluster-wide-resources";
+        }
+        text
     }
 }
 
+/// The stored form of a [`Catalog`].
 #[derive(Default, Serialize, Deserialize)]
 pub struct Discovery {
     served: Vec<StoredType>,
-    /// Each as a group and a version.
+    /// The group and version of each API that the server could not describe.
     unavailable: Vec<(String, String)>,
 }
 
+/// The stored form of a [`Served`].
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct StoredType {
@@ -137,48 +142,32 @@ struct StoredType {
     categories: Option<Vec<String>>,
 }
 
+impl StoredType {
+    fn new(served: &Served) -> Self {
+        let resource_type = &served.resource_type;
+        let traits = served.traits.clone();
+        StoredType {
+            api_version: resource_type.api_version(),
+            kind: resource_type.kind.clone(),
+            plural: resource_type.plural.clone(),
+            singular: served.singular.clone(),
+            namespaced: resource_type.namespaced,
+            verbs: traits.verbs,
+            short_names: traits.short_names,
+            categories: traits.categories,
+        }
+    }
+}
+
 impl Discovery {
     pub fn new(catalog: &Catalog) -> Self {
-        let store = |Served {
-                         resource_type,
-                         singular,
-                         traits,
-                     }| {
-            let ResourceType {
-                kind,
-                plural,
-                namespaced,
-                ..
-            } = ResourceType::clone(&resource_type);
-            let (
-                api_version,
-                Traits {
-                    verbs,
-                    short_names,
-                    categories,
-                },
-            ) = (resource_type.api_version(), traits);
-            StoredType {
-                api_version,
-                kind,
-                plural,
-                singular,
-                namespaced,
-                verbs,
-                short_names,
-                categories,
-            }
-        };
-        let Catalog {
-            served,
-            unavailable,
-        } = catalog.clone();
+        let unavailable = catalog
+            .unavailable
+            .iter()
+            .map(|group| (group.group.clone(), group.version.clone()));
         Discovery {
-            served: served.into_iter().map(store).collect(),
-            unavailable: unavailable
-                .into_iter()
-                .map(|GroupVersion { group, version }| (group, version))
-                .collect(),
+            served: catalog.served.iter().map(StoredType::new).collect(),
+            unavailable: unavailable.collect(),
         }
     }
 
@@ -208,10 +197,11 @@ impl Discovery {
     }
 }
 
-/// What was installed in the cluster.
+/// The policies, bindings and exceptions that were installed in the cluster.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Policies {
+    /// Whether only exceptions were asked for.
     pub exceptions_only: bool,
     pub documents: Vec<Document>,
     pub gaps: Vec<StoredGap>,
@@ -231,16 +221,26 @@ impl Policies {
 /// The objects of one type.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Objects {
-    /// The namespaces in which it was listed. The empty one is everywhere.
+    /// The namespaces in which the type was listed. The empty name stands for all of them.
     pub listed: BTreeSet<String>,
-    /// In the server's order, each with the one namespace that its objects are in.
+    /// The parts of the file in the server's order, each with the one namespace that its objects
+    /// are in.
     pub parts: Vec<(String, Extent)>,
 }
 
+impl Objects {
+    /// Whether the type was listed across all namespaces, and not one at a time.
+    pub fn was_listed_everywhere(&self) -> bool {
+        self.listed.contains("")
+    }
+}
+
+/// Returns the name under which the objects of a type are stored: `apiVersion/plural`.
 pub fn type_key(resource_type: &ResourceType) -> String {
     format!("{}/{}", resource_type.api_version(), resource_type.plural)
 }
 
+/// The recorded outcome of one lookup: where its document is, or the text of its error.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Answer {
@@ -260,7 +260,8 @@ impl From<&LookupError> for Answer {
     }
 }
 
-/// The name under which an answer is stored. `None` for a query that cannot be.
+/// Returns the name under which a query's answer is stored, or `None` for a kind of query that
+/// cannot be stored.
 pub fn query_key(query: &Query<'_>) -> Option<String> {
     let key = match *query {
         Query::Get {
@@ -294,6 +295,8 @@ pub fn query_key(query: &Query<'_>) -> Option<String> {
     Some(key.to_string())
 }
 
+/// What was learnt about one owner: its own controller, that it no longer exists, or why it could
+/// not be read.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum StoredOwner {
@@ -302,17 +305,20 @@ pub enum StoredOwner {
     Unknown(StoredGap),
 }
 
+/// Returns the name under which an owner is stored: `namespace/kind/name`.
 pub fn owner_key(owner: Owner<'_>, namespace: &str) -> String {
     format!("{namespace}/{}/{}", owner.qualified_kind(), owner.name)
 }
 
+/// The stored form of a [`Gap`].
 #[derive(Serialize, Deserialize)]
 pub struct StoredGap {
     cause: String,
     remedy: String,
-    /// With the namespace, what it is limited to. Empty for all.
-    pub kind: String,
-    pub namespace: String,
+    /// The kind that the gap is limited to. In the file, empty stands for all.
+    kind: String,
+    /// The namespace that the gap is limited to. In the file, empty stands for all.
+    namespace: String,
 }
 
 impl StoredGap {
@@ -326,6 +332,19 @@ impl StoredGap {
             kind,
             namespace,
         }
+    }
+
+    /// Whether the gap is limited to no kind and no namespace.
+    pub fn affects_every_list(&self) -> bool {
+        self.kind.is_empty() && self.namespace.is_empty()
+    }
+
+    /// Whether the gap may have hidden objects of `kind` in `namespace`, or with `None` anywhere.
+    pub fn affects(&self, kind: &str, namespace: Option<&str>) -> bool {
+        let has_kind = self.kind.is_empty() || self.kind == kind;
+        let has_namespace =
+            self.namespace.is_empty() || namespace.is_none_or(|name| name == self.namespace);
+        has_kind && has_namespace
     }
 
     pub fn gap(&self) -> Gap {

@@ -1,10 +1,10 @@
-//! Taking a snapshot: the objects and the answers that pass through a live scan are written as they pass.
+//! Takes a snapshot, by writing down the objects and the answers that pass through a live scan.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use kyverno_engine::{Arena, Document, Lookup, LookupError, Query, RuleInfo};
+use kyverno_engine::{Arena, Document, Lookup, LookupError, Query, ResourceType, RuleInfo, Value};
 
 use super::file::{Extent, Part, Writer};
 use super::index::{
@@ -21,26 +21,40 @@ use crate::model::batch::{Batch, Batches, Visit};
 use crate::model::coverage::{Coverage, Gap};
 use crate::model::finding::{Resource, policy_name};
 
-/// Clones write to the same file, from any thread.
+/// Writes a snapshot while a live scan runs. Clones write to the same file, from any thread.
 #[derive(Clone)]
 pub struct Recorder {
+    /// Whether the data of Secrets is saved.
     secret_data: bool,
     state: Arc<Mutex<State>>,
 }
 
 struct State {
-    /// `None` after an error, or the end.
+    /// The open file. `None` after an error, or the end.
     writer: Option<Writer>,
+    /// The error that stopped the writing, which [`Recorder::finish`] returns.
     error: Option<Error>,
     index: Index,
-    /// By the number of their batch, since workers finish in any order.
+    /// The parts written so far, by the number of their batch, since workers finish in any order.
     parts: BTreeMap<usize, Vec<(ListKey, Extent)>>,
 }
 
-/// A type, by its key, and a namespace.
-type ListKey = (String, String);
+/// Says whose objects a part of the file holds.
+struct ListKey {
+    /// The [`type_key`] of the objects.
+    type_key: String,
+    namespace: String,
+}
+
+/// The objects of one type and namespace that are being gathered into a part.
+struct OpenList {
+    key: ListKey,
+    /// A list in JSON that is yet to be closed.
+    json: Vec<u8>,
+}
 
 impl Recorder {
+    /// Starts a snapshot of what `args` select.
     pub fn create(
         destination: Destination,
         args: &ClusterScope,
@@ -64,11 +78,13 @@ impl Recorder {
         })
     }
 
+    /// Saves the cluster's own policies and exceptions.
     pub fn installed(&self, installed: &Installed, wanted: Wanted) {
         self.state().index.installed = Some(Policies::new(installed, wanted == Wanted::Exceptions));
     }
 
-    /// Saves the names of all namespaces, and the Namespaces that the filters select, if they can be listed.
+    /// Saves the names of all namespaces, and the Namespaces that the filters select, if they can
+    /// be listed.
     pub fn namespaces(&self, cluster: &Cluster, args: &ClusterScope) {
         let Ok(all) = cluster.namespaces() else {
             return;
@@ -87,15 +103,26 @@ impl Recorder {
         self.state().index.namespaces = Some(names);
     }
 
-    /// The same batches, whose objects are saved with their owners as they are visited. The visitor sees what is saved.
-    pub fn batches(&self, batches: Batches, ask: OwnerLookup, coverage: &Coverage) -> Batches {
-        let owners = Arc::new(Owners::of_cluster(self.owners(ask), false, coverage));
-        let (recorder, watcher) = (self.clone(), self.clone());
+    /// Wraps `batches`, so that each object is saved with its owners as it is visited. The visitor
+    /// sees the object as it was saved. The batches end early if the file cannot be written.
+    pub fn batches(
+        &self,
+        batches: Batches,
+        owner_lookup: OwnerLookup,
+        coverage: &Coverage,
+    ) -> Batches {
+        let owners = Arc::new(Owners::of_cluster(
+            self.owners(owner_lookup),
+            false,
+            coverage,
+        ));
+        let recorder = self.clone();
         let batches = batches
-            .take_while(move |_| watcher.state().writer.is_some())
+            .take_while(move |_| recorder.state().writer.is_some())
             .enumerate();
+        let recorder = self.clone();
         Box::new(batches.map(move |(number, inner)| {
-            Box::new(Saving {
+            Box::new(SavedBatch {
                 inner,
                 number,
                 recorder: recorder.clone(),
@@ -104,20 +131,22 @@ impl Recorder {
         }))
     }
 
-    /// The same lookup, whose answers are saved. What the cluster fails to answer is a gap in `coverage`.
+    /// Wraps `inner`, so that its answers are saved. What the cluster fails to answer is a gap in
+    /// `coverage`.
     pub fn lookup(
         &self,
         inner: Arc<dyn Lookup + Send>,
         coverage: &Coverage,
     ) -> Arc<dyn Lookup + Send> {
-        Arc::new(Asking {
+        Arc::new(RecordedLookup {
             inner,
             recorder: self.clone(),
             coverage: coverage.clone(),
         })
     }
 
-    /// Puts the file in its place, and gives its size. `source` has the lists and the gaps of the objects.
+    /// Writes the index, puts the file in its place, and returns its size. `source` says which
+    /// lists were read, and which gaps they had.
     pub fn finish(&self, catalog: &Catalog, rules: &[RuleInfo], source: &Coverage) -> Result<u64> {
         let State {
             writer,
@@ -138,21 +167,21 @@ impl Recorder {
                 .listed
                 .insert(listing.namespace);
         }
-        for ((key, namespace), extent) in std::mem::take(parts).into_values().flatten() {
+        for (key, extent) in std::mem::take(parts).into_values().flatten() {
             index
                 .objects
-                .entry(key)
+                .entry(key.type_key)
                 .or_default()
                 .parts
-                .push((namespace, extent));
+                .push((key.namespace, extent));
         }
-        // The planner finds these again, for those policies that they bear on.
+        // Gaps about a policy or an unavailable group are not stored: a later scan finds those
+        // that bear on its own policies.
         let unavailable: Vec<_> = catalog.unavailable.iter().map(GroupVersion::gap).collect();
-        let is_lasting = |gap: &&Gap| gap.scope.policy.is_empty() && !unavailable.contains(gap);
         index.gaps = source
             .gaps()
             .iter()
-            .filter(is_lasting)
+            .filter(|gap| gap.scope.policy.is_empty() && !unavailable.contains(gap))
             .map(StoredGap::new)
             .collect();
         match writer.take() {
@@ -166,10 +195,11 @@ impl Recorder {
         self.state().writer = None;
     }
 
-    fn owners(&self, ask: OwnerLookup) -> OwnerLookup {
+    /// Wraps `owner_lookup`, so that its answers are saved.
+    fn owners(&self, owner_lookup: OwnerLookup) -> OwnerLookup {
         let recorder = self.clone();
         Box::new(move |owner, namespace| {
-            let answer = ask(owner, namespace);
+            let answer = owner_lookup(owner, namespace);
             let stored = match &answer {
                 Ok(found) => found
                     .clone()
@@ -185,6 +215,7 @@ impl Recorder {
         })
     }
 
+    /// Saves the answer to a query, unless one is saved already.
     fn answer(&self, query: &Query<'_>, answer: &Result<Arc<Document>, LookupError>) {
         let Some(key) =
             query_key(query).filter(|key| !self.state().index.lookups.contains_key(key))
@@ -200,12 +231,18 @@ impl Recorder {
         }
     }
 
+    /// Writes a part, and returns where it is. After a failure it returns `None`, and keeps the
+    /// error for the end.
     fn append(&self, part: io::Result<Part>) -> Option<Extent> {
         let mut state = self.state();
-        let appended = state.writer.as_mut()?.append(part);
-        appended
-            .map_err(|error| (state.writer, state.error) = (None, Some(error)))
-            .ok()
+        match state.writer.as_mut()?.append(part) {
+            Ok(extent) => Some(extent),
+            Err(error) => {
+                state.writer = None;
+                state.error = Some(error);
+                None
+            }
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -213,17 +250,20 @@ impl Recorder {
     }
 }
 
-struct Saving {
+/// A batch whose objects are saved as they are visited.
+struct SavedBatch {
     inner: Box<dyn Batch>,
+    /// Its place among the batches of the scan.
     number: usize,
     owners: Arc<Owners>,
     recorder: Recorder,
 }
 
-impl Batch for Saving {
-    /// A batch has objects of one type. Each namespace gets its own part, which can be read without the others.
+impl Batch for SavedBatch {
+    /// Visits and saves the objects, which are of one type. Each namespace gets its own part, which
+    /// can be read without the others.
     fn for_each(&self, arena: &mut Arena, visit: &mut Visit<'_>) {
-        let mut lists: Vec<(ListKey, Vec<u8>)> = Vec::new();
+        let mut lists = Vec::new();
         self.inner
             .for_each(arena, &mut |arena, object, resource_type, origin| {
                 let object = if self.recorder.secret_data {
@@ -231,37 +271,49 @@ impl Batch for Saving {
                 } else {
                     secret::strip(arena, object)
                 };
-                let namespace = object.str_at(&["metadata", "namespace"]);
-                match lists.last_mut().filter(|((_, last), _)| last == namespace) {
-                    Some((_, json)) => json.push(b','),
-                    None => lists.push((
-                        (type_key(resource_type), namespace.into()),
-                        br#"{"items":["#.into(),
-                    )),
-                }
-                if let Some((_, json)) = lists.last_mut() {
-                    // Neither a value nor a vector can make this fail.
-                    let _ = serde_json::to_writer(json, &object);
-                }
+                add_to_lists(&mut lists, object, resource_type);
+                // Looking for the top owner records each owner on the way.
                 self.owners.top(arena, &Resource::of(object));
                 visit(arena, object, resource_type, origin);
             });
-        let saved = lists.into_iter().filter_map(|(place, mut json)| {
+        let mut saved = Vec::new();
+        for OpenList { key, mut json } in lists {
             json.extend_from_slice(b"]}");
-            Some((place, self.recorder.append(Part::of_json(&json))?))
-        });
-        let saved = saved.collect();
+            if let Some(extent) = self.recorder.append(Part::of_json(&json)) {
+                saved.push((key, extent));
+            }
+        }
         self.recorder.state().parts.insert(self.number, saved);
     }
 }
 
-struct Asking {
+/// Adds `object` to the last list, or to a new one if it is the first of its namespace.
+fn add_to_lists(lists: &mut Vec<OpenList>, object: Value<'_>, resource_type: &ResourceType) {
+    let namespace = object.str_at(&["metadata", "namespace"]);
+    match lists.last_mut() {
+        Some(last) if last.key.namespace == namespace => last.json.push(b','),
+        _ => lists.push(OpenList {
+            key: ListKey {
+                type_key: type_key(resource_type),
+                namespace: namespace.into(),
+            },
+            json: br#"{"items":["#.into(),
+        }),
+    }
+    if let Some(last) = lists.last_mut() {
+        // Neither a value nor a vector can make this fail.
+        let _ = serde_json::to_writer(&mut last.json, &object);
+    }
+}
+
+/// A lookup whose answers are saved.
+struct RecordedLookup {
     inner: Arc<dyn Lookup + Send>,
     recorder: Recorder,
     coverage: Coverage,
 }
 
-impl Lookup for Asking {
+impl Lookup for RecordedLookup {
     fn fetch(&self, query: &Query<'_>) -> Result<Arc<Document>, LookupError> {
         let mut answer = self.inner.fetch(query);
         match (&answer, query) {

@@ -11,22 +11,19 @@ use crate::cluster::api::address::Address;
 use crate::cluster::api::client::{Body, Call};
 use crate::cluster::api::failure::Failure;
 
+/// The API server's own words for a type that it does not serve.
 pub const NO_SUCH_RESOURCE: &str = "the server could not find the requested resource";
 
-/// A GET, or a POST of `body`.
+/// Sends a GET of `path`, or a POST if there is a `body`, and parses the answer.
 pub fn send(cluster: &Cluster, path: &str, body: Option<&str>) -> Answer {
     let address = Address::of(path);
-    let (call, verb) = match body {
-        Some(body) => (
-            Call {
-                method: Method::POST,
-                body: body.to_owned().into(),
-                ..Call::get(path)
-            },
-            "create",
-        ),
-        None => (Call::get(path), address.read_verb()),
-    };
+    let mut call = Call::get(path);
+    let mut verb = address.read_verb();
+    if let Some(body) = body {
+        call.method = Method::POST;
+        call.body = body.to_owned().into();
+        verb = "create";
+    }
     let answer = cluster.wait(cluster.client().send(&call, read));
     answer
         .map(Arc::new)
@@ -41,6 +38,8 @@ fn read(body: Body) -> Result<Document, Failure> {
     Document::from_json(&text).map_err(|_| Failure::Malformed)
 }
 
+/// Decides what a failed request means to the rule: the thing does not exist, the request is wrong,
+/// or the answer is unknown.
 pub fn explain(mut failure: Failure, verb: &str, address: &Address<'_>) -> LookupError {
     if let Failure::Refused(refusal) = &mut failure {
         // Without the message, which names the object, many failures with one cause make one gap.

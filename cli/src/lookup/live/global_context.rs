@@ -1,4 +1,5 @@
-//! A GlobalContextEntry's data. Kyverno keeps it in its own memory, so we fetch what the entry describes.
+//! Reads the data of a GlobalContextEntry. Kyverno keeps that in its own memory, so we fetch what
+//! the entry describes.
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use crate::cluster::{Cluster, discovery_gap};
 const GROUP: &str = "kyverno.io";
 const KIND: &str = "GlobalContextEntry";
 
+/// Returns the data of the entry `name`, or its `projection` unless that is empty.
 pub fn read(lookup: &dyn Lookup, cluster: &Cluster, name: &str, projection: &str) -> Answer {
     let entry = entry(lookup, cluster, name)?;
     let spec = entry.value().at(&["spec"]);
@@ -32,19 +34,18 @@ pub fn read(lookup: &dyn Lookup, cluster: &Cluster, name: &str, projection: &str
     };
     let expression = Expression::compile(found.str_at(&["jmesPath"]))
         .map_err(|error| rejected(error.to_string()))?;
-    let (data, arena) = (
-        lookup.fetch(&Query::GlobalContext {
-            name,
-            projection: "",
-        })?,
-        Arena::new(),
-    );
+    let data = lookup.fetch(&Query::GlobalContext {
+        name,
+        projection: "",
+    })?;
+    let arena = Arena::new();
     let projected = expression
         .search(&arena, data.value())
         .map_err(|error| rejected(error.to_string()))?;
     Ok(Arc::new(Document::new(projected)))
 }
 
+/// Fetches the GlobalContextEntry itself.
 fn entry(lookup: &dyn Lookup, cluster: &Cluster, name: &str) -> Answer {
     let catalog = cluster.catalog(|_, unavailable| unavailable.group == GROUP);
     let catalog = catalog.map_err(|failure| unavailable(discovery_gap(&failure)))?;
@@ -61,6 +62,7 @@ fn entry(lookup: &dyn Lookup, cluster: &Cluster, name: &str) -> Answer {
     })
 }
 
+/// Lists the objects that an entry's `kubernetesResource` names.
 fn objects(lookup: &dyn Lookup, source: Value<'_>) -> Answer {
     let field = |name: &str| source.str_at(&[name]);
     let api_version = format!("{}/{}", field("group"), field("version"));
@@ -73,6 +75,7 @@ fn objects(lookup: &dyn Lookup, source: Value<'_>) -> Answer {
     Ok(Arc::new(Document::new(list.value().at(&["items"]))))
 }
 
+/// Makes the request that an entry's `apiCall` describes.
 fn api_call(lookup: &dyn Lookup, call: Value<'_>) -> Answer {
     let data = call
         .at(&["data"])

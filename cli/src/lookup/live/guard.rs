@@ -1,12 +1,14 @@
-//! What a policy may ask of the API server. Its path can hold text from the object being judged.
+//! Checks the paths that policies ask the API server for, which can hold text from the judged
+//! object.
 
 use kyverno_engine::LookupError;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::unavailable;
-use crate::cluster::api::address::Address;
+use crate::cluster::api::address::{Address, ResourcePath};
 
-/// What cannot stand in a URL. Escapes that the policy wrote stay as they are.
+/// The characters that cannot stand in a URL. `%` is not one, so escapes that the policy wrote stay
+/// as they are.
 const UNSAFE: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'"')
@@ -17,13 +19,14 @@ const UNSAFE: &AsciiSet = &CONTROLS
     .add(b'^')
     .add(b'`');
 
-/// Well below what HTTP libraries accept.
+/// The longest path, in bytes. It is well below what HTTP libraries accept.
 const PATH_LIMIT: usize = 16 << 10;
 
-/// These make the API server connect to something else.
+/// The subresources that make the API server connect to something else.
 const TUNNELS: [&str; 4] = ["proxy", "exec", "attach", "portforward"];
 
-/// The path to send, if the request only reads, and ends at the API server.
+/// Returns `given`, escaped, as the path to send. It is an error if the request would write, would
+/// never end, or would reach anything but the API server.
 pub fn safe_path(given: &str, is_post: bool) -> Result<String, LookupError> {
     let path = format!(
         "/{}",
@@ -53,14 +56,19 @@ pub fn safe_path(given: &str, is_post: bool) -> Result<String, LookupError> {
         (key == "watch" || key == "follow") && value != "false" && value != "0"
     });
     if is_watch
-        || matches!(address.plural, "watch" | "proxy")
-        || TUNNELS.contains(&address.subresource)
+        || address
+            .target
+            .is_some_and(|target| is_watch_or_tunnel(&target))
     {
         return Err(unavailable(
             "a lookup may not watch, or go through the API server to another host",
         ));
     }
-    if is_post && !is_access_review(&address) {
+    if is_post
+        && !address
+            .target
+            .is_some_and(|target| is_access_review(&target))
+    {
         let resource = address.resource();
         return Err(unavailable(format!(
             "a POST to {resource} was not sent: only reads and access reviews are"
@@ -69,10 +77,17 @@ pub fn safe_path(given: &str, is_post: bool) -> Result<String, LookupError> {
     Ok(path)
 }
 
-fn is_access_review(address: &Address<'_>) -> bool {
-    address.group == "authorization.k8s.io"
-        && address.plural.ends_with("reviews")
-        && address.name.is_empty()
+fn is_watch_or_tunnel(target: &ResourcePath<'_>) -> bool {
+    matches!(target.plural, "watch" | "proxy")
+        || target
+            .subresource
+            .is_some_and(|subresource| TUNNELS.contains(&subresource))
+}
+
+fn is_access_review(target: &ResourcePath<'_>) -> bool {
+    target.group == "authorization.k8s.io"
+        && target.plural.ends_with("reviews")
+        && target.name.is_none()
 }
 
 #[cfg(test)]

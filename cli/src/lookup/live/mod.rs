@@ -12,26 +12,30 @@ use std::sync::Arc;
 use kyverno_engine::{Document, Lookup, LookupError, Query};
 
 use crate::cluster::Cluster;
-pub use api::NO_SUCH_RESOURCE;
 use cache::Cache;
 use objects::Objects;
+pub use objects::type_not_served;
 use web::Web;
 
+/// The outcome of one lookup.
 pub type Answer = Result<Arc<Document>, LookupError>;
 
-/// The most JSON that the answer to one query may hold.
+/// The most bytes of JSON that the answer to one query may hold.
 pub const ANSWER_LIMIT: usize = 256 << 20;
 
-/// Fetches each distinct request once, however many threads ask for it.
+/// Answers queries over the network. It fetches each distinct request once, however many threads
+/// ask for it.
 pub struct LiveLookup {
+    /// Reads from the cluster. `None` without one.
     objects: Option<Objects>,
-    /// `None` without `--allow-http`.
+    /// Calls other servers. `None` without `--allow-http`.
     web: Option<Web>,
     cache: Cache,
 }
 
 impl LiveLookup {
-    /// Without a cluster, the queries that need one are [`LookupError::Offline`].
+    /// Makes a lookup with an empty cache. Without a cluster, the queries that need one are
+    /// [`LookupError::Offline`].
     pub fn new(cluster: Option<Cluster>, allow_http: bool) -> Self {
         LiveLookup {
             objects: cluster.map(Objects::new),
@@ -39,33 +43,40 @@ impl LiveLookup {
             cache: Cache::new(cache::CAPACITY),
         }
     }
+
+    fn objects(&self) -> Result<&Objects, LookupError> {
+        self.objects.as_ref().ok_or(LookupError::Offline)
+    }
 }
 
 impl Lookup for LiveLookup {
     fn fetch(&self, query: &Query<'_>) -> Answer {
-        let objects = || self.objects.as_ref().ok_or(LookupError::Offline);
         match *query {
             Query::Get {
                 api_version,
                 resource,
                 namespace,
                 name,
-            } => objects()?.get(&self.cache, api_version, resource, namespace, name),
+            } => self
+                .objects()?
+                .get(&self.cache, api_version, resource, namespace, name),
             Query::List {
                 api_version,
                 resource,
                 namespace,
                 selector,
-            } => objects()?.list(&self.cache, api_version, resource, namespace, selector),
+            } => self
+                .objects()?
+                .list(&self.cache, api_version, resource, namespace, selector),
             Query::Api { path, body } => {
-                let (cluster, path) =
-                    (&objects()?.cluster, guard::safe_path(path, body.is_some())?);
+                let cluster = &self.objects()?.cluster;
+                let path = guard::safe_path(path, body.is_some())?;
                 let key = body.map_or_else(|| path.clone(), |body| format!("{path} {body}"));
                 self.cache
                     .get_or_fetch(&key, || api::send(cluster, &path, body))
             }
             Query::GlobalContext { name, projection } => {
-                let cluster = &objects()?.cluster;
+                let cluster = &self.objects()?.cluster;
                 self.cache.get_or_fetch(&format!("{query:?}"), || {
                     global_context::read(self, cluster, name, projection)
                 })
@@ -76,9 +87,9 @@ impl Lookup for LiveLookup {
                 body,
                 ca_bundle,
             } => {
-                let refusal =
-                    || unavailable("the policy calls a URL; pass --allow-http if you trust it");
-                let web = self.web.as_ref().ok_or_else(refusal)?;
+                let web = self.web.as_ref().ok_or_else(|| {
+                    unavailable("the policy calls a URL; pass --allow-http if you trust it")
+                })?;
                 self.cache.get_or_fetch(&format!("{query:?}"), || {
                     web.send(url, headers, body, ca_bundle)
                 })
@@ -91,6 +102,7 @@ impl Lookup for LiveLookup {
     }
 }
 
+/// Returns the error that leaves a rule unchecked, because the answer is unknown.
 pub fn unavailable(cause: impl ToString) -> LookupError {
     LookupError::Unavailable(cause.to_string())
 }

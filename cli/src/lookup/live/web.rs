@@ -1,7 +1,7 @@
-//! Requests to any URL, for `--allow-http`. Nothing of the cluster's credentials is within reach here.
+//! Sends requests to any URL, for `--allow-http`. The cluster's credentials are never used here.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -12,24 +12,36 @@ use ureq::tls::{PemItem, RootCerts, parse_pem};
 use url::Url;
 
 use super::{ANSWER_LIMIT, Answer, unavailable};
+use crate::cluster::api::backoff::Backoff;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const ATTEMPTS: u32 = 4;
-const FIRST_DELAY: Duration = Duration::from_millis(100);
+const FIRST_DELAY: Duration = Duration::from_millis(150);
 
-/// A server is no longer called once this much time has gone on requests to it that failed for good.
-const PATIENCE: Duration = Duration::from_secs(8);
+/// A server is no longer called once this much time has gone on requests to it that failed for
+/// good.
+const FAILED_TIME_LIMIT: Duration = Duration::from_secs(8);
 
+/// An HTTP client for the URLs that policies name.
 #[derive(Default)]
 pub struct Web {
-    /// By CA bundle, so that connections are used again.
+    /// A client for each CA bundle, so that connections are used again.
     agents: Mutex<HashMap<String, Agent>>,
-    /// By server: the time lost on it, and its last failure.
-    losses: Mutex<HashMap<String, (Duration, LookupError)>>,
+    /// The servers to which a request has failed for good, by their origin.
+    failing: Mutex<HashMap<String, FailingServer>>,
+}
+
+/// What is remembered of a server that does not answer.
+struct FailingServer {
+    /// The time spent on its failed requests.
+    time_lost: Duration,
+    /// Its first failure, which is given for every request once it is no longer called.
+    error: LookupError,
 }
 
 impl Web {
-    /// Messages name only the server: the rest of a URL may hold a token.
+    /// Sends a GET, or a POST if there is a `body`, and parses the answer as JSON. Errors name only
+    /// the server, since the rest of a URL may hold a token.
     pub fn send(
         &self,
         url: &str,
@@ -44,33 +56,31 @@ impl Web {
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or_else(invalid)?;
         let server = url.origin().ascii_serialization();
-        let losses = || self.losses.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, failure)) = losses().get(&server).filter(|(lost, _)| *lost >= PATIENCE) {
-            return Err(failure.clone());
+        if let Some(failing) = self.failing().get(&server)
+            && failing.time_lost >= FAILED_TIME_LIMIT
+        {
+            return Err(failing.error.clone());
         }
-        let (agent, request) = (
-            self.agent(ca_bundle)?,
-            request(&url, headers, body).map_err(|_| invalid())?,
-        );
+        let agent = self.agent(ca_bundle)?;
+        let request = request(&url, headers, body).map_err(|_| invalid())?;
         let started = Instant::now();
-        let mut answer = attempt(&agent, &request, &server);
-        for retry in 0..ATTEMPTS - 1 {
-            if !matches!(answer, Err(LookupError::Unavailable(_))) || started.elapsed() >= PATIENCE
-            {
-                break;
-            }
-            std::thread::sleep((FIRST_DELAY * 2_u32.pow(retry)).mul_f64(0.5 + fastrand::f64()));
-            answer = attempt(&agent, &request, &server);
-        }
-        if let Err(failure @ LookupError::Unavailable(_)) = &answer {
-            losses()
-                .entry(server)
-                .or_insert_with(|| (Duration::ZERO, failure.clone()))
-                .0 += started.elapsed();
+        let answer = send_with_retries(&agent, &request, &server);
+        if let Err(error @ LookupError::Unavailable(_)) = &answer {
+            let mut servers = self.failing();
+            let failing = servers.entry(server).or_insert_with(|| FailingServer {
+                time_lost: Duration::ZERO,
+                error: error.clone(),
+            });
+            failing.time_lost += started.elapsed();
         }
         answer
     }
 
+    fn failing(&self) -> MutexGuard<'_, HashMap<String, FailingServer>> {
+        self.failing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns the client that trusts `ca_bundle`.
     fn agent(&self, ca_bundle: &str) -> Result<Agent, LookupError> {
         let mut agents = self.agents.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(agent) = agents.get(ca_bundle) {
@@ -85,6 +95,7 @@ impl Web {
     }
 }
 
+/// Returns the certificates of a PEM bundle, or the system's if it is empty.
 fn roots(ca_bundle: &str) -> Result<RootCerts, LookupError> {
     if ca_bundle.is_empty() {
         return Ok(RootCerts::PlatformVerifier);
@@ -101,6 +112,7 @@ fn roots(ca_bundle: &str) -> Result<RootCerts, LookupError> {
     }
 }
 
+/// Builds a request. It sends and accepts JSON, unless `headers` say otherwise.
 fn request<'b>(
     url: &Url,
     headers: &[(&str, &str)],
@@ -112,10 +124,11 @@ fn request<'b>(
     for (name, value) in headers {
         request = request.header(*name, *value);
     }
-    for name in [Some(ACCEPT), body.and(Some(CONTENT_TYPE))]
-        .into_iter()
-        .flatten()
-    {
+    let mut json_headers = vec![ACCEPT];
+    if body.is_some() {
+        json_headers.push(CONTENT_TYPE);
+    }
+    for name in json_headers {
         if request
             .headers_ref()
             .is_some_and(|given| !given.contains_key(&name))
@@ -126,6 +139,23 @@ fn request<'b>(
     request.body(body.unwrap_or_default())
 }
 
+/// Sends a request until its answer is known, or the tries or the time for them run out.
+fn send_with_retries(agent: &Agent, request: &Request<&str>, server: &str) -> Answer {
+    let started = Instant::now();
+    let mut backoff = Backoff::new(FIRST_DELAY, FAILED_TIME_LIMIT);
+    let mut answer = attempt(agent, request, server);
+    for _ in 1..ATTEMPTS {
+        let may_recover = matches!(answer, Err(LookupError::Unavailable(_)));
+        if !may_recover || started.elapsed() >= FAILED_TIME_LIMIT {
+            break;
+        }
+        std::thread::sleep(backoff.next_delay());
+        answer = attempt(agent, request, server);
+    }
+    answer
+}
+
+/// Sends a request once. A failure that may pass is [`LookupError::Unavailable`].
 fn attempt(agent: &Agent, request: &Request<&str>, server: &str) -> Answer {
     let failed = |cause: &dyn std::fmt::Display| {
         unavailable(format!(
