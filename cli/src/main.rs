@@ -37,7 +37,7 @@ fn main() -> ExitCode {
         Command::Jp(args) => command::jp::run(&args),
         Command::Create(args) => command::create::run(&args, Cli::check),
         Command::Completion(args) => command::completion::run(&args, Cli::command()),
-        Command::Version => command::version::run(),
+        Command::Version(args) => command::version::run(&args),
     };
     outcome.unwrap_or_else(Status::of_error).into()
 }

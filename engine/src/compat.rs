@@ -92,6 +92,12 @@ impl Compat {
         self >= Compat::V1_19
     }
 
+    /// Whether a test compares the outcome of a generate rule that made no object. Before, it
+    /// passed as `Excluded`.
+    pub fn test_checks_rules_that_generate_nothing(self) -> bool {
+        self >= Compat::V1_19
+    }
+
     /// Whether a ValidatingPolicy in JSON mode also judges Kubernetes objects from files. Before,
     /// it judged only JSON payloads.
     pub fn json_policies_judge_manifests(self) -> bool {

@@ -1,7 +1,8 @@
-//! Flags that tune the Kyverno CLI's own logger. Scripts pass them, so they are accepted, and do nothing.
+//! Accepts and ignores the flags that tune the Kyverno CLI's logger, since scripts pass them.
 
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 
+/// The flags that need no value.
 const SWITCHES: [&str; 6] = [
     "add_dir_header",
     "alsologtostderr",
@@ -10,6 +11,7 @@ const SWITCHES: [&str; 6] = [
     "skip_headers",
     "skip_log_headers",
 ];
+/// The flags that take a value.
 const OPTIONS: [&str; 6] = [
     "log_backtrace_at",
     "log_dir",
@@ -19,12 +21,12 @@ const OPTIONS: [&str; 6] = [
     "vmodule",
 ];
 
+/// The logger's flags. Their values are not kept.
 #[derive(Debug)]
 pub struct Ignored;
 
 impl Args for Ignored {
     fn augment_args(command: Command) -> Command {
-        let hidden = |name: &'static str| Arg::new(name).long(name).global(true).hide(true);
         let switches = SWITCHES.map(|name| hidden(name).num_args(0..=1).require_equals(true));
         command
             .args(switches)
@@ -45,4 +47,9 @@ impl FromArgMatches for Ignored {
     fn update_from_arg_matches(&mut self, _: &ArgMatches) -> Result<(), clap::Error> {
         Ok(())
     }
+}
+
+/// Makes a flag that every subcommand accepts and `--help` does not show.
+fn hidden(name: &'static str) -> Arg {
+    Arg::new(name).long(name).global(true).hide(true)
 }

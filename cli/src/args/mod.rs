@@ -1,4 +1,4 @@
-//! The command line as it is typed.
+//! The root of the command line: its subcommands, and the flags that all of them take.
 
 mod logging;
 mod switches;
@@ -70,5 +70,5 @@ pub enum Command {
     /// Print a shell's completion script
     Completion(crate::command::completion::Args),
     /// Print the version
-    Version,
+    Version(crate::command::version::Args),
 }

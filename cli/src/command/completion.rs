@@ -1,4 +1,4 @@
-//! `kyverno completion`.
+//! `kyverno completion`: prints the script that completes commands and flags in a shell.
 
 use std::io::{self, Write};
 

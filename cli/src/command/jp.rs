@@ -1,4 +1,4 @@
-//! `kyverno jp`: a workbench for JMESPath expressions.
+//! `kyverno jp`: evaluates, parses and describes JMESPath, for trying out expressions.
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -57,35 +57,36 @@ struct Query {
     unquoted: bool,
 }
 
+/// Runs one of the subcommands of `jp`.
 pub fn run(args: &Args) -> Result<Status> {
     match &args.command {
         Command::Query(query) => run_query(query),
         Command::Parse { expressions, file } => {
-            answer_each(&gather(expressions, file)?, |expression| {
-                Ok(expression.outline())
-            })
+            let sources = gather_expressions(expressions, file)?;
+            print_answers(&sources, |expression| Ok(expression.outline()))
         }
-        Command::Function { names } => describe(names),
+        Command::Function { names } => describe_functions(names),
     }
 }
 
 fn run_query(query: &Query) -> Result<Status> {
     if query.expressions.is_empty() && query.query.is_empty() && query.input == Path::new(STDIN) {
-        return Err(Error::Usage(
-            "give an expression, or name the document with --input".to_owned(),
+        return Err(Error::usage(
+            "give an expression, or name the document with --input",
         ));
     }
-    let sources = gather(&query.expressions, &query.query)?;
-    let (text, arena) = (read(&query.input, "the document")?, Arena::new());
-    let first = yaml::documents(&text)
+    let sources = gather_expressions(&query.expressions, &query.query)?;
+    let text = read(&query.input, "the document")?;
+    let first_document = yaml::documents(&text)
         .next()
         .and_then(|range| text.get(range))
         .unwrap_or_default();
-    let document = yaml::read(&arena, first).map_err(|error| Error::Read {
+    let arena = Arena::new();
+    let document = yaml::read(&arena, first_document).map_err(|error| Error::Read {
         name: "the document".to_owned(),
         source: io::Error::other(error),
     })?;
-    answer_each(&sources, |expression| {
+    print_answers(&sources, |expression| {
         Ok(match expression.search(&Arena::new(), document)? {
             Value::Str(text) if query.unquoted => text.to_owned(),
             result if query.compact => jmespath::to_json(result),
@@ -94,85 +95,81 @@ fn run_query(query: &Query) -> Result<Status> {
     })
 }
 
-/// The expressions given as arguments, then those in files, or else the one on standard input.
-fn gather(expressions: &[String], files: &[PathBuf]) -> Result<Vec<String>> {
-    if expressions.is_empty() && files.is_empty() {
-        return Ok(vec![read(Path::new(STDIN), "an expression")?]);
+/// Returns the expressions given as arguments and then those in files. With neither, reads one
+/// from standard input.
+fn gather_expressions(expressions: &[String], files: &[PathBuf]) -> Result<Vec<String>> {
+    let mut sources = expressions.to_vec();
+    for file in files {
+        sources.push(read(file, "an expression")?);
     }
-    expressions
-        .iter()
-        .cloned()
-        .map(Ok)
-        .chain(files.iter().map(|file| read(file, "an expression")))
-        .collect()
+    if sources.is_empty() {
+        sources.push(read(Path::new(STDIN), "an expression")?);
+    }
+    Ok(sources)
 }
 
+/// Reads a file or standard input. At a terminal, first asks the user to type `what`.
 fn read(path: &Path, what: &str) -> Result<String> {
     if path == Path::new(STDIN) && io::stdin().is_terminal() {
         log::notice(&format!("type {what}, then Ctrl+D"));
     }
-    Ok(Files::new(&Coverage::default()).read(path)?.content.clone())
+    let text = Files::new(&Coverage::default()).read(path)?;
+    Ok(text.content.clone())
 }
 
-/// Prints each expression with its answer, and stops at the first that has none.
-fn answer_each(
+/// Prints each expression with what `answer` makes of it. Stops at the first one that fails.
+fn print_answers(
     sources: &[String],
     answer: impl Fn(&Expression) -> Result<String, jmespath::Error>,
 ) -> Result<Status> {
-    for source in sources.iter().map(|source| source.trim_end()) {
-        let (problem, status) = match Expression::compile(source)
-            .map(|expression| answer(&expression))
-        {
-            Ok(Ok(answer)) => {
-                writeln!(io::stdout(), "# {source}\n{answer}").map_err(Error::stdout)?;
-                continue;
-            }
-            Ok(Err(error @ jmespath::Error::Unsupported(_))) => {
-                (error.to_string(), Status::Incomplete)
-            }
-            Ok(Err(error)) => (
-                format!("error evaluating JMESPath expression: {error}"),
-                Status::Failed,
-            ),
+    for source in sources {
+        let source = source.trim_end();
+        let expression = match Expression::compile(source) {
+            Ok(expression) => expression,
             Err(error) => {
-                let place = source.get(..error.offset).unwrap_or(source).chars().count() + 1;
-                (
-                    format!(
-                        "failed to compile JMESPath: {source}, error: at character {place}: {error}"
-                    ),
-                    Status::Failed,
-                )
+                let column = source.get(..error.offset).unwrap_or(source).chars().count() + 1;
+                log::error(&format!(
+                    "failed to compile JMESPath: {source}, error: at character {column}: {error}"
+                ));
+                return Ok(Status::Failed);
             }
         };
-        log::error(&problem);
-        return Ok(status);
+        match answer(&expression) {
+            Ok(text) => writeln!(io::stdout(), "# {source}\n{text}").map_err(Error::stdout)?,
+            Err(error @ jmespath::Error::Unsupported(_)) => {
+                log::error(&error.to_string());
+                return Ok(Status::Incomplete);
+            }
+            Err(error) => {
+                log::error(&format!("error evaluating JMESPath expression: {error}"));
+                return Ok(Status::Failed);
+            }
+        }
     }
     Ok(Status::Clean)
 }
 
-fn describe(names: &[String]) -> Result<Status> {
-    if let Some(unknown) = names
-        .iter()
-        .find(|name| jmespath::functions().all(|function| function.name() != *name))
-    {
-        return Err(Error::Usage(format!(
-            "Kyverno adds no function `{unknown}`; `kyverno jp function` lists them"
-        )));
+/// Describes the named functions of those that Kyverno adds, or all of them.
+fn describe_functions(names: &[String]) -> Result<Status> {
+    let mut functions: Vec<_> = jmespath::functions().collect();
+    for name in names {
+        if functions.iter().all(|function| function.name() != name) {
+            return Err(Error::usage(format!(
+                "Kyverno adds no function `{name}`; `kyverno jp function` lists them"
+            )));
+        }
     }
-    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
-    let mut functions: Vec<_> = jmespath::functions()
-        .filter(|function| is_wanted(function.name()))
-        .collect();
+    if !names.is_empty() {
+        functions.retain(|function| names.iter().any(|name| name == function.name()));
+    }
     functions.sort_by_key(|function| function.name());
     for function in functions {
-        let (name, signature, note) = (
-            function.name(),
-            function.signature(),
-            function.description(),
-        );
         writeln!(
             io::stdout(),
-            "Name: {name}\n  Signature: {signature}\n  Note:      {note}\n"
+            "Name: {}\n  Signature: {}\n  Note:      {}\n",
+            function.name(),
+            function.signature(),
+            function.description()
         )
         .map_err(Error::stdout)?;
     }

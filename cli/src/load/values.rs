@@ -8,9 +8,10 @@ use serde::de::IgnoredAny;
 
 use super::Types;
 
+/// Values by the dotted names of their variables, such as `request.operation`.
 type Variables = BTreeMap<String, Document>;
 
-/// `--values-file`, or a test's `values`.
+/// The content of `--values-file`, or of a test's `values`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Values {
@@ -21,6 +22,7 @@ pub struct Values {
     subresources: Vec<Subresource>,
 }
 
+/// The variables for one policy.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct PolicyValues {
@@ -29,6 +31,7 @@ struct PolicyValues {
     rules: Vec<RuleValues>,
 }
 
+/// The variables for one policy on the resources of one name.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct ResourceValues {
@@ -36,6 +39,7 @@ struct ResourceValues {
     values: Variables,
 }
 
+/// The variables that stand in for one rule's context entries.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct RuleValues {
@@ -44,6 +48,7 @@ struct RuleValues {
     foreach_values: Variables,
 }
 
+/// A Namespace, described by its labels alone.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct NamespaceLabels {
@@ -51,6 +56,7 @@ struct NamespaceLabels {
     labels: BTreeMap<String, String>,
 }
 
+/// Says that objects of one kind are a subresource of another.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Subresource {
@@ -58,7 +64,7 @@ struct Subresource {
     parent_resource: ApiResource,
 }
 
-/// An entry of the API server's discovery, of which the other fields do not matter here.
+/// A type of object, as the API server's discovery lists it. Its other fields are ignored.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct ApiResource {
@@ -79,108 +85,100 @@ impl ApiResource {
 }
 
 impl Values {
-    /// Sets the variables, and those of `--set`, which outrank the global ones and a resource's.
+    /// Puts the variables into `inputs`, and then those of `--set`. These `overrides` outrank the
+    /// global variables and a resource's, but not a rule's.
     pub fn set_variables(&self, inputs: &mut Inputs, overrides: &[(String, String)]) {
-        let mut set = |scope: ValueScope, variables: &Variables| {
-            let yields = matches!(scope, ValueScope::Resource { .. });
-            for (name, value) in variables {
-                if !yields || overrides.iter().all(|(overridden, _)| overridden != name) {
-                    inputs.set(scope.clone(), name, value.value());
-                }
-            }
-        };
-        set(ValueScope::Global, &self.global_values);
-        for PolicyValues {
-            name: policy,
-            resources,
-            rules,
-        } in &self.policies
-        {
-            for ResourceValues { name, values } in resources {
-                set(
-                    ValueScope::Resource {
-                        policy: policy.clone(),
-                        resource: name.clone(),
-                    },
-                    values,
-                );
-            }
-            for RuleValues {
-                name,
-                values,
-                foreach_values,
-            } in rules
-            {
-                set(
-                    ValueScope::Rule {
-                        policy: policy.clone(),
-                        rule: name.clone(),
-                    },
-                    values,
-                );
-                set(
-                    ValueScope::Foreach {
-                        policy: policy.clone(),
-                        rule: name.clone(),
-                    },
-                    foreach_values,
-                );
-            }
+        set_all(inputs, &ValueScope::Global, &self.global_values);
+        for policy in &self.policies {
+            policy.set_variables(inputs, overrides);
         }
         for (name, value) in overrides {
             inputs.set(ValueScope::Global, name, Value::Str(value));
         }
     }
 
-    /// The Namespace objects that the file gives or describes.
+    /// Returns the Namespace objects that the file gives whole, and those that it describes.
     pub fn namespaces(&self) -> Vec<Document> {
         let arena = Arena::new();
-        let described = self
-            .namespace_selector
-            .iter()
-            .map(|NamespaceLabels { name, labels }| {
-                let labels: Vec<_> = labels
-                    .iter()
-                    .map(|(key, value)| (key.as_str(), Value::Str(value)))
-                    .collect();
-                arena.map(&[(
-                    "metadata",
-                    arena.map(&[("name", Value::Str(name)), ("labels", arena.map(&labels))]),
-                )])
-            });
-        let typed = self
-            .namespaces
-            .iter()
-            .map(Document::value)
-            .chain(described)
-            .map(|namespace| {
-                let namespace = arena.with(namespace, &["apiVersion"], Value::Str("v1"));
-                Document::new(arena.with(namespace, &["kind"], Value::Str("Namespace")))
-            });
-        typed.collect()
+        let whole = self.namespaces.iter().map(Document::value);
+        let described = self.namespace_selector.iter().map(|it| it.object(&arena));
+        let mut documents = Vec::new();
+        for namespace in whole.chain(described) {
+            let namespace = arena.with(namespace, &["apiVersion"], Value::Str("v1"));
+            let namespace = arena.with(namespace, &["kind"], Value::Str("Namespace"));
+            documents.push(Document::new(namespace));
+        }
+        documents
     }
 
-    /// Makes objects of each subresource's kind, such as Scale, count as that subresource of its parent.
-    /// Of several entries for one kind, the first counts.
+    /// Makes objects of each subresource's kind, such as Scale, count as that subresource of its
+    /// parent. Of several entries for one kind, the first counts.
     pub fn define_subresources(&self, types: &mut Types) {
-        for Subresource {
-            subresource,
-            parent_resource: parent,
-        } in self.subresources.iter().rev()
-        {
+        for entry in self.subresources.iter().rev() {
+            let parent = &entry.parent_resource;
+            let subresource = &entry.subresource;
             let mut defined = ResourceType::guess(&parent.api_version(), &parent.kind);
             defined.plural.clone_from(&parent.name);
-            defined.subresource = subresource
-                .name
-                .split_once('/')
-                .map_or("", |(_, name)| name)
-                .to_owned();
+            if let Some((_, name)) = subresource.name.split_once('/') {
+                defined.subresource = name.to_owned();
+            }
             types.insert(&subresource.api_version(), &subresource.kind, defined);
         }
     }
 }
 
-/// `--userinfo`.
+impl PolicyValues {
+    fn set_variables(&self, inputs: &mut Inputs, overrides: &[(String, String)]) {
+        for resource in &self.resources {
+            let scope = ValueScope::Resource {
+                policy: self.name.clone(),
+                resource: resource.name.clone(),
+            };
+            // A resource's variable would outrank the override, which is a global one.
+            let mut variables = resource.values.clone();
+            for (name, _) in overrides {
+                variables.remove(name);
+            }
+            set_all(inputs, &scope, &variables);
+        }
+        for rule in &self.rules {
+            let in_rule = ValueScope::Rule {
+                policy: self.name.clone(),
+                rule: rule.name.clone(),
+            };
+            set_all(inputs, &in_rule, &rule.values);
+            let in_foreach = ValueScope::Foreach {
+                policy: self.name.clone(),
+                rule: rule.name.clone(),
+            };
+            set_all(inputs, &in_foreach, &rule.foreach_values);
+        }
+    }
+}
+
+fn set_all(inputs: &mut Inputs, scope: &ValueScope, variables: &Variables) {
+    for (name, value) in variables {
+        inputs.set(scope.clone(), name, value.value());
+    }
+}
+
+impl NamespaceLabels {
+    /// Returns an object that has only this name and these labels.
+    fn object<'a>(&'a self, arena: &'a Arena) -> Value<'a> {
+        let labels: Vec<_> = self
+            .labels
+            .iter()
+            .map(|(key, value)| (key.as_str(), Value::Str(value)))
+            .collect();
+        let metadata = arena.map(&[
+            ("name", Value::Str(&self.name)),
+            ("labels", arena.map(&labels)),
+        ]);
+        arena.map(&[("metadata", metadata)])
+    }
+}
+
+/// The content of `--userinfo`: who makes the request, and the roles that are bound to them.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct UserInfo {
@@ -191,6 +189,7 @@ pub struct UserInfo {
     user_info: Identity,
 }
 
+/// The user that the API server authenticated.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Identity {
@@ -201,30 +200,27 @@ struct Identity {
 }
 
 impl From<UserInfo> for User {
-    fn from(
-        UserInfo {
-            roles,
-            cluster_roles,
-            user_info,
-            ..
-        }: UserInfo,
-    ) -> Self {
+    fn from(file: UserInfo) -> Self {
         let mut user = User::default();
-        (user.username, user.uid, user.groups) =
-            (user_info.username, user_info.uid, user_info.groups);
-        (user.roles, user.cluster_roles, user.extra) =
-            (roles, cluster_roles, user_info.extra.into_iter().collect());
+        user.username = file.user_info.username;
+        user.uid = file.user_info.uid;
+        user.groups = file.user_info.groups;
+        user.extra = file.user_info.extra.into_iter().collect();
+        user.roles = file.roles;
+        user.cluster_roles = file.cluster_roles;
         user
     }
 }
 
-/// `--context-file`, or one of a test's `clusterResources`. Kyverno lets these have other fields too.
+/// The content of `--context-file`, or of one of a test's `clusterResources`. As in Kyverno,
+/// unknown fields are ignored.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Context {
     pub spec: ContextSpec,
 }
 
+/// The objects and image data that policies can look up.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ContextSpec {

@@ -3,3 +3,4 @@
 pub mod live;
 pub mod offline;
 pub mod owners;
+pub mod store;

@@ -8,6 +8,7 @@ pub mod diff;
 mod folded;
 mod format;
 pub mod grid;
+pub mod markup;
 pub mod position;
 pub mod render;
 mod spool;

@@ -1,5 +1,6 @@
-//! What stands in for an admission request and a cluster.
+//! Reads the flags and files that stand in for an admission request and a cluster.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,8 +8,10 @@ use kyverno_engine::{Document, Inputs, Lookup};
 
 use crate::base::fault::Fault;
 use crate::load::{Context, Files, Types, UserInfo, Values};
-use crate::lookup::offline::{OfflineLookup, Store};
+use crate::lookup::offline::OfflineLookup;
+use crate::lookup::store::Store;
 
+// The flags that name stand-ins. A doc comment here would become a part of `--help`.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Variables and context")]
 pub struct StandInSources {
@@ -52,12 +55,28 @@ pub struct StandInSources {
     /// A test's files that stand for a whole cluster.
     #[arg(skip)]
     pub cluster_resources: Vec<String>,
+
+    /// A test's files of resources to judge. If it has a whole cluster, they are in it too.
+    #[arg(skip)]
+    pub tested_resources: Vec<String>,
 }
 
+/// What the stand-in files hold, ready for the engine.
 pub struct StandIns {
+    /// The variables and the user.
     pub inputs: Inputs,
-    pub lookup: Arc<OfflineLookup>,
+    /// Answers lookups from the files first, and otherwise from a cluster if there is one.
+    pub lookup: Arc<dyn Lookup + Send>,
+    /// The plurals and scopes of kinds, and the subresources that the values file defines.
     pub types: Arc<Types>,
+}
+
+/// What `--context-file` and a test's `clusterResources` hold, taken together.
+#[derive(Default)]
+struct Contexts {
+    objects: Vec<Document>,
+    images: Vec<Document>,
+    crd_paths: Vec<String>,
 }
 
 impl StandInSources {
@@ -68,23 +87,70 @@ impl StandInSources {
 
     /// Reads the files. Lookups that they cannot answer go to `fallback`.
     pub fn load(&self, files: &Files, fallback: Arc<dyn Lookup + Send>) -> Result<StandIns, Fault> {
-        let from_file = self
-            .values_file
-            .as_ref()
-            .map(|path| files.typed(path))
-            .transpose()?
-            .unwrap_or_default();
-        let values = self.values.as_ref().unwrap_or(&from_file);
+        let values = self.read_values(files)?;
+        let inputs = self.inputs_from(&values, files)?;
+        let contexts = self.read_contexts(files)?;
+
+        let definitions = files.resources(&[&self.crd_paths[..], &contexts.crd_paths].concat());
+        let mut types = Types::default();
+        for definition in &definitions {
+            types.define(definition.value());
+        }
+
+        let mut objects = values.namespaces();
+        objects.extend(files.resources(&self.parameter_resource));
+        objects.extend(files.resources(&self.target_resource));
+        objects.extend(contexts.objects);
+        let is_whole_cluster = !self.cluster_resources.is_empty();
+        if is_whole_cluster {
+            objects.extend(files.resources(&self.tested_resources));
+            objects.extend(definitions);
+        }
+        let lookup = OfflineLookup {
+            store: Store::new(objects, &types),
+            is_whole_cluster,
+            images: contexts.images.into_iter().map(Arc::new).collect(),
+            fallback,
+            coverage: files.coverage.clone(),
+        };
+        // Only the judged objects count as subresources, so this comes after the store is filled.
+        values.define_subresources(&mut types);
+        Ok(StandIns {
+            inputs,
+            lookup: Arc::new(lookup),
+            types: Arc::new(types),
+        })
+    }
+
+    /// Reads only the variables and the user.
+    pub fn inputs(&self, files: &Files) -> Result<Inputs, Fault> {
+        let values = self.read_values(files)?;
+        self.inputs_from(&values, files)
+    }
+
+    /// Returns a test's inline values, or else those of the values file.
+    fn read_values(&self, files: &Files) -> Result<Cow<'_, Values>, Fault> {
+        let from_file = match &self.values_file {
+            Some(path) => files.typed(path)?,
+            None => Values::default(),
+        };
+        Ok(match &self.values {
+            Some(inline) => Cow::Borrowed(inline),
+            None => Cow::Owned(from_file),
+        })
+    }
+
+    fn inputs_from(&self, values: &Values, files: &Files) -> Result<Inputs, Fault> {
         let mut inputs = Inputs::new();
         values.set_variables(&mut inputs, &self.set);
         if let Some(path) = &self.userinfo {
             inputs.set_user(files.typed::<UserInfo>(path)?.into());
         }
+        Ok(inputs)
+    }
 
-        let (mut objects, mut images, mut crd_paths) =
-            (values.namespaces(), Vec::new(), self.crd_paths.clone());
-        objects.extend(files.resources(&self.parameter_resource));
-        objects.extend(files.resources(&self.target_resource));
+    fn read_contexts(&self, files: &Files) -> Result<Contexts, Fault> {
+        let mut all = Contexts::default();
         for path in self.context_file.iter().chain(&self.cluster_resources) {
             let Context { spec } = files.typed(path)?;
             if spec.resources.is_empty() && spec.images.is_empty() && spec.crds.is_empty() {
@@ -93,29 +159,14 @@ impl StandInSources {
                 ));
             }
             let folder = Path::new(path).parent().unwrap_or(Path::new(""));
-            crd_paths.extend(
-                spec.crds
-                    .iter()
-                    .map(|crd| folder.join(crd).to_string_lossy().into_owned()),
-            );
-            objects.extend(spec.resources);
-            images.extend(spec.images);
+            for crd in &spec.crds {
+                all.crd_paths
+                    .push(folder.join(crd).to_string_lossy().into_owned());
+            }
+            all.objects.extend(spec.resources);
+            all.images.extend(spec.images);
         }
-
-        let mut types = Types::default();
-        files
-            .resources(&crd_paths)
-            .iter()
-            .map(Document::value)
-            .for_each(|definition| types.define(definition));
-        let store = Store::new(objects, images, &types, !self.cluster_resources.is_empty());
-        values.define_subresources(&mut types);
-        let lookup = Arc::new(OfflineLookup::new(store, fallback, &files.coverage));
-        Ok(StandIns {
-            inputs,
-            lookup,
-            types: Arc::new(types),
-        })
+        Ok(all)
     }
 }
 

@@ -18,6 +18,8 @@ mod sandbox;
 mod scheduled;
 mod support;
 mod test_command;
+mod test_lookups;
+mod test_results;
 mod triage;
 mod values;
 mod version;

@@ -7,7 +7,7 @@ use crate::files::{PODS, POLICY, saved_forms};
 use crate::sandbox::{Run, Sandbox};
 
 /// A suite of the usual policy and Pods, with `rest` after them.
-fn suite(rest: &str) -> Sandbox {
+pub fn suite(rest: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox
         .write("policy.yaml", POLICY)
@@ -20,7 +20,7 @@ fn suite(rest: &str) -> Sandbox {
 }
 
 /// The same with another rule in the policy.
-fn suite_of_rule(rule: &str, rest: &str) -> Sandbox {
+pub fn suite_of_rule(rule: &str, rest: &str) -> Sandbox {
     let (head, _) = POLICY.split_once("    validate:").unwrap();
     let sandbox = suite(rest);
     sandbox.write("policy.yaml", format!("{head}    {rule}\n"));
@@ -28,7 +28,7 @@ fn suite_of_rule(rule: &str, rest: &str) -> Sandbox {
 }
 
 /// The exit status, and each row as `name result: reason`.
-fn rows(sandbox: &Sandbox, flags: &str) -> (i32, Vec<String>) {
+pub fn rows(sandbox: &Sandbox, flags: &str) -> (i32, Vec<String>) {
     let run = sandbox.run(&format!("test . -o json {flags}"));
     let report = run.json();
     let rows = report.as_array().unwrap().iter().map(|row| {
@@ -43,14 +43,14 @@ fn rows(sandbox: &Sandbox, flags: &str) -> (i32, Vec<String>) {
 }
 
 #[track_caller]
-fn assert_rows(sandbox: &Sandbox, flags: &str, code: i32, expected: &[&str]) {
+pub fn assert_rows(sandbox: &Sandbox, flags: &str, code: i32, expected: &[&str]) {
     assert_eq!(
         rows(sandbox, flags),
         (code, expected.iter().map(|row| row.to_string()).collect())
     );
 }
 
-const BOTH_PASS: &str = "results:\n- {policy: team, rule: label, kind: Pod, resources: [good, default/bad], result: pass}\n";
+pub const BOTH_PASS: &str = "results:\n- {policy: team, rule: label, kind: Pod, resources: [good, default/bad], result: pass}\n";
 
 #[test]
 fn the_text_is_kyvernos() {
@@ -158,11 +158,11 @@ fn what_kyverno_lets_pass_is_noticed_and_fails_when_strict() {
         ),
     ] {
         let sandbox = suite(&format!("results: [{{policy: team, {result}}}]"));
-        assert_rows(&sandbox, "", 0, &[lenient]);
-        assert_rows(&sandbox, "--strict", 1, &[strict]);
+        assert_rows(&sandbox, "--compat 1.17", 0, &[lenient]);
+        assert_rows(&sandbox, "--compat 1.17 --strict", 1, &[strict]);
         assert!(
             sandbox
-                .run("test .")
+                .run("test . --compat 1.17")
                 .stderr
                 .contains("1 test(s) pass only by Kyverno's lenient rules")
         );
@@ -184,7 +184,7 @@ fn what_kyverno_lets_pass_is_noticed_and_fails_when_strict() {
 }
 
 #[test]
-fn most_cel_families_are_held_to_an_expected_fail() {
+fn kyverno_1_17_holds_most_cel_families_to_an_expected_fail() {
     for (family, code, row) in [
         ("ValidatingPolicy", 1, "good Fail: Want fail, got pass"),
         (
@@ -204,7 +204,7 @@ fn most_cel_families_are_held_to_an_expected_fail() {
         let sandbox = suite(&format!(
             "results: [{{policy: team, is{family}: true, resources: [good], result: fail}}]"
         ));
-        assert_rows(&sandbox, "", code, &[row]);
+        assert_rows(&sandbox, "--compat 1.17", code, &[row]);
     }
 }
 
@@ -428,4 +428,15 @@ fn no_tests_is_a_failure_only_on_request() {
         codes.map(|flags| sandbox.run(&format!("test . {flags}")).code),
         [0, 1, 1, 2, 2]
     );
+}
+
+#[test]
+fn any_text_stays_text_in_junit_and_markdown() {
+    let rule = r#"validate: {message: "a\uFFFF <b> *c* | @d", deny: {}}"#;
+    let sandbox = suite_of_rule(rule, BOTH_PASS);
+    let junit = sandbox.run("test . -o junit --detailed-results").stdout;
+    assert!(junit.contains("Message: a\u{fffd} &lt;b&gt;"), "{junit}");
+    let markdown = sandbox.run("test . -o markdown --detailed-results").stdout;
+    let escaped = " &lt;b&gt; &#42;c&#42; &#124; @&#8203;d |";
+    assert!(markdown.contains(escaped), "{markdown}");
 }

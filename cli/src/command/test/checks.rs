@@ -1,24 +1,26 @@
-//! A suite's `checks`: assertion trees over the results of rules.
+//! A suite's `checks`: assertions on the results of rules.
 
-use kyverno_engine::jmespath::Expression;
-use kyverno_engine::{Arena, Document, Outcome, Stage, Value, Verdict};
+use kyverno_engine::{Arena, Document, Outcome, PolicyInfo, Stage, Value, Verdict};
 use serde::Deserialize;
 
-use super::expectation::SuiteRun;
+use super::assertion::{AssertionError, assert_tree};
 use super::row::{Row, TestStatus, outcome_name};
 use super::session::Subject;
+use super::suite_run::SuiteRun;
 
+/// One entry of `checks`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Check {
     #[serde(rename = "match")]
     filter: Filter,
-    /// What each matching result must be like.
+    /// A tree that must hold for each selected result.
     assert: Option<Document>,
-    /// What none may be like.
+    /// A tree that must hold for none of them.
     error: Option<Document>,
 }
 
+/// Trees that select the results to check, by their resource, their policy and themselves.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Filter {
@@ -27,99 +29,115 @@ struct Filter {
     rule: Option<Document>,
 }
 
-/// The first way in which a value departs from a tree, if any. The error is a tree that cannot be evaluated.
-type Departure = Result<Option<String>, String>;
-
 impl Check {
-    pub fn rows(&self, judge: &SuiteRun<'_>) -> Vec<Row> {
-        let results = judge
-            .subjects
-            .iter()
-            .flat_map(|subject| subject.verdicts.iter().map(move |it| (subject, it)));
-        let rows: Vec<_> = results
-            .flat_map(|(subject, verdict)| self.verdict_rows(judge, subject, verdict))
-            .collect();
+    /// Returns a row for `assert` and one for `error`, for each result that the check selects.
+    pub fn rows(&self, run: &SuiteRun<'_>) -> Vec<Row> {
+        let mut rows = Vec::new();
+        for subject in run.subjects {
+            for verdict in subject.verdicts {
+                rows.extend(self.verdict_rows(run, subject, verdict));
+            }
+        }
         if rows.is_empty() {
-            judge.files.coverage.notice("a check matches no result");
+            run.files.coverage.notice("a check matches no result");
         }
         rows
     }
 
     fn verdict_rows(
         &self,
-        judge: &SuiteRun<'_>,
+        run: &SuiteRun<'_>,
         subject: &Subject<'_>,
         verdict: &Verdict<'_>,
     ) -> Vec<Row> {
-        let (arena, object, policy) = (judge.arena, subject.object, &verdict.rule.policy);
-        let paths: [&[_]; 3] = [&["metadata", "namespace"], &["kind"], &["metadata", "name"]];
-        let message = subject.secrets.mask(arena, verdict.message);
+        let object = subject.object();
         let row = Row {
-            policy: policy.name.clone(),
+            policy: verdict.rule.policy.name.clone(),
             rule: verdict.rule.name.clone(),
-            resource: paths.map(|path| object.str_at(path)).join("/"),
-            message: message.into(),
+            resource: resource_name(object),
+            message: subject.secrets.mask(run.arena, verdict.message).into(),
             ..Row::default()
         };
-        let source = judge
-            .session
-            .sources
-            .iter()
-            .map(Document::value)
-            .find(|source| {
-                source.str_at(&["kind"]) == policy.kind
-                    && source.str_at(&["metadata", "name"]) == policy.name
-            });
-        let result = result_value(arena, verdict);
-        let Filter {
-            resource,
-            policy,
-            rule,
-        } = &self.filter;
-        for (tree, actual) in [
-            (resource, object),
-            (policy, source.unwrap_or_default()),
-            (rule, result),
-        ] {
-            match tree
-                .as_ref()
-                .map_or(Ok(None), |tree| departure(tree.value(), actual, ""))
-            {
-                Ok(None) => {}
-                Ok(Some(_)) => return Vec::new(),
-                Err(fault) => {
-                    return vec![row.with(TestStatus::Failed, subject.secrets.mask(arena, &fault))];
+        let policy = policy_as_written(run, &verdict.rule.policy);
+        let result = result_value(run.arena, verdict);
+        let mut rows = Vec::new();
+        match self.filter.assert(object, policy, result) {
+            Err(AssertionError::Differs(_)) => {}
+            Err(AssertionError::Invalid(cause)) => rows.push(row.with(TestStatus::Failed, cause)),
+            Ok(()) if verdict.outcome == Outcome::Unchecked => return vec![run.unchecked(row)],
+            Ok(()) => {
+                if let Some(tree) = &self.assert {
+                    rows.push(must_hold(row.clone(), tree.value(), result));
+                }
+                if let Some(tree) = &self.error {
+                    rows.push(must_not_hold(row, tree.value(), result));
                 }
             }
         }
-        if verdict.outcome == Outcome::Unchecked {
-            return vec![judge.unchecked(row)];
+        for row in &mut rows {
+            row.reason = subject.secrets.mask(run.arena, &row.reason).to_owned();
         }
-        let trees = [(&self.assert, true), (&self.error, false)];
-        let rows = trees.into_iter().filter_map(|(tree, must_hold)| {
-            let (passed, reason) = match departure(tree.as_ref()?.value(), result, "") {
-                Ok(None) if must_hold => (true, "Ok".into()),
-                Ok(None) => (
-                    false,
-                    "The assertion succeeded but was expected to fail".into(),
-                ),
-                Ok(Some(how)) => (!must_hold, how),
-                Err(fault) => (false, fault),
-            };
-            let standing = if passed {
-                TestStatus::Passed
-            } else {
-                TestStatus::Failed
-            };
-            Some(
-                row.clone()
-                    .with(standing, subject.secrets.mask(arena, &reason)),
-            )
-        });
-        rows.collect()
+        rows
     }
 }
 
+impl Filter {
+    /// Asserts each of the filter's trees on its own value.
+    fn assert(
+        &self,
+        object: Value<'_>,
+        policy: Value<'_>,
+        result: Value<'_>,
+    ) -> Result<(), AssertionError> {
+        if let Some(tree) = &self.resource {
+            assert_tree(tree.value(), object)?;
+        }
+        if let Some(tree) = &self.policy {
+            assert_tree(tree.value(), policy)?;
+        }
+        if let Some(tree) = &self.rule {
+            assert_tree(tree.value(), result)?;
+        }
+        Ok(())
+    }
+}
+
+fn must_hold(row: Row, tree: Value<'_>, result: Value<'_>) -> Row {
+    match assert_tree(tree, result) {
+        Ok(()) => row.with(TestStatus::Passed, "Ok"),
+        Err(error) => row.with(TestStatus::Failed, error.to_string()),
+    }
+}
+
+fn must_not_hold(row: Row, tree: Value<'_>, result: Value<'_>) -> Row {
+    match assert_tree(tree, result) {
+        Ok(()) => row.with(
+            TestStatus::Failed,
+            "The assertion succeeded but was expected to fail",
+        ),
+        Err(AssertionError::Differs(how)) => row.with(TestStatus::Passed, how),
+        Err(AssertionError::Invalid(cause)) => row.with(TestStatus::Failed, cause),
+    }
+}
+
+/// Names an object as the rows of checks do: `namespace/Kind/name`.
+fn resource_name(object: Value<'_>) -> String {
+    let namespace = object.str_at(&["metadata", "namespace"]);
+    let kind = object.str_at(&["kind"]);
+    let name = object.str_at(&["metadata", "name"]);
+    format!("{namespace}/{kind}/{name}")
+}
+
+fn policy_as_written<'a>(run: &SuiteRun<'a>, policy: &PolicyInfo) -> Value<'a> {
+    let mut sources = run.session.sources.iter().map(Document::value);
+    let found = sources.find(|source| {
+        source.str_at(&["kind"]) == policy.kind
+            && source.str_at(&["metadata", "name"]) == policy.name
+    });
+    found.unwrap_or_default()
+}
+
+/// Returns a verdict as the value that trees assert on.
 fn result_value<'a>(arena: &'a Arena, verdict: &Verdict<'a>) -> Value<'a> {
     let rule_type = match verdict.rule.stage {
         Stage::Mutate => "Mutation",
@@ -133,83 +151,4 @@ fn result_value<'a>(arena: &'a Arena, verdict: &Verdict<'a>) -> Value<'a> {
         ("status", Value::Str(outcome_name(verdict.outcome))),
         ("message", Value::Str(verdict.message)),
     ])
-}
-
-fn departure(tree: Value<'_>, actual: Value<'_>, path: &str) -> Departure {
-    let differs = |expected: Value<'_>| {
-        Ok((expected != actual)
-            .then(|| format!("{path}: Invalid value: {actual}: Expected value: {expected}")))
-    };
-    match (tree, actual) {
-        (Value::Map(tree), _) => first(tree.entries().iter().map(|(key, subtree)| {
-            field_departure(
-                key,
-                *subtree,
-                actual,
-                &format!("{path}{}{key}", if path.is_empty() { "" } else { "." }),
-            )
-        })),
-        (Value::List(trees), Value::List(items)) if trees.len() == items.len() => {
-            let pairs = trees.iter().zip(items).enumerate();
-            first(pairs.map(|(at, (tree, item))| departure(*tree, *item, &format!("{path}[{at}]"))))
-        }
-        _ => match tree.as_str().and_then(expression) {
-            Some(source) => with_search(source, actual, differs),
-            None => differs(tree),
-        },
-    }
-}
-
-/// A key is a field's name or an `(expression)`. With `~.` before it, the tree is for each of its items.
-fn field_departure(key: &str, tree: Value<'_>, actual: Value<'_>, path: &str) -> Departure {
-    if key.contains("->") {
-        return Err(format!("{path}: bindings in checks are not supported"));
-    }
-    let for_each = key
-        .strip_prefix('~')
-        .and_then(|rest| rest.split_once('.'))
-        .map(|(_, key)| key);
-    let check = |found: Value<'_>| match for_each {
-        None => departure(tree, found, path),
-        Some(_) if !matches!(found, Value::List(_) | Value::Map(_)) => {
-            Ok(Some(format!("{path}: expected a list or a map")))
-        }
-        Some(_) => {
-            let items = found
-                .items()
-                .iter()
-                .chain(found.entries().iter().map(|(_, value)| value));
-            first(items.map(|item| departure(tree, *item, path)))
-        }
-    };
-    let key = for_each.unwrap_or(key);
-    match expression(key) {
-        Some(source) => with_search(source, actual, check),
-        None => check(actual.at(&[key])),
-    }
-}
-
-fn expression(text: &str) -> Option<&str> {
-    text.strip_prefix('(')?.strip_suffix(')')
-}
-
-fn with_search(
-    source: &str,
-    root: Value<'_>,
-    then: impl FnOnce(Value<'_>) -> Departure,
-) -> Departure {
-    // A missing key is null in a tree, as it is to the left of a pipe.
-    let expression = Expression::compile(&format!("({source}) | @"))
-        .map_err(|error| format!("({source}): {error}"))?;
-    then(
-        expression
-            .search(&Arena::new(), root)
-            .map_err(|error| format!("({source}): {error}"))?,
-    )
-}
-
-fn first(mut departures: impl Iterator<Item = Departure>) -> Departure {
-    departures
-        .find(|departure| *departure != Ok(None))
-        .unwrap_or(Ok(None))
 }

@@ -1,59 +1,59 @@
-//! Comparing an object with the one that a test expects.
+//! Compares an object with the one that a test expects.
 
 use kyverno_engine::{Arena, Document, Value};
 
+use super::session::label;
 use crate::output::diff;
 use crate::output::style::Paint;
 use crate::secrets::Secrets;
 
+/// How an object compares with the expected ones.
 pub enum Comparison {
     Same,
-    /// With the diff from the expected object to the actual one.
+    /// Holds the diff from the expected object to the actual one, with Secret data masked.
     Differs(String),
     /// No expected object has the actual one's type, namespace and name.
     Absent,
 }
 
+/// Compares `actual` with the `expected` objects of its type, namespace and name.
 pub fn compare(actual: Value<'_>, expected: &[Document]) -> Comparison {
     let arena = Arena::new();
     let actual = normalized(&arena, actual);
-    let mut candidates = expected
+    let namesakes: Vec<_> = expected
         .iter()
-        .map(|document| normalized(&arena, document.value()));
-    match candidates
-        .find(|candidate| super::session::label(*candidate) == super::session::label(actual))
-    {
-        None => Comparison::Absent,
-        Some(expected) if expected == actual => Comparison::Same,
-        Some(expected) => {
-            let mut secrets = Secrets::default();
-            [expected, actual]
-                .into_iter()
-                .for_each(|object| secrets.learn(object));
-            let [before, after] =
-                [expected, actual].map(|object| secrets.mask_object(&arena, object, expected));
-            Comparison::Differs(diff::unified(before, after, Paint::default()))
-        }
+        .map(|document| normalized(&arena, document.value()))
+        .filter(|candidate| label(*candidate) == label(actual))
+        .collect();
+    if namesakes.contains(&actual) {
+        return Comparison::Same;
     }
+    let Some(&expected) = namesakes.first() else {
+        return Comparison::Absent;
+    };
+    let mut secrets = Secrets::default();
+    secrets.learn(expected);
+    secrets.learn(actual);
+    let before = secrets.mask_object(&arena, expected, expected);
+    let after = secrets.mask_object(&arena, actual, expected);
+    Comparison::Differs(diff::unified(before, after, Paint::default()))
 }
 
-/// Without what does not count: empty fields, and the labels that Kyverno's controller adds.
+/// Removes what a comparison ignores: empty fields, the labels that Kyverno's controller adds, and
+/// the difference between no namespace and `default`.
 fn normalized<'a>(arena: &'a Arena, object: Value<'a>) -> Value<'a> {
     let mut labels = object.at(&["metadata", "labels"]).entries().to_vec();
     labels.retain(|(key, _)| {
         *key != "app.kubernetes.io/managed-by" && !key.starts_with("generate.kyverno.io/")
     });
-    let object = arena.with(object, &["metadata", "labels"], arena.map(&labels));
-    let namespace = Some(object.str_at(&["metadata", "namespace"]))
-        .filter(|it| !it.is_empty())
-        .unwrap_or("default");
-    without_empties(
-        arena,
-        arena.with(object, &["metadata", "namespace"], Value::Str(namespace)),
-    )
-    .unwrap_or_default()
+    let mut object = arena.with(object, &["metadata", "labels"], arena.map(&labels));
+    if object.str_at(&["metadata", "namespace"]).is_empty() {
+        object = arena.with(object, &["metadata", "namespace"], Value::Str("default"));
+    }
+    without_empties(arena, object).unwrap_or_default()
 }
 
+/// Removes nulls, and the lists and maps that hold nothing else. Returns `None` if nothing is left.
 fn without_empties<'a>(arena: &'a Arena, value: Value<'a>) -> Option<Value<'a>> {
     match value {
         Value::Null => None,

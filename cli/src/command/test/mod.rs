@@ -1,34 +1,36 @@
-//! `kyverno test`: holds what policies say against what a manifest expects.
+//! `kyverno test`: compares what policies say with what a manifest expects.
 //!
-//! A [`Suite`] is read, its policies are run in a [`session`], and each [`expectation`] and each of
-//! its [`checks`] gives [`Row`]s, which are then [`render`]ed.
+//! A manifest is read into a [`Suite`], and a [`Session`] loads its files and runs its policies.
+//! Each [`expectation`] and each of its [`checks`] then gives [`Row`]s, which [`render`] shows.
 
+mod assertion;
+mod canned;
 mod checks;
 mod compare;
 mod expectation;
+mod name;
 mod render;
 mod row;
 mod selector;
 mod session;
 mod suite;
+mod suite_run;
 
 use std::io::{self, Write};
 use std::path::Path;
 
-use kyverno_engine::{Arena, wildcard_matches};
+use kyverno_engine::wildcard_matches;
 
 use super::status::Status;
 use crate::base::error::{Error, Result};
-use crate::base::fault::Fault;
 use crate::base::{log, printable};
 use crate::load::{Files, GitAccess};
 use crate::model::coverage::Coverage;
 use crate::output::style::Paint;
-use crate::secrets::RecordingLookup;
 use crate::setup::compat::CompatArgs;
 use render::{Format, Report};
 use row::{Row, TestStatus};
-use selector::Selector;
+use selector::{Selection, Selector};
 use session::Session;
 use suite::Suite;
 
@@ -55,7 +57,7 @@ pub struct Args {
     )]
     test_case_selector: Selector,
 
-    /// Fail a test that passes only by Kyverno's lenient rules, such as one that expects `fail` and gets `pass`
+    /// Fail a test that checks nothing, or that passes only by Kyverno's lenient rules
     #[arg(long)]
     strict: bool,
 
@@ -95,137 +97,180 @@ pub struct Args {
     _kubeconfig: Option<String>,
 }
 
+/// Runs every test below the given paths, and prints the rows and a summary.
 pub fn run(args: &Args) -> Result<Status> {
     let coverage = Coverage::default();
-    let files = Files::new(&coverage).with_git(GitAccess {
+    let git = GitAccess {
         branch: args.git_branch.clone(),
         ..GitAccess::default()
-    });
-    let is_test = |path: &Path| {
-        wildcard_matches(
-            &args.file_name,
-            &path.file_name().unwrap_or_default().to_string_lossy(),
-        )
     };
-    let entries = files.find_even_if_hidden(&args.paths, &is_test);
-    let report = Report {
-        detailed: args.detailed_results,
-        paint: Paint::for_stdout(args.remove_color),
+    let runner = Runner {
+        args,
+        files: Files::new(&coverage).with_git(git),
+        report: Report {
+            detailed: args.detailed_results,
+            paint: Paint::for_stdout(args.remove_color),
+        },
     };
+    let entries = runner
+        .files
+        .find_even_if_hidden(&args.paths, &|path| is_test_file(path, &args.file_name));
     let mut rows = Vec::new();
-    for mut suite in entries
-        .iter()
-        .flat_map(|entry| Suite::read_all(&files, entry))
-    {
-        if args.test_case_selector.narrow(&mut suite) {
-            rows.extend(run_suite(args, &files, &report, &suite)?);
+    for entry in &entries {
+        for suite in Suite::read_all(&runner.files, entry) {
+            rows.extend(runner.run_suite(suite)?);
+            coverage.print_new();
         }
-        coverage.print_new();
     }
 
-    let count = |standing| rows.iter().filter(|row| row.standing == standing).count();
-    let (failed, lenient) = (count(TestStatus::Failed), count(TestStatus::Lenient));
-    let summary = match rows.len() {
-        _ if entries.is_empty() => "No test yamls available".into(),
-        all if args.fail_only => format!("Test Summary: {failed} out of {all} tests failed"),
-        all => format!(
-            "Test Summary: {} tests passed and {failed} tests failed",
-            all - failed
-        ),
+    let total = rows.len();
+    let failed = row::count(&rows, TestStatus::Failed);
+    let lenient = row::count(&rows, TestStatus::Lenient);
+    let summary = if entries.is_empty() {
+        "No test yamls available".to_owned()
+    } else if args.fail_only {
+        format!("Test Summary: {failed} out of {total} tests failed")
+    } else {
+        let passed = total - failed;
+        format!("Test Summary: {passed} tests passed and {failed} tests failed")
     };
-    let ran_nothing = rows.is_empty();
-    rows.retain(|row| !args.fail_only || row.standing == TestStatus::Failed);
-    print_ending(args, &report, &rows, &summary)?;
+    if args.fail_only {
+        rows.retain(|row| row.status == TestStatus::Failed);
+    }
+    runner.print_ending(&rows, &summary)?;
+
     if lenient > 0 {
         coverage.notice(format!(
             "{lenient} test(s) pass only by Kyverno's lenient rules; --strict shows which"
         ));
     }
-    if ran_nothing && !entries.is_empty() {
+    if total == 0 && !entries.is_empty() {
         coverage.notice("no test was run");
     }
     coverage.print_new();
-    let complaint = match failed {
-        0 if ran_nothing && args.require_tests => Some("no tests found".into()),
-        0 => None,
-        _ => Some(format!("{failed} tests failed")),
+    let status = if failed > 0 {
+        log::error(&format!("{failed} tests failed"));
+        Status::Failed
+    } else if total == 0 && args.require_tests {
+        log::error("no tests found");
+        Status::Failed
+    } else {
+        Status::Clean
     };
-    complaint.iter().for_each(|complaint| log::error(complaint));
-    Ok(match complaint {
-        _ if !coverage.is_complete() => Status::Incomplete,
-        Some(_) => Status::Failed,
-        None => Status::Clean,
+    Ok(if coverage.is_complete() {
+        status
+    } else {
+        Status::Incomplete
     })
 }
 
-/// Runs one suite and shows its progress. If it cannot be loaded, that is a gap and the others go on.
-fn run_suite(args: &Args, files: &Files, report: &Report, suite: &Suite) -> Result<Vec<Row>> {
-    let shows_progress = args.output_format.is_none();
-    if shows_progress {
-        print(&format!(
-            "Loading test  ( {} ) ...\n",
-            printable::line(&suite.file)
-        ))?;
-    }
-    let (steps, rows) = match judge(args, files, suite) {
-        Ok(judged) => judged,
-        Err(fault) => {
-            files.report(fault);
+fn is_test_file(path: &Path, pattern: &str) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    wildcard_matches(pattern, &name.to_string_lossy())
+}
+
+/// Runs suites one after another, and prints what they give.
+struct Runner<'a> {
+    args: &'a Args,
+    files: Files,
+    report: Report,
+}
+
+impl Runner<'_> {
+    /// Runs the selected tests of one suite, and shows its progress. A suite that cannot be loaded
+    /// is a gap, and gives no rows.
+    fn run_suite(&self, mut suite: Suite) -> Result<Vec<Row>> {
+        if suite.results.is_empty() && suite.checks.is_empty() {
+            return self.report_empty_suite(&suite);
+        }
+        let selection = self.args.test_case_selector.narrow(&mut suite);
+        if selection == Selection::Nothing {
             return Ok(Vec::new());
         }
-    };
-    if shows_progress {
-        print(&steps)?;
-        if !args.fail_only {
-            print(&format!(
-                "\n{}\n",
-                report.table(&rows).map_err(Error::stdout)?
-            ))?;
+        self.print_heading(&suite)?;
+        let compat = self.args.compat.chosen().unwrap_or_default();
+        let session = match Session::load(&self.files, &suite, self.args.allow_http, compat) {
+            Ok(session) => session,
+            Err(fault) => {
+                self.files.report(fault);
+                return Ok(Vec::new());
+            }
+        };
+        let mut rows = suite_run::rows(&self.files, &suite, &session, self.args.strict);
+        if selection == Selection::Everything && rows.iter().all(Row::is_excluded) {
+            let reason = if rows.is_empty() {
+                "no resource has a result to compare"
+            } else {
+                "no tested rule matches a tested resource"
+            };
+            self.report_nothing_checked(&suite, reason, &mut rows);
+        }
+        self.print_progress(&session.steps())?;
+        self.print_table(&rows)?;
+        Ok(rows)
+    }
+
+    /// Reports a suite without results or checks. It is shown only if that fails it.
+    fn report_empty_suite(&self, suite: &Suite) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        self.report_nothing_checked(suite, "it has no results", &mut rows);
+        if !rows.is_empty() {
+            self.print_heading(suite)?;
+            self.print_table(&rows)?;
+        }
+        Ok(rows)
+    }
+
+    /// Gives a notice that a suite checks nothing. With `--strict`, sees to it that a row fails.
+    fn report_nothing_checked(&self, suite: &Suite, reason: &str, rows: &mut Vec<Row>) {
+        let file = &suite.file;
+        self.files
+            .coverage
+            .notice(format!("{file} checks nothing: {reason}"));
+        if self.args.strict && row::count(rows, TestStatus::Failed) == 0 {
+            let row = Row {
+                resource: file.clone(),
+                message: reason.to_owned(),
+                ..Row::default()
+            };
+            rows.push(row.with(TestStatus::Failed, "Nothing checked"));
         }
     }
-    Ok(rows)
-}
 
-/// The lines that say what was loaded, and the rows.
-fn judge(args: &Args, files: &Files, suite: &Suite) -> Result<(String, Vec<Row>), Fault> {
-    let compat = args.compat.chosen().unwrap_or_default();
-    let session = Session::load(files, suite, args.allow_http, compat)?;
-    let arena = Arena::new();
-    let lookup = RecordingLookup::new(&*session.stand_ins.lookup);
-    let subjects = session.evaluate(&arena, &lookup);
-    let judge = expectation::SuiteRun {
-        files,
-        arena: &arena,
-        session: &session,
-        subjects: &subjects,
-        strict: args.strict,
-    };
-    let mut rows: Vec<_> = suite
-        .results
-        .iter()
-        .flat_map(|expected| judge.rows(expected))
-        .collect();
-    rows.extend(suite.checks.iter().flat_map(|check| check.rows(&judge)));
-    for row in rows
-        .iter_mut()
-        .filter(|row| args.strict && row.standing == TestStatus::Lenient)
-    {
-        row.standing = TestStatus::Failed;
+    fn print_heading(&self, suite: &Suite) -> Result<()> {
+        let file = printable::line(&suite.file);
+        self.print_progress(&format!("Loading test  ( {file} ) ...\n"))
     }
-    Ok((session.steps(), rows))
-}
 
-fn print_ending(args: &Args, report: &Report, rows: &[Row], summary: &str) -> Result<()> {
-    match args.output_format {
-        Some(format) => {
+    /// Prints one suite's table, unless the rows are kept for the end.
+    fn print_table(&self, rows: &[Row]) -> Result<()> {
+        if self.args.fail_only || self.args.output_format.is_some() {
+            return Ok(());
+        }
+        let table = self.report.table(rows).map_err(Error::stdout)?;
+        print(&format!("\n{table}\n"))
+    }
+
+    /// Prints `text`, unless standard output is kept for one document.
+    fn print_progress(&self, text: &str) -> Result<()> {
+        match self.args.output_format {
+            Some(_) => Ok(()),
+            None => print(text),
+        }
+    }
+
+    /// Prints the summary, and the rows that were kept for the end.
+    fn print_ending(&self, rows: &[Row], summary: &str) -> Result<()> {
+        if let Some(format) = self.args.output_format {
             log::notice(summary);
-            print(&report.document(format, rows).map_err(Error::stdout)?)
+            return print(&self.report.document(format, rows).map_err(Error::stdout)?);
         }
-        None if args.fail_only && !rows.is_empty() => print(&format!(
-            "\n{summary}\n\nAggregated Failed Test Cases : \n{}",
-            report.table(rows).map_err(Error::stdout)?
-        )),
-        None => print(&format!("\n{summary}\n\n")),
+        print(&format!("\n{summary}\n\n"))?;
+        if self.args.fail_only && !rows.is_empty() {
+            let table = self.report.table(rows).map_err(Error::stdout)?;
+            print(&format!("Aggregated Failed Test Cases : \n{table}"))?;
+        }
+        Ok(())
     }
 }
 

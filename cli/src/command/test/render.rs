@@ -1,18 +1,17 @@
-//! Showing the rows of tests.
+//! Shows the rows of tests as a table, or as one document in the format that the user chose.
 
 use std::io::{self, Write};
 
 use kyverno_engine::{Arena, Value, yaml};
 use owo_colors::Style;
-use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::row::{Row, TestStatus};
+use super::row::{self, Row, TestStatus};
 use crate::base::printable;
 use crate::output::grid;
+use crate::output::markup::{XML_DECLARATION, markdown_text, xml_text};
 use crate::output::style::{self, Paint};
 
-const HEADINGS: [&str; 6] = ["POLICY", "RULE", "RESOURCE", "RESULT", "REASON", "MESSAGE"];
-
+/// The values of `--output-format`.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Format {
     Json,
@@ -21,158 +20,156 @@ pub enum Format {
     Junit,
 }
 
+/// How rows are shown.
 pub struct Report {
-    /// Whether messages are shown.
+    /// Whether the rules' messages are shown.
     pub detailed: bool,
     pub paint: Paint,
 }
 
 impl Report {
-    /// The table, and below it the diffs of the tests that failed.
+    /// Draws the table, and below it the diffs of the tests that failed.
     pub fn table(&self, rows: &[Row]) -> io::Result<String> {
         let mut out = Vec::new();
-        grid::draw(&mut out, self.paint, self.headings(), |add| {
-            rows.iter().try_for_each(|row| add(&row.cells()))
+        grid::draw(&mut out, self.paint, &self.headings(), |add_row| {
+            rows.iter().try_for_each(|row| add_row(&self.cells(row)))
         })?;
-        for (row, id) in rows
-            .iter()
-            .zip(1..)
-            .filter(|(row, _)| row.standing == TestStatus::Failed && !row.diff.is_empty())
-        {
-            writeln!(
-                out,
-                "\nTest {id}, {} (- expected, + actual):",
-                printable::line(&row.resource)
-            )?;
-            row.diff.lines().try_for_each(|line| {
-                writeln!(out, "{}", self.paint.apply(diff_style(line), line))
-            })?;
+        for (row, id) in rows.iter().zip(1..) {
+            if row.status == TestStatus::Failed
+                && let Some(diff) = &row.diff
+            {
+                let resource = printable::line(&row.resource);
+                writeln!(out, "\nTest {id}, {resource} (- expected, + actual):")?;
+                for line in diff.lines() {
+                    writeln!(out, "{}", self.paint.apply(diff_style(line), line))?;
+                }
+            }
         }
         Ok(String::from_utf8_lossy(&out).into_owned())
     }
 
+    /// Writes all rows as one document.
     pub fn document(&self, format: Format, rows: &[Row]) -> io::Result<String> {
         let arena = Arena::new();
         Ok(match format {
             Format::Json => {
-                printable::json(&serde_json::to_string_pretty(&self.records(&arena, rows))?) + "\n"
+                let json = serde_json::to_string_pretty(&self.records(&arena, rows))?;
+                printable::json(&json) + "\n"
             }
             Format::Yaml => yaml::to_string(self.records(&arena, rows)),
             Format::Markdown => self.markdown(rows),
-            Format::Junit => self.junit(rows)?,
+            Format::Junit => self.junit(rows),
         })
     }
 
-    fn headings(&self) -> &'static [&'static str] {
-        &HEADINGS[..HEADINGS.len() - usize::from(!self.detailed)]
+    fn headings(&self) -> Vec<&'static str> {
+        let mut headings = vec!["POLICY", "RULE", "RESOURCE", "RESULT", "REASON"];
+        if self.detailed {
+            headings.push("MESSAGE");
+        }
+        headings
     }
 
+    /// Returns a row's text under each of the headings.
+    fn cells<'a>(&self, row: &'a Row) -> Vec<&'a str> {
+        let mut cells = vec![
+            row.policy.as_str(),
+            &row.rule,
+            &row.resource,
+            row.result(),
+            &row.reason,
+        ];
+        if self.detailed {
+            cells.push(&row.message);
+        }
+        cells
+    }
+
+    /// Returns the rows as the list of maps that Kyverno prints for JSON and YAML.
     fn records<'a>(&self, arena: &'a Arena, rows: &'a [Row]) -> Value<'a> {
-        let records = rows.iter().zip(1..).map(|(row, id)| {
+        let mut records = Vec::new();
+        for (row, id) in rows.iter().zip(1..) {
             let mut fields = vec![("ID", Value::Int(id))];
-            fields.extend(
-                self.detailed
-                    .then(|| ("Message", Value::Str(arena.str(&full_message(row))))),
-            );
-            let texts = [
-                ("POLICY", &*row.policy),
-                ("REASON", &row.reason),
-                ("RESOURCE", &row.resource),
-            ];
-            let texts = texts
-                .into_iter()
-                .chain([("RESULT", row.result()), ("RULE", &row.rule)]);
-            fields.extend(texts.map(|(key, text)| (key, Value::Str(text))));
-            arena.map(&fields)
-        });
-        arena.list(&records.collect::<Vec<_>>())
+            if self.detailed {
+                fields.push(("Message", Value::Str(arena.str(&message_and_diff(row)))));
+            }
+            fields.extend([
+                ("POLICY", Value::Str(&row.policy)),
+                ("REASON", Value::Str(&row.reason)),
+                ("RESOURCE", Value::Str(&row.resource)),
+                ("RESULT", Value::Str(row.result())),
+                ("RULE", Value::Str(&row.rule)),
+            ]);
+            records.push(arena.map(&fields));
+        }
+        arena.list(&records)
     }
 
     fn markdown(&self, rows: &[Row]) -> String {
-        let columns = self.headings().len();
-        let line = |id: &str, cells: &[&str]| {
-            let escaped = cells[..columns].iter().map(|cell| {
-                printable::line(cell)
-                    .replace('|', "\\|")
-                    .replace('<', "&lt;")
-            });
-            format!("| {id} | {} |\n", escaped.collect::<Vec<_>>().join(" | "))
-        };
-        let body = rows
-            .iter()
-            .zip(1_usize..)
-            .map(|(row, id)| line(&id.to_string(), &row.cells()));
-        format!(
-            "{}{}|\n{}",
-            line("ID", &HEADINGS),
-            "|----".repeat(columns + 1),
-            body.collect::<String>()
-        )
+        let headings = self.headings();
+        let mut out = markdown_row("ID", &headings);
+        out += &"|----".repeat(headings.len() + 1);
+        out += "|\n";
+        for (row, id) in rows.iter().zip(1_usize..) {
+            out += &markdown_row(&id.to_string(), &self.cells(row));
+        }
+        out
     }
 
-    /// A suite for each run of rows of one policy.
-    fn junit(&self, rows: &[Row]) -> io::Result<String> {
-        let counts = |rows: &[Row]| {
-            let failures = rows
-                .iter()
-                .filter(|row| row.standing == TestStatus::Failed)
-                .count();
-            [rows.len(), failures].map(|count| count.to_string())
-        };
-        let mut xml = quick_xml::Writer::new_with_indent(Vec::new(), ' ', 1);
-        xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-        let [tests, failures] = counts(rows);
-        let suites = xml
-            .create_element("testsuites")
-            .with_attributes([("tests", &*tests), ("failures", &failures)]);
-        suites.write_inner_content(|xml| {
-            rows.chunk_by(|a, b| a.policy == b.policy)
-                .try_for_each(|rows| {
-                    let ([tests, failures], name) =
-                        (counts(rows), printable::line(&rows[0].policy));
-                    let attributes = [("name", &*name), ("tests", &tests), ("failures", &failures)];
-                    let suite = xml.create_element("testsuite").with_attributes(attributes);
-                    suite
-                        .write_inner_content(|xml| {
-                            rows.iter().try_for_each(|row| self.test_case(xml, row))
-                        })
-                        .map(drop)
-                })
-        })?;
-        Ok(String::from_utf8_lossy(&xml.into_inner()).into_owned() + "\n")
+    /// Writes JUnit XML, with a suite for each run of rows that share a policy.
+    fn junit(&self, rows: &[Row]) -> String {
+        let mut out = format!("{XML_DECLARATION}\n<testsuites {}>\n", junit_totals(rows));
+        for suite in rows.chunk_by(|a, b| a.policy == b.policy) {
+            let name = xml_text(&suite[0].policy);
+            out += &format!(" <testsuite name=\"{name}\" {}>\n", junit_totals(suite));
+            for row in suite {
+                out += &self.junit_case(row);
+            }
+            out += " </testsuite>\n";
+        }
+        out + "</testsuites>\n"
     }
 
-    fn test_case(&self, xml: &mut quick_xml::Writer<Vec<u8>>, row: &Row) -> io::Result<()> {
-        let [policy, rule, resource, reason] =
-            [&row.policy, &row.rule, &row.resource, &row.reason].map(|it| printable::line(it));
+    fn junit_case(&self, row: &Row) -> String {
+        let policy = xml_text(&row.policy);
+        let rule = xml_text(&row.rule);
+        let resource = xml_text(&row.resource);
+        let reason = xml_text(&row.reason);
         let mut body =
             format!("Reason: {reason}\nPolicy: {policy}\nRule: {rule}\nResource: {resource}");
         if self.detailed {
-            body += &format!("\nMessage: {}\n{}", printable::line(&row.message), row.diff);
+            body += &format!("\nMessage: {}", xml_text(&row.message));
+            for line in row.diff.iter().flat_map(|diff| diff.lines()) {
+                body += &format!("\n{}", xml_text(line));
+            }
         }
-        let case = xml
-            .create_element("testcase")
-            .with_attributes([("classname", &*rule), ("name", &resource)]);
-        case.write_inner_content(|xml| {
-            let detail = match row.standing {
-                TestStatus::Failed => xml
-                    .create_element("failure")
-                    .with_attribute(("message", &*reason)),
-                _ => xml.create_element("system-out"),
-            };
-            detail
-                .write_text_content(BytesText::new(body.trim_end()))
-                .map(drop)
-        })?;
-        Ok(())
+        let body = body.trim_end();
+        let detail = if row.status == TestStatus::Failed {
+            format!("<failure message=\"{reason}\">{body}</failure>")
+        } else {
+            format!("<system-out>{body}</system-out>")
+        };
+        format!(
+            "  <testcase classname=\"{rule}\" name=\"{resource}\">\n   {detail}\n  </testcase>\n"
+        )
     }
 }
 
-fn full_message(row: &Row) -> String {
-    if row.diff.is_empty() {
-        row.message.clone()
-    } else {
-        format!("{}\n{}", row.message, row.diff)
+fn markdown_row(id: &str, cells: &[&str]) -> String {
+    let escaped: Vec<_> = cells.iter().map(|cell| markdown_text(cell)).collect();
+    format!("| {id} | {} |\n", escaped.join(" | "))
+}
+
+/// Returns the attributes that count a JUnit element's tests and failures.
+fn junit_totals(rows: &[Row]) -> String {
+    let failures = row::count(rows, TestStatus::Failed);
+    format!("tests=\"{}\" failures=\"{failures}\"", rows.len())
+}
+
+fn message_and_diff(row: &Row) -> String {
+    match &row.diff {
+        Some(diff) => format!("{}\n{diff}", row.message),
+        None => row.message.clone(),
     }
 }
 

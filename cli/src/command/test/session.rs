@@ -1,90 +1,88 @@
-//! Loading what a suite names, and running its policies.
+//! Loads the files that a suite names, and runs its policies.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use kyverno_engine::{
-    Arena, Compat, Document, Evaluation, Mode, PolicySet, Request, ResourceType, RuleInfo, Value,
+    Arena, Compat, Document, Inputs, Mode, PolicySet, Request, ResourceType, RuleInfo, Value,
     Verdict, yaml,
 };
 use rustc_hash::FxHashSet;
 
-use super::suite::Suite;
+use super::canned::{self, GlobalContext};
+use super::suite::{self, Operation, Suite};
 use crate::base::fault::Fault;
 use crate::load::{Files, Manifest, PolicyLoader};
 use crate::lookup::live::LiveLookup;
+use crate::model::coverage::Gap;
 use crate::secrets::{RecordingLookup, Secrets};
 use crate::setup::stand_ins::{StandInSources, StandIns};
 
+/// One suite's compiled policies, with the objects to judge and the answers to their lookups.
 pub struct Session {
     pub policies: PolicySet,
     /// The policies as they are written.
     pub sources: Vec<Document>,
     pub stand_ins: StandIns,
-    resources: Vec<(Document, ResourceType)>,
-    /// With its name.
-    payload: Option<(Document, String)>,
-    untyped: ResourceType,
+    pub global_context: GlobalContext,
+    /// The objects of `targetResources`.
+    pub targets: Vec<Document>,
+    /// The variables for each operation that a result names.
+    inputs_by_operation: BTreeMap<Operation, Inputs>,
+    resources: Vec<Input>,
+    payloads: Vec<Input>,
     policy_count: usize,
     exception_count: usize,
 }
 
+/// A resource or a JSON payload to judge.
+pub struct Input {
+    /// What rows call it: a resource's [`label`], or a payload's path as the manifest writes it.
+    pub label: String,
+    pub object: Document,
+    pub resource_type: ResourceType,
+    pub mode: Mode,
+}
+
 /// A resource or a JSON payload, with what the policies say of it.
 pub struct Subject<'a> {
-    pub label: String,
-    pub object: Value<'a>,
-    pub resource_type: &'a ResourceType,
+    pub input: &'a Input,
     pub verdicts: &'a [Verdict<'a>],
+    /// The rules that used a variable which nothing supplied, each with the variable's name.
     pub missing_variables: &'a [(&'a RuleInfo, &'a str)],
+    /// The Secret data that the verdicts may quote.
     pub secrets: Secrets,
 }
 
+impl<'a> Subject<'a> {
+    /// The object as it was read.
+    pub fn object(&self) -> Value<'a> {
+        self.input.object.value()
+    }
+}
+
 impl Session {
+    /// Reads what `suite` names. A faulty policy or resource is a gap, and is left out. A faulty
+    /// file of values, context or JSON is the error, since every verdict may depend on it.
     pub fn load(
         files: &Files,
         suite: &Suite,
         allow_http: bool,
         compat: Compat,
     ) -> Result<Self, Fault> {
-        let clone_sources = suite
-            .results
-            .iter()
-            .filter_map(|expected| expected.clone_source_resource.clone());
-        let stand_ins = StandInSources {
-            values_file: suite.variables.clone(),
-            values: suite.values.clone(),
-            userinfo: suite.userinfo.clone(),
-            context_file: suite.context.clone(),
-            parameter_resource: suite.param_resources.clone(),
-            target_resource: suite
-                .target_resources
-                .iter()
-                .cloned()
-                .chain(clone_sources)
-                .collect(),
-            cluster_resources: suite.cluster_resources.clone(),
-            ..StandInSources::default()
-        };
-        let stand_ins = stand_ins.load(files, Arc::new(LiveLookup::new(None, allow_http)))?;
+        let sources = stand_in_sources(suite);
+        let stand_ins = sources.load(files, Arc::new(LiveLookup::new(None, allow_http)))?;
         let mut loader = PolicyLoader::new(files, compat);
         loader.policies(&suite.policies);
         loader.exceptions(&suite.exceptions);
-        let payload = suite
-            .json_payload
-            .as_ref()
-            .map(|path| read_payload(files, path))
-            .transpose()?;
-        let typed = |object: Document| {
-            let resource_type = stand_ins.types.of(object.value());
-            (object, resource_type)
-        };
+        report_unsupported_payloads(files, suite);
         Ok(Session {
-            resources: distinct_resources(files, suite)
-                .into_iter()
-                .map(typed)
-                .collect(),
-            payload: payload.map(|payload| (payload, suite.payload_name.clone())),
-            untyped: ResourceType::default(),
+            global_context: canned::load_global_context(files, suite)?,
+            targets: files.resources(&suite.target_resources),
+            inputs_by_operation: inputs_by_operation(files, suite, &sources)?,
+            resources: read_resources(files, suite, &stand_ins),
+            payloads: read_payloads(files, suite)?,
             policy_count: loader.policy_count(),
             exception_count: loader.exception_count(),
             sources: loader.sources().cloned().collect(),
@@ -93,91 +91,163 @@ impl Session {
         })
     }
 
+    /// Judges every resource and payload. Without an `operation`, the values file decides it.
     pub fn evaluate<'a>(
         &'a self,
         arena: &'a Arena,
         lookup: &'a RecordingLookup<'_>,
+        operation: Option<Operation>,
     ) -> Vec<Subject<'a>> {
-        let judge = |label, object: &'a Document, resource_type, mode| {
-            let mut request = Request::new(object.value(), resource_type);
-            (request.mode, request.inputs, request.lookup) = (mode, &self.stand_ins.inputs, lookup);
-            let Evaluation {
-                verdicts,
-                missing_variables,
-                ..
-            } = self.policies.evaluate(arena, request);
-            let secrets = lookup.secrets(object.value(), verdicts);
-            Subject {
-                label,
-                object: object.value(),
-                resource_type,
-                verdicts,
-                missing_variables,
-                secrets,
-            }
-        };
-        let resources = self
-            .resources
-            .iter()
-            .map(|(it, its_type)| judge(label(it.value()), it, its_type, Mode::Admission));
-        let payload = self
-            .payload
-            .iter()
-            .map(|(it, name)| judge(name.clone(), it, &self.untyped, Mode::Json));
-        resources.chain(payload).collect()
+        let inputs = operation
+            .and_then(|operation| self.inputs_by_operation.get(&operation))
+            .unwrap_or(&self.stand_ins.inputs);
+        let mut subjects = Vec::new();
+        for input in self.resources.iter().chain(&self.payloads) {
+            let object = input.object.value();
+            let mut request = Request::new(object, &input.resource_type);
+            request.mode = input.mode;
+            request.inputs = inputs;
+            request.lookup = lookup;
+            let evaluation = self.policies.evaluate(arena, request);
+            subjects.push(Subject {
+                input,
+                verdicts: evaluation.verdicts,
+                missing_variables: evaluation.missing_variables,
+                secrets: lookup.secrets(object, evaluation.verdicts),
+            });
+        }
+        subjects
     }
 
-    /// Kyverno's lines of progress.
+    /// Returns the lines of progress that Kyverno prints for a suite.
     pub fn steps(&self) -> String {
-        let count = |count: usize, one: &str, many: &str| {
-            format!("{count} {}", if count == 1 { one } else { many })
-        };
-        let payload = if self.payload.is_some() {
-            "  Loading JSON payload ...\n"
-        } else {
-            ""
-        };
-        format!(
-            "  Loading values/variables ...\n  Loading policies ...\n  Loading resources ...\n{payload}  \
-             Loading exceptions ...\n  Applying {} to {} with {} ...\n  Checking results ...\n",
-            count(self.policy_count, "policy", "policies"),
-            count(self.resources.len(), "resource", "resources"),
-            count(self.exception_count, "exception", "exceptions"),
-        )
+        let policies = count_of(self.policy_count, "policy", "policies");
+        let resources = count_of(self.resources.len(), "resource", "resources");
+        let exceptions = count_of(self.exception_count, "exception", "exceptions");
+        let applying = format!("Applying {policies} to {resources} with {exceptions}");
+        let mut steps = vec![
+            "Loading values/variables",
+            "Loading policies",
+            "Loading resources",
+        ];
+        if !self.payloads.is_empty() {
+            steps.push("Loading JSON payload");
+        }
+        steps.extend(["Loading exceptions", &applying, "Checking results"]);
+        steps.iter().map(|step| format!("  {step} ...\n")).collect()
     }
 }
 
-/// Such as `apps/v1/Deployment/default/web`.
+fn count_of(count: usize, singular: &str, plural: &str) -> String {
+    format!("{count} {}", if count == 1 { singular } else { plural })
+}
+
+/// Names an object as rows do, such as `apps/v1/Deployment/default/web`.
 pub fn label(object: Value<'_>) -> String {
-    let paths: [&[_]; 4] = [
-        &["apiVersion"],
-        &["kind"],
-        &["metadata", "namespace"],
-        &["metadata", "name"],
-    ];
-    paths.map(|path| object.str_at(path)).join("/")
+    let api_version = object.str_at(&["apiVersion"]);
+    let kind = object.str_at(&["kind"]);
+    let namespace = object.str_at(&["metadata", "namespace"]);
+    let name = object.str_at(&["metadata", "name"]);
+    format!("{api_version}/{kind}/{namespace}/{name}")
 }
 
-/// A result names a resource, so of two with one name only the first can be meant.
-fn distinct_resources(files: &Files, suite: &Suite) -> Vec<Document> {
-    let (mut resources, mut seen) = (files.resources(&suite.resources), FxHashSet::default());
-    resources.retain(|resource| {
-        let repeated = seen.replace(label(resource.value()));
-        repeated.iter().for_each(|label| {
-            files.coverage.notice(format!(
-                "{}: {label} is given twice; the first counts",
-                suite.file
-            ))
+/// Translates a suite's fields into the flags of `apply` that do the same.
+fn stand_in_sources(suite: &Suite) -> StandInSources {
+    let mut targets = suite.target_resources.clone();
+    for expected in &suite.results {
+        targets.extend(expected.clone_source_resource.clone());
+    }
+    StandInSources {
+        values_file: suite.variables.clone(),
+        values: suite.values.clone(),
+        userinfo: suite.userinfo.clone(),
+        context_file: suite.context.clone(),
+        parameter_resource: suite.param_resources.clone(),
+        target_resource: targets,
+        cluster_resources: suite.cluster_resources.clone(),
+        tested_resources: suite.resources.clone(),
+        ..StandInSources::default()
+    }
+}
+
+/// Reads the variables once more for each operation that a result names, with that operation set.
+fn inputs_by_operation(
+    files: &Files,
+    suite: &Suite,
+    sources: &StandInSources,
+) -> Result<BTreeMap<Operation, Inputs>, Fault> {
+    let mut by_operation = BTreeMap::new();
+    for operation in suite.results.iter().filter_map(|it| it.operation) {
+        if by_operation.contains_key(&operation) {
+            continue;
+        }
+        let with_operation = StandInSources {
+            set: vec![("request.operation".into(), operation.name().into())],
+            ..sources.clone()
+        };
+        by_operation.insert(operation, with_operation.inputs(files)?);
+    }
+    Ok(by_operation)
+}
+
+/// Reads the resources. Of two with one name only the first counts, since results go by name.
+fn read_resources(files: &Files, suite: &Suite, stand_ins: &StandIns) -> Vec<Input> {
+    let mut seen = FxHashSet::default();
+    let mut inputs = Vec::new();
+    for object in files.resources(&suite.resources) {
+        let label = label(object.value());
+        if !seen.insert(label.clone()) {
+            let file = &suite.file;
+            files
+                .coverage
+                .notice(format!("{file}: {label} is given twice; the first counts"));
+            continue;
+        }
+        inputs.push(Input {
+            label,
+            resource_type: stand_ins.types.of(object.value()),
+            object,
+            mode: Mode::Admission,
         });
-        repeated.is_none()
-    });
-    resources
+    }
+    inputs
 }
 
-fn read_payload(files: &Files, path: &str) -> Result<Document, Fault> {
+fn read_payloads(files: &Files, suite: &Suite) -> Result<Vec<Input>, Fault> {
+    let mut inputs = Vec::new();
+    for path in &suite.json_payloads {
+        inputs.push(Input {
+            label: path.clone(),
+            object: read_payload(files, &suite::resolve(&suite.folder, path))?,
+            resource_type: ResourceType::default(),
+            mode: Mode::Json,
+        });
+    }
+    Ok(inputs)
+}
+
+/// Reads the first document of a file, whatever it holds.
+pub fn read_payload(files: &Files, path: &str) -> Result<Document, Fault> {
     let text = files.read(Path::new(path))?;
     let document = yaml::documents(&text.content).next().unwrap_or_default();
-    Ok(Document::new(
-        Manifest::read(&Arena::new(), &text, document)?.value,
-    ))
+    let arena = Arena::new();
+    let manifest = Manifest::read(&arena, &text, document)?;
+    Ok(Document::new(manifest.value))
+}
+
+/// Records a gap for the requests that only Kyverno's authorisation modes can judge.
+fn report_unsupported_payloads(files: &Files, suite: &Suite) {
+    let fields = [
+        ("httpPayloads", "HTTP", &suite.http_payloads),
+        ("envoyPayloads", "Envoy", &suite.envoy_payloads),
+    ];
+    for (field, mode, paths) in fields {
+        if !paths.is_empty() {
+            let file = &suite.file;
+            let cause = format!(
+                "{file}: {field} were not checked: `evaluation.mode: {mode}` is not supported"
+            );
+            files.coverage.gap(Gap::new(cause, ""));
+        }
+    }
 }

@@ -1,12 +1,11 @@
 //! JUnit XML: a suite for each object with a case for each rule, after a suite that stands for the coverage.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
-use crate::base::printable;
 use crate::model::finding::{Counts, Finding, Grade, Judged, rule_name};
 use crate::model::summary::Summary;
 use crate::model::wording;
+use crate::output::markup::{XML_DECLARATION, xml_text};
 use crate::output::position::Position;
 use crate::output::{Renderer, Spool};
 
@@ -32,7 +31,7 @@ impl Renderer for Junit {
         }
         let mut all = summary.counts;
         all += coverage;
-        writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+        writeln!(out, "{XML_DECLARATION}")?;
         writeln!(out, r#"<testsuites name="kyverno" {}>"#, totals(all))?;
         writeln!(out, r#"  <testsuite name="coverage" {}>"#, totals(coverage))?;
         coverage_cases(out, summary)?;
@@ -51,11 +50,11 @@ fn coverage_cases(out: &mut dyn Write, summary: &Summary<'_>) -> io::Result<()> 
         )?;
     }
     for gap in &summary.gaps {
-        let text = escape(&gap.to_string());
+        let text = xml_text(&gap.to_string());
         writeln!(
             out,
             r#"    <testcase classname="coverage" name="{}" time="0">"#,
-            escape(&gap.cause)
+            xml_text(&gap.cause)
         )?;
         writeln!(
             out,
@@ -67,7 +66,7 @@ fn coverage_cases(out: &mut dyn Write, summary: &Summary<'_>) -> io::Result<()> 
         let notices: Vec<_> = summary
             .notices
             .iter()
-            .map(|notice| format!("notice: {}", escape(notice)))
+            .map(|notice| format!("notice: {}", xml_text(notice)))
             .collect();
         writeln!(out, "    <system-out>{}</system-out>", notices.join("\n"))?;
     }
@@ -80,14 +79,14 @@ fn suite(out: &mut Vec<u8>, judged: &Judged<'_>) -> io::Result<()> {
         .findings
         .iter()
         .for_each(|finding| counts.add(finding.grade));
-    let object = escape(&wording::object(judged));
+    let object = xml_text(&wording::object(judged));
     let file = match wording::file(judged) {
         "" => String::new(),
-        path => format!(r#" file="{}""#, escape(path)),
+        path => format!(r#" file="{}""#, xml_text(path)),
     };
     writeln!(out, r#"  <testsuite name="{object}" {}>"#, totals(counts))?;
     for finding in judged.findings {
-        let rule = escape(&rule_name(finding.rule));
+        let rule = xml_text(&rule_name(finding.rule));
         write!(
             out,
             r#"    <testcase classname="{object}" name="{rule}"{file} time="0""#
@@ -103,7 +102,7 @@ fn suite(out: &mut Vec<u8>, judged: &Judged<'_>) -> io::Result<()> {
 /// JUnit has no warnings. As they do not fail a scan, they are cases that pass with some output.
 fn outcome(judged: &Judged<'_>, finding: &Finding<'_>) -> Option<String> {
     let element = |name: &str| {
-        let (kind, message) = (finding.grade.name(), escape(finding.message));
+        let (kind, message) = (finding.grade.name(), xml_text(finding.message));
         format!(
             r#"<{name} type="{kind}" message="{message}">{}</{name}>"#,
             details(judged, finding)
@@ -119,23 +118,23 @@ fn outcome(judged: &Judged<'_>, finding: &Finding<'_>) -> Option<String> {
         )),
         Grade::Skip => Some(format!(
             r#"<skipped message="{}"/>"#,
-            escape(finding.message)
+            xml_text(finding.message)
         )),
     }
 }
 
 fn details(judged: &Judged<'_>, finding: &Finding<'_>) -> String {
-    let mut lines: Vec<_> = wording::message(finding).lines().map(escape).collect();
+    let mut lines: Vec<_> = wording::message(finding).lines().map(xml_text).collect();
     lines.extend(
         finding
             .violations
             .iter()
-            .map(|violation| format!("- {}", escape(&wording::violation(violation)))),
+            .map(|violation| format!("- {}", xml_text(&wording::violation(violation)))),
     );
     if let Some(Position { line, column }) = Position::of(judged, wording::field(finding)) {
         lines.push(format!(
             "at {}:{line}:{column}",
-            escape(wording::file(judged))
+            xml_text(wording::file(judged))
         ));
     }
     lines.join("\n")
@@ -148,14 +147,4 @@ fn totals(counts: Counts) -> String {
         r#"tests="{}" failures="{failures}" errors="{errors}" skipped="{skipped}" time="0""#,
         counts.total()
     )
-}
-
-/// XML cannot hold most control characters, or U+FFFE and U+FFFF, even as references.
-fn escape(text: &str) -> String {
-    const NOT_XML: [char; 2] = ['\u{fffe}', '\u{ffff}'];
-    let mut text = printable::line(text);
-    if !text.is_ascii() {
-        text = Cow::Owned(text.replace(NOT_XML, "\u{fffd}"));
-    }
-    quick_xml::escape::escape(text).into_owned()
 }

@@ -14,6 +14,7 @@ use crate::model::finding::{Counts, Grade, Judged, policy_name};
 use crate::model::severity::Severity;
 use crate::model::summary::Summary;
 use crate::model::wording;
+use crate::output::markup::markdown_text;
 use crate::output::position::Position;
 use crate::output::{Renderer, Spool};
 
@@ -300,33 +301,11 @@ fn code(name: &str) -> String {
     format!("<code>{}</code>", text(name))
 }
 
-/// Text that makes no markup, link or mention. Unlike a backslash, a character reference works within HTML too.
+/// Escapes text for Markdown, and cuts it after [`TEXT_CHARS`] characters.
 fn text(raw: &str) -> String {
     let line = printable::line(raw.trim());
-    let mut out = String::with_capacity(line.len());
-    for (at, character) in line.char_indices().take(TEXT_CHARS) {
-        let starts_list = match character {
-            '-' | '+' => at == 0,
-            '.' | ')' => at > 0 && out.bytes().all(|byte| byte.is_ascii_digit()),
-            _ => false,
-        };
-        let makes_link =
-            (character == '/' && out.ends_with(':')) || (character == '.' && out.ends_with("www"));
-        match character {
-            '&' => out += "&amp;",
-            '<' => out += "&lt;",
-            '>' => out += "&gt;",
-            // Mentions and references to issues are found after decoding. A space of no width parts them.
-            '@' => out += "@&#8203;",
-            '#' => out += "&#35;&#8203;",
-            _ if starts_list || makes_link || r"\`*_[]|~$".contains(character) => {
-                out += &format!("&#{};", u32::from(character));
-            }
-            _ => out.push(character),
-        }
+    match line.char_indices().nth(TEXT_CHARS) {
+        Some((end, _)) => markdown_text(&line[..end]) + "…",
+        None => markdown_text(&line),
     }
-    if line.chars().nth(TEXT_CHARS).is_some() {
-        out.push('…');
-    }
-    out
 }
