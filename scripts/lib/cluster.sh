@@ -82,6 +82,12 @@ start_api_server() {
     return 1
 }
 
+# Ends the API server as a crash would, and leaves etcd running. It must be the last server started.
+kill_api_server() {
+    { kill -KILL "${server_pids[-1]}" && wait "${server_pids[-1]}"; } 2>/dev/null || true
+    unset 'server_pids[-1]'
+}
+
 write_kubeconfig() {
     cat >"$cluster_folder/kubeconfig" <<EOF
 apiVersion: v1

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::crypto::CryptoProvider;
 use ureq::Agent;
 use ureq::config::ConfigBuilder;
 use ureq::tls::{RootCerts, TlsConfig};
@@ -11,16 +12,20 @@ use ureq::typestate::AgentScope;
 /// The `User-Agent` of every request, to the cluster too.
 pub const AGENT: &str = concat!("kyverno-rs/", env!("CARGO_PKG_VERSION"));
 
-/// The settings of a client that trusts `roots`, and gives each request `timeout`.
-pub fn client(roots: RootCerts, timeout: Duration) -> ConfigBuilder<AgentScope> {
+/// Returns the cryptography of every TLS connection.
+pub fn crypto_provider() -> Arc<CryptoProvider> {
     #[expect(
         deprecated,
         reason = "kube is built with ring, and one provider is enough"
     )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// Returns the settings of a client that trusts `roots`, and gives each request `timeout`.
+pub fn client(roots: RootCerts, timeout: Duration) -> ConfigBuilder<AgentScope> {
     let tls = TlsConfig::builder()
         .root_certs(roots)
-        .unversioned_rustls_crypto_provider(provider);
+        .unversioned_rustls_crypto_provider(crypto_provider());
     Agent::config_builder()
         .tls_config(tls.build())
         .user_agent(AGENT)

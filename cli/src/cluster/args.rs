@@ -59,13 +59,50 @@ pub struct ConnectionArgs {
     #[arg(long, conflicts_with = "context", help_heading = "Cluster")]
     pub all_contexts: bool,
 
+    /// The kubeconfig user, in place of the context's
+    #[arg(long, value_name = "NAME", help_heading = "Cluster")]
+    pub user: Option<String>,
+
+    /// The API server, in place of the context's
+    #[arg(long, value_name = "URL", help_heading = "Cluster")]
+    pub server: Option<String>,
+
+    /// A bearer token, in place of the user's
+    #[arg(
+        long,
+        value_name = "TOKEN",
+        allow_hyphen_values = true,
+        help_heading = "Cluster"
+    )]
+    pub token: Option<String>,
+
+    /// The certificate authority that the server's certificate is checked against
+    #[arg(long, value_name = "FILE", help_heading = "Cluster")]
+    pub certificate_authority: Option<String>,
+
+    /// Do not check the server's certificate
+    #[arg(long, help_heading = "Cluster")]
+    pub insecure_skip_tls_verify: bool,
+
+    /// Impersonate this user
+    #[arg(long = "as", value_name = "USER", help_heading = "Cluster")]
+    pub as_user: Option<String>,
+
+    /// Impersonate this group; repeat it for several
+    #[arg(long, value_name = "GROUP", help_heading = "Cluster")]
+    pub as_group: Vec<String>,
+
+    /// Impersonate this UID
+    #[arg(long, value_name = "UID", help_heading = "Cluster")]
+    pub as_uid: Option<String>,
+
     /// How long one request may take; 0 for no limit
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration, help_heading = "Cluster")]
     pub request_timeout: Duration,
 
-    /// How long the whole run may spend retrying requests that never succeed
-    #[arg(long, value_name = "DURATION", default_value = "20s", value_parser = duration, help_heading = "Cluster")]
-    pub retry_timeout: Duration,
+    /// How long to go on retrying a busy, failing or unreachable server [default: 20s]
+    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Cluster")]
+    pub retry_timeout: Option<Duration>,
 
     /// Objects in each page of a list
     #[arg(
@@ -76,7 +113,7 @@ pub struct ConnectionArgs {
     )]
     pub batch_size: NonZeroU32,
 
-    /// Requests in flight at once
+    /// The most requests in flight at once; fewer after a 429
     #[arg(long, value_name = "N", default_value = "6", help_heading = "Cluster")]
     pub concurrent: NonZeroU32,
 }
@@ -96,28 +133,33 @@ impl ConnectionArgs {
         if !self.has_several() {
             return Ok([(String::new(), self.clone())].into());
         }
+        if self.server.is_some() || self.token.is_some() {
+            let cause = "--server and --token are for one cluster";
+            return Err(Gap::new(cause, "give one --context"));
+        }
         let names = if self.all_contexts {
             config::contexts(self)?
         } else {
             self.context.clone()
         };
-        if names.iter().any(String::is_empty) {
-            return Err(Gap::new(
-                "one of several contexts has an empty name",
-                "name each one",
-            ));
+        let mut each = BTreeMap::new();
+        for name in names {
+            if name.is_empty() {
+                let cause = "one of several contexts has an empty name";
+                return Err(Gap::new(cause, "name each one"));
+            }
+            let mut alone = self.clone();
+            alone.context = vec![name.clone()];
+            alone.all_contexts = false;
+            each.insert(name, alone);
         }
-        let alone = |name: String| {
-            (
-                name.clone(),
-                Self {
-                    context: vec![name],
-                    all_contexts: false,
-                    ..self.clone()
-                },
-            )
-        };
-        Ok(names.into_iter().map(alone).collect())
+        Ok(each)
+    }
+
+    /// Returns the context of `--context`. An empty name, as from an unset variable, is none.
+    pub(super) fn chosen_context(&self) -> Option<&str> {
+        let first = self.context.first().map(String::as_str);
+        first.filter(|name| !name.is_empty())
     }
 
     pub(super) fn concurrency(&self) -> usize {

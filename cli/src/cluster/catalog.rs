@@ -3,8 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kyverno_engine::ResourceType;
-use serde::Deserialize;
+use kyverno_engine::{ResourceType, split_api_version};
 
 use crate::base::phrases::did_you_mean;
 use crate::model::coverage::Gap;
@@ -16,6 +15,13 @@ pub struct GroupVersion {
 }
 
 impl GroupVersion {
+    pub fn new(group: &str, version: &str) -> Self {
+        GroupVersion {
+            group: group.into(),
+            version: version.into(),
+        }
+    }
+
     pub fn is(&self, api_version: &str) -> bool {
         split_api_version(api_version) == (self.group.as_str(), self.version.as_str())
     }
@@ -36,13 +42,8 @@ impl fmt::Display for GroupVersion {
     }
 }
 
-fn split_api_version(api_version: &str) -> (&str, &str) {
-    api_version.split_once('/').unwrap_or(("", api_version))
-}
-
-/// What both forms of discovery say of a type in the same words.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// What can be done with a type, and the other names that it goes by.
+#[derive(Clone, Debug, Default)]
 pub struct Traits {
     pub verbs: Option<Vec<String>>,
     pub short_names: Option<Vec<String>>,

@@ -35,9 +35,8 @@ pub use scope::ClusterScope;
 pub use server::{Pages, Server};
 pub use shard::Shard;
 
-use crate::model::coverage::Gap;
+use crate::model::coverage::{Coverage, Gap};
 use api::client::Client;
-use api::config;
 use api::failure::Failure;
 use catalog::{Catalog, GroupVersion};
 use discovery::Discovery;
@@ -63,15 +62,16 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Reads the configuration and starts discovery, which goes on in the background.
-    pub fn connect(args: &ConnectionArgs) -> Result<Self, Gap> {
+    /// Reads the configuration and starts discovery, which goes on in the background. The server's
+    /// warnings become notices in `coverage`.
+    pub fn connect(args: &ConnectionArgs, coverage: &Coverage) -> Result<Self, Gap> {
         let runtime = RUNTIME
             .as_ref()
             .map_err(|error| Gap::new(format!("cannot start a thread: {error}"), ""))?;
-        let client = runtime.block_on(async { Client::new(config::load(args).await?, args) })?;
+        let client = runtime.block_on(Client::new(args, coverage))?;
         let discovery = Arc::new(Discovery::new(client.clone()));
         let started = Arc::clone(&discovery);
-        runtime.spawn(async move { started.catalog().await });
+        runtime.spawn(async move { started.catalog(|_, _| false).await });
         Ok(Cluster {
             runtime,
             client,
@@ -86,7 +86,7 @@ impl Cluster {
         &self,
         matters: impl Fn(&Catalog, &GroupVersion) -> bool,
     ) -> Result<Arc<Catalog>, Failure> {
-        self.wait(self.discovery.recovered(matters))
+        self.wait(self.discovery.catalog(matters))
     }
 
     pub fn client(&self) -> &Client {

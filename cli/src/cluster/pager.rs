@@ -201,9 +201,9 @@ impl Pager {
                 Ok(String::new())
             }
             StatusCode::GONE if token.is_empty() => Err(failure),
-            StatusCode::GONE if !refusal.resume_token.is_empty() && !self.is_resuming => {
+            StatusCode::GONE if refusal.resume_token.is_some() && !self.is_resuming => {
                 self.is_resuming = true;
-                Ok(refusal.resume_token.clone())
+                Ok(refusal.resume_token.clone().unwrap_or_default().into())
             }
             StatusCode::GONE => {
                 self.skip_through = self.skip_through.take().max(self.last_key()?);
@@ -275,14 +275,17 @@ async fn fetch(
 ) -> Result<(Envelope, Body), Failure> {
     let mut found = Some(found);
     let watch = |body: &Body| {
-        let Some(sender) = found.take() else { return };
+        let Some(sender) = found.take() else {
+            return Ok(());
+        };
         match page::early_token(body) {
             Some(token) => _ = sender.send(token),
             None => found = (body.bytes.len() < HEAD_BYTES).then_some(sender),
         }
+        Ok(())
     };
     client
-        .send_watching(&call, watch, |body| Ok((Envelope::of(&body)?, body)))
+        .send_observing(&call, watch, |body| Ok((Envelope::of(&body)?, body)))
         .await
 }
 

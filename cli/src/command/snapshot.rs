@@ -113,7 +113,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let spec = args.spec();
     let recorder = Recorder::create(destination, &spec.scope, args.include_secret_data)?;
     let coverage = Coverage::default();
-    let saved = match Cluster::connect(&args.source.connection) {
+    let saved = match Cluster::connect(&args.source.connection, &coverage) {
         Ok(cluster) => take(
             &spec,
             args.include_secret_data,

@@ -65,7 +65,7 @@ impl ClusterSource {
         let mut sources = Vec::new();
         for (name, connection) in contexts {
             let coverage = coverage.of_cluster(&name);
-            match Cluster::connect(&connection) {
+            match Cluster::connect(&connection, &coverage) {
                 Ok(cluster) => sources.push(ClusterSource {
                     name,
                     coverage,

@@ -1,5 +1,4 @@
 //! Growing delays between the tries of a request.
-#![allow(dead_code)]
 
 use std::time::Duration;
 

@@ -17,12 +17,15 @@ pub const RESPONSE_LIMIT: usize = 1 << 30;
 /// The best ratio that the deflate format can reach.
 const BEST_COMPRESSION: usize = 1032;
 
+/// The bytes of a response, which may be compressed.
 pub struct Body {
     pub bytes: Vec<u8>,
+    /// Whether `bytes` are in gzip.
     pub gzip: bool,
 }
 
 impl Body {
+    /// Returns the text, inflated if need be.
     pub fn text(&self) -> Result<Cow<'_, str>, Failure> {
         if !self.gzip {
             return std::str::from_utf8(&self.bytes)
@@ -41,11 +44,12 @@ impl Body {
         }
     }
 
+    /// Parses the text as JSON.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         serde_json::from_str(&self.text()?).map_err(|_| Failure::Malformed)
     }
 
-    /// At most `length` bytes from the start of the text. The body may still be arriving.
+    /// Returns at most `length` bytes from the start of the text. The body may still be arriving.
     pub fn start(&self, length: usize) -> Cow<'_, [u8]> {
         if !self.gzip {
             return Cow::Borrowed(self.bytes.get(..length).unwrap_or(&self.bytes));
@@ -58,8 +62,8 @@ impl Body {
         Cow::Owned(start)
     }
 
-    /// The size of the text, without inflating it. `None` if the gzip trailer cannot be right,
-    /// which is how a body that was cut short nearly always looks.
+    /// Returns the size of the text, without inflating it. Returns `None` if the gzip trailer cannot
+    /// be right, which is how a body that was cut short nearly always looks.
     pub fn stated_size(&self) -> Option<usize> {
         if !self.gzip {
             return Some(self.bytes.len());

@@ -1,169 +1,176 @@
-//! Sending one request to the API server, as often as it takes.
+//! Sends one request to the API server, as often as it takes.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, USER_AGENT};
-use http::{Method, Request};
+use http::{Method, Request, StatusCode};
 use http_body_util::BodyExt;
-use kube::Config;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::address::Address;
 pub use super::body::Body;
 use super::body::RESPONSE_LIMIT;
-use super::credentials;
+use super::config::Config;
+use super::credentials::{self, CredentialError};
 use super::failure::Failure;
-use super::retry::{ATTEMPTS, Attempts, RetryBudget};
-use super::transport::open;
+use super::plugin::PluginError;
+use super::readiness::{self, Readiness};
+use super::response;
+use super::retry::{Attempts, RetryBudget};
+use super::throttle::Throttle;
 use crate::base::http::AGENT;
 use crate::cluster::ConnectionArgs;
-use crate::model::coverage::Gap;
+use crate::model::coverage::{Coverage, Gap};
 
 const JSON: &str = "application/json";
 
-/// Renewals of the credentials for one request. A rotated token can reach its file a moment late.
+/// How often the credentials are renewed in a row. A rotated token can reach its file a moment late.
 const RENEWALS: u32 = 3;
 const RENEWAL_DELAY: Duration = Duration::from_millis(400);
 
 /// One request. Its path is joined to the server's URL, and redirects are not followed.
 pub struct Call {
     pub method: Method,
-    /// With the query, already escaped.
+    /// The path and the query, already escaped.
     pub path: String,
     pub accept: &'static str,
     pub content_type: &'static str,
     pub body: Bytes,
-    pub attempts: u32,
+    /// How many error answers end the request. `None` retries for as long as `--retry-timeout` allows.
+    pub attempts: Option<u32>,
 }
 
 impl Call {
+    /// Makes a GET of JSON.
     pub fn get(path: impl Into<String>) -> Self {
-        let (path, body) = (path.into(), Bytes::new());
         Call {
             method: Method::GET,
-            path,
+            path: path.into(),
             accept: JSON,
             content_type: JSON,
-            body,
-            attempts: ATTEMPTS,
+            body: Bytes::new(),
+            attempts: None,
         }
     }
 }
 
-/// Clones share the connections, the limit on requests in flight and the allowance for retries.
+/// A client for one API server. Clones share the connections, the limit on requests in flight and
+/// the allowance for retries.
 #[derive(Clone)]
 pub struct Client(Arc<Shared>);
 
 struct Shared {
     config: Config,
-    /// The server's URL, without any user and password.
+    /// The server's URL for messages, without any user and password.
     server: Arc<str>,
     session: Mutex<Session>,
-    in_flight: Semaphore,
-    patience: RetryBudget,
+    throttle: Throttle,
+    retries: RetryBudget,
+    readiness: Readiness,
     request_timeout: Duration,
+    /// Where the server's warnings go.
+    coverage: Coverage,
 }
 
-/// A client with one set of credentials.
+/// The connections that use one set of credentials.
 #[derive(Clone)]
 struct Session {
     http: kube::Client,
+    /// Counts the sessions, so that requests which are refused together renew only once.
     generation: u64,
-    /// Renewals since the server last accepted credentials.
+    /// How many renewals there have been since the server last accepted credentials.
     renewals: u32,
 }
 
 impl Client {
-    pub fn new(config: Config, args: &ConnectionArgs) -> Result<Self, Gap> {
-        let url = &config.cluster_url;
-        let (Some(scheme @ ("http" | "https")), Some(authority)) =
-            (url.scheme_str(), url.authority())
-        else {
-            return Err(Gap::new(
-                "the kubeconfig's server is not a URL",
-                "start it with https://",
+    /// Reads the configuration and gets the first credentials. The server is not contacted yet.
+    pub async fn new(args: &ConnectionArgs, coverage: &Coverage) -> Result<Self, Gap> {
+        let config = Config::load(args)?;
+        let scheme = config.url.scheme_str().unwrap_or_default();
+        let authority = config.url.authority().map_or("", |all| all.as_str());
+        let host_and_port = authority.rsplit('@').next().unwrap_or_default();
+        let server = format!("{scheme}://{host_and_port}");
+        if config.withholds_credentials {
+            coverage.notice(format!(
+                "{server} has no TLS, so the credentials are not sent to it"
             ));
+        }
+        let request_timeout = match args.request_timeout {
+            Duration::ZERO => Duration::MAX,
+            limit => limit,
         };
-        let server = format!(
-            "{scheme}://{}",
-            authority.as_str().rsplit('@').next().unwrap_or_default()
-        )
-        .into();
-        let request_timeout = if args.request_timeout.is_zero() {
-            Duration::MAX
-        } else {
-            args.request_timeout
+        let http = credentials::sign_in(&config, request_timeout).await;
+        let session = Session {
+            http: http.map_err(sign_in_gap)?,
+            generation: 0,
+            renewals: 0,
         };
-        let http = open(&config, request_timeout)
-            .map_err(|failure| Gap::new(failure.to_string(), "correct the kubeconfig's user"))?;
         Ok(Client(Arc::new(Shared {
             config,
-            server,
-            session: Mutex::new(Session {
-                http,
-                generation: 0,
-                renewals: 0,
-            }),
-            in_flight: Semaphore::new(args.concurrency()),
-            patience: RetryBudget::new(args.retry_timeout),
+            server: server.into(),
+            session: Mutex::new(session),
+            throttle: Throttle::new(args.concurrency()),
+            retries: RetryBudget::new(args.retry_timeout),
+            readiness: Readiness::default(),
             request_timeout,
+            coverage: coverage.clone(),
         })))
     }
 
-    /// The answer to `call`, as `decode` reads it. An answer that it finds malformed is asked for again.
+    /// Sends `call`, and returns what `decode` makes of the answer. An answer that it finds
+    /// malformed is asked for again.
     pub async fn send<T>(
         &self,
         call: &Call,
         decode: impl Fn(Body) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        self.send_watching(call, |_| (), decode).await
+        self.send_observing(call, |_| Ok(()), decode).await
     }
 
-    /// The same, showing `watch` the body so far each time that more of it arrives.
-    pub async fn send_watching<T>(
+    /// Like [`send`](Self::send), and shows `observe` the body so far each time that more of it
+    /// arrives. An error from `observe` ends the download.
+    pub async fn send_observing<T>(
         &self,
         call: &Call,
-        mut watch: impl FnMut(&Body),
+        mut observe: impl FnMut(&Body) -> Result<(), Failure>,
         decode: impl Fn(Body) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let Shared {
-            patience,
-            in_flight,
-            session,
-            request_timeout,
-            ..
-        } = &*self.0;
-        let resource = Address::of(&call.path).resource();
-        let mut attempts = Attempts {
-            resource,
-            limit: call.attempts,
-            failed: 0,
-            spent: Duration::ZERO,
-        };
+        let shared = &*self.0;
+        let mut attempts = Attempts::new(Address::of(&call.path).resource(), call.attempts);
         loop {
-            let permit = in_flight.acquire().await;
-            pause(patience.admit(&attempts.resource)?).await;
-            let used = session.lock().await.clone();
+            let permit = shared.throttle.acquire().await;
+            shared.retries.admit(&attempts)?;
+            let session = shared.session.lock().await.clone();
             let started = Instant::now();
-            let answer =
-                timeout(*request_timeout, self.attempt(&used.http, call, &mut watch)).await;
+            let attempt = self.attempt(&session.http, call, &mut observe);
+            let answer = timeout(shared.request_timeout, attempt).await;
+            let answer = answer.unwrap_or(Err(Failure::TimedOut(shared.request_timeout)));
             attempts.spent += started.elapsed();
-            drop(permit);
-            match answer
-                .unwrap_or(Err(Failure::TimedOut(*request_timeout)))
-                .and_then(&decode)
-            {
-                Err(Failure::Unauthorized) => self.renew(used.generation).await?,
+            match answer.and_then(&decode) {
+                Err(Failure::Unauthorized) => {
+                    drop(permit);
+                    self.renew(session.generation).await?;
+                }
                 Err(failure) if failure.is_transient() => {
-                    sleep(patience.after(&mut attempts, &failure).ok_or(failure)?).await;
+                    shared.readiness.note(&failure);
+                    let Some(delay) = shared.retries.after(&mut attempts, &failure) else {
+                        return Err(failure);
+                    };
+                    if failure.status() == Some(StatusCode::TOO_MANY_REQUESTS) {
+                        permit.was_throttled(delay);
+                    } else {
+                        drop(permit);
+                    }
+                    sleep(delay).await;
                 }
                 answer => {
-                    patience.answered(&attempts.resource);
-                    if answer.is_ok() && used.renewals > 0 {
-                        session.lock().await.renewals = 0;
+                    permit.was_answered();
+                    shared.retries.answered(&attempts);
+                    if answer.is_ok() && session.renewals > 0 {
+                        shared.session.lock().await.renewals = 0;
                     }
                     return answer;
                 }
@@ -171,23 +178,39 @@ impl Client {
         }
     }
 
+    /// Tries `call` once, provided that the server is ready.
     async fn attempt(
         &self,
         http: &kube::Client,
         call: &Call,
-        watch: &mut impl FnMut(&Body),
+        observe: &mut impl FnMut(&Body) -> Result<(), Failure>,
+    ) -> Result<Body, Failure> {
+        if self.0.readiness.is_in_doubt() {
+            let probe = Call::get(readiness::PATH);
+            let answer = self.exchange(http, &probe, &mut |_| Ok(())).await;
+            self.0.readiness.check(answer.map(drop))?;
+        }
+        self.exchange(http, call, observe).await
+    }
+
+    /// Sends a request and reads its whole answer.
+    async fn exchange(
+        &self,
+        http: &kube::Client,
+        call: &Call,
+        observe: &mut impl FnMut(&Body) -> Result<(), Failure>,
     ) -> Result<Body, Failure> {
         let response = http.send(self.request(call)?).await;
-        let (head, mut stream) = response
-            .map_err(|error| Failure::of_transport(&self.0.server, &error))?
-            .into_parts();
-        let gzip = head
-            .headers
-            .get(CONTENT_ENCODING)
-            .is_some_and(|encoding| encoding == "gzip");
+        let response = response.map_err(|error| Failure::of_transport(&self.0.server, &error))?;
+        let (head, mut stream) = response.into_parts();
+        for warning in response::warnings(&head.headers) {
+            let notice = format!("the API server warns: {warning}");
+            self.0.coverage.notice(notice);
+        }
+        let encoding = head.headers.get(CONTENT_ENCODING);
         let mut body = Body {
             bytes: Vec::new(),
-            gzip,
+            gzip: encoding.is_some_and(|encoding| encoding == "gzip"),
         };
         while let Some(frame) = stream.frame().await {
             let Ok(data) = frame.map_err(|_| Failure::Broken)?.into_data() else {
@@ -198,14 +221,12 @@ impl Client {
             }
             body.bytes.extend_from_slice(&data);
             if head.status.is_success() {
-                watch(&body);
+                observe(&body)?;
             }
         }
         if !head.status.is_success() {
-            return Err(Failure::of_response(
-                &head,
-                &body.text().unwrap_or_default(),
-            ));
+            let text = body.text().unwrap_or_default();
+            return Err(Failure::of_response(&head, &text));
         }
         body.bytes.shrink_to_fit();
         Ok(body)
@@ -214,11 +235,10 @@ impl Client {
     fn request(&self, call: &Call) -> Result<Request<kube::client::Body>, Failure> {
         let mut request = Request::builder()
             .method(call.method.clone())
-            .uri(&call.path);
-        request = request
+            .uri(&call.path)
             .header(USER_AGENT, AGENT)
             .header(ACCEPT, call.accept);
-        if !self.0.config.disable_compression {
+        if self.0.config.cluster.disable_compression != Some(true) {
             request = request.header(ACCEPT_ENCODING, "gzip");
         }
         if !call.body.is_empty() {
@@ -235,24 +255,33 @@ impl Client {
         if session.generation != generation {
             return Ok(());
         }
-        if !credentials::can_change(&self.0.config.auth_info) || session.renewals >= RENEWALS {
+        if !credentials::can_change(&self.0.config.user) || session.renewals >= RENEWALS {
             return Err(Failure::Unauthorized);
         }
-        pause(RENEWAL_DELAY * session.renewals).await;
+        sleep(RENEWAL_DELAY * session.renewals).await;
         session.renewals += 1;
-        let (config, timeout) = (self.0.config.clone(), self.0.request_timeout);
-        // A plugin may take its time, or ask the user something.
-        session.http = tokio::task::spawn_blocking(move || open(&config, timeout))
-            .await
-            .unwrap_or(Err(Failure::Unauthorized))?;
+        // On a task of its own, so that a refresh is saved even if this request is cancelled.
+        let shared = Arc::clone(&self.0);
+        let signing_in = tokio::spawn(async move {
+            credentials::sign_in(&shared.config, shared.request_timeout).await
+        });
+        let http = signing_in.await.map_err(|_| Failure::Unauthorized)?;
+        session.http = http.map_err(|error| Failure::Credentials(error.to_string()))?;
         session.generation += 1;
         Ok(())
     }
 }
 
-/// Even a sleep of no time waits for the timer's next tick.
-async fn pause(duration: Duration) {
-    if !duration.is_zero() {
-        sleep(duration).await;
+/// Returns the gap for a cluster whose first credentials cannot be had.
+fn sign_in_gap(error: CredentialError) -> Gap {
+    let cause = error.to_string();
+    match error {
+        CredentialError::Plugin(PluginError::Start {
+            install_hint: Some(hint),
+            ..
+        }) => Gap::new(cause, "install it").with_excerpt(hint),
+        CredentialError::Oidc(_) => Gap::new(cause, "log in again, or pass --token"),
+        CredentialError::Transport(_) => Gap::new(cause, "correct the kubeconfig"),
+        _ => Gap::new(cause, "correct the kubeconfig's user"),
     }
 }

@@ -6,27 +6,32 @@ use std::time::Duration;
 
 use http::StatusCode;
 use http::response::Parts;
-use serde::Deserialize;
 
 use super::address::Address;
+use super::response::{Denial, DeniedBy, ErrorResponse};
 use crate::model::coverage::Gap;
 
-/// A server's message is cut to this many characters.
-const MESSAGE_LIMIT: usize = 300;
-
-/// No message holds credentials, or anything from the body of a successful response.
+/// A request that did not succeed. No message holds credentials, or anything from the body of a
+/// successful response.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     #[error("cannot reach the API server at {server}: {cause}")]
-    Unreachable { server: Arc<str>, cause: String },
+    Unreachable {
+        server: Arc<str>,
+        cause: String,
+        /// Whether no connection could be made, as opposed to one that broke.
+        is_down: bool,
+    },
     #[error("cannot set up TLS with the API server at {server}: {cause}")]
     Tls { server: Arc<str>, cause: String },
+    #[error("the API server is still starting")]
+    NotReady,
     #[error("{0}")]
     Credentials(String),
     #[error("the API server refused the credentials (401 Unauthorized)")]
     Unauthorized,
     #[error("{0}")]
-    Refused(Refusal),
+    Refused(ErrorResponse),
     #[error("the request timed out after {0:?}")]
     TimedOut(Duration),
     #[error("the connection broke before the answer was complete")]
@@ -39,55 +44,28 @@ pub enum Failure {
     InvalidUrl,
     #[error("the server's pages {0}")]
     Paging(&'static str),
-    /// From a snapshot, which knows the remedy and what the failure is limited to.
+    /// A failure that a snapshot has stored, with its remedy and what it is limited to.
     #[error("{}", .0.cause)]
     Known(Gap),
 }
 
-/// An answer with an error status.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("the server answered {status}{}{message}", if message.is_empty() { "" } else { ": " })]
-pub struct Refusal {
-    pub status: StatusCode,
-    /// From the Status object, if the body is one.
-    pub message: String,
-    pub retry_after: Option<Duration>,
-    /// Where a list whose continue token has expired can go on.
-    pub resume_token: String,
-}
-
-/// The `metadata` of a list, or of a Status.
-#[derive(Default, Deserialize)]
+/// The `metadata` of a list.
+#[derive(Default, serde::Deserialize)]
 pub struct ListMeta {
     #[serde(rename = "continue")]
     pub token: Option<String>,
 }
 
 impl Failure {
+    /// Describes an answer with an error status.
     pub fn of_response(head: &Parts, body: &str) -> Self {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Status {
-            message: String,
-            metadata: ListMeta,
+        match head.status {
+            StatusCode::UNAUTHORIZED => Failure::Unauthorized,
+            _ => Failure::Refused(ErrorResponse::new(head, body)),
         }
-        if head.status == StatusCode::UNAUTHORIZED {
-            return Failure::Unauthorized;
-        }
-        let status: Status = serde_json::from_str(body).unwrap_or_default();
-        let seconds = head
-            .headers
-            .get(http::header::RETRY_AFTER)
-            .and_then(|value| value.to_str().ok()?.parse().ok());
-        Failure::Refused(Refusal {
-            status: head.status,
-            message: status.message.chars().take(MESSAGE_LIMIT).collect(),
-            retry_after: seconds.map(|seconds: u32| Duration::from_secs(seconds.into())),
-            resume_token: status.metadata.token.unwrap_or_default(),
-        })
     }
 
-    /// The failure of a request that got no answer.
+    /// Describes a request that got no answer.
     pub fn of_transport(server: &Arc<str>, error: &kube::Error) -> Self {
         if matches!(error, kube::Error::Auth(_))
             || causes(error).any(|cause| cause.is::<kube::client::AuthError>())
@@ -98,21 +76,24 @@ impl Failure {
             );
         }
         let server = Arc::clone(server);
-        let cause = causes(error)
-            .last()
-            .map(ToString::to_string)
-            .unwrap_or_default();
+        let cause = root_cause(error);
         if causes(error).any(|cause| cause.is::<rustls::Error>()) {
-            Failure::Tls { server, cause }
-        } else {
-            Failure::Unreachable { server, cause }
+            return Failure::Tls { server, cause };
+        }
+        let is_down = causes(error)
+            .filter_map(|cause| cause.downcast_ref::<hyper_util::client::legacy::Error>())
+            .any(|cause| cause.is_connect());
+        Failure::Unreachable {
+            server,
+            cause,
+            is_down,
         }
     }
 
-    /// The HTTP status, if the server sent an error.
+    /// Returns the HTTP status, if the server sent an error.
     pub fn status(&self) -> Option<StatusCode> {
         match self {
-            Failure::Refused(refusal) => Some(refusal.status),
+            Failure::Refused(response) => Some(response.status),
             _ => None,
         }
     }
@@ -120,11 +101,13 @@ impl Failure {
     /// Whether the same request may well succeed later.
     pub fn is_transient(&self) -> bool {
         match self {
-            Failure::Refused(Refusal { status, .. }) => {
-                matches!(status.as_u16(), 408 | 429)
-                    || (status.is_server_error() && status.as_u16() != 501)
-            }
+            Failure::Refused(response) => match response.status {
+                StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => true,
+                StatusCode::NOT_IMPLEMENTED => false,
+                status => status.is_server_error(),
+            },
             Failure::Unreachable { .. }
+            | Failure::NotReady
             | Failure::TimedOut(_)
             | Failure::Broken
             | Failure::Malformed => true,
@@ -134,32 +117,28 @@ impl Failure {
 
     /// Whether this is about the connection, so that every request would say the same.
     pub fn is_about_connection(&self) -> bool {
-        use Failure::{Credentials, Tls, Unauthorized, Unreachable};
+        use Failure::{Credentials, NotReady, Tls, Unauthorized, Unreachable};
         matches!(
             self,
-            Unreachable { .. } | Tls { .. } | Credentials(_) | Unauthorized
+            Unreachable { .. } | Tls { .. } | NotReady | Credentials(_) | Unauthorized
         )
     }
 
-    /// The gap that a failure to `verb` something leaves.
+    /// Returns the gap that is left when this keeps us from doing `verb` at `address`.
     pub fn gap(&self, verb: &str, address: &Address<'_>) -> Gap {
-        if let Failure::Known(gap) = self {
-            return gap.clone();
-        } else if self.is_about_connection() {
-            return Gap::new(self.to_string(), self.remedy());
-        }
-        let (place, role) = match address.namespace {
-            "" => (String::new(), "a ClusterRole"),
-            namespace => (format!(" in namespace {namespace}"), "a Role there"),
+        let attempt = match address.target.and_then(|target| target.namespace) {
+            Some(namespace) => format!("{} in namespace {namespace}", address.resource()),
+            None => address.resource(),
         };
-        let attempt = format!("cannot {verb} {}{place}", address.resource());
-        if self.status() == Some(StatusCode::FORBIDDEN) {
-            return Gap::new(
-                format!("{attempt}: forbidden"),
-                format!("bind {role} with the rule {}", address.rule(verb)),
-            );
+        match self {
+            Failure::Known(gap) => gap.clone(),
+            Failure::Refused(ErrorResponse {
+                denial: Some(denial),
+                ..
+            }) => denied(format!("cannot {verb} {attempt}"), denial, verb, address),
+            _ if self.is_about_connection() => Gap::new(self.to_string(), self.remedy()),
+            _ => Gap::new(format!("cannot {verb} {attempt}: {self}"), self.remedy()),
         }
-        Gap::new(format!("{attempt}: {self}"), self.remedy())
     }
 
     fn remedy(&self) -> &'static str {
@@ -170,6 +149,7 @@ impl Failure {
             Failure::Tls { .. } => {
                 "check the kubeconfig's server, certificate authority and client certificate"
             }
+            Failure::NotReady => "raise --retry-timeout, or scan again",
             Failure::Credentials(_) | Failure::Unauthorized => {
                 "log in again, or choose another --context"
             }
@@ -184,14 +164,44 @@ impl Failure {
     }
 }
 
-/// An error and its sources, including those that `io::Error` hides from `source`.
+/// Returns the gap for a 403, with the server's own words. A rule is offered only if one would help.
+fn denied(attempt: String, denial: &Denial, verb: &str, address: &Address<'_>) -> Gap {
+    let cause = format!("{attempt}: forbidden");
+    let remedy = match denial.denied_by {
+        DeniedBy::Rbac => {
+            let role = match address.target.and_then(|target| target.namespace) {
+                Some(_) => "a Role there",
+                None => "a ClusterRole",
+            };
+            let remedy = format!("bind {role} with the rule {}", address.rule(verb));
+            let words = denial.words.clone().unwrap_or_default();
+            return Gap::new(cause, remedy).with_excerpt(words);
+        }
+        DeniedBy::Anonymity => "log in, or choose another --context",
+        DeniedBy::Impersonation => "check whom you impersonate, and that you may",
+        DeniedBy::Other => "ask the cluster's administrator",
+    };
+    match &denial.words {
+        Some(words) => Gap::new(format!("{cause}: {words}"), remedy),
+        None => Gap::new(cause, remedy),
+    }
+}
+
+/// Returns the message of an error's innermost source, which is the one that says most.
+pub fn root_cause(error: &kube::Error) -> String {
+    let innermost = causes(error).last();
+    innermost.map(ToString::to_string).unwrap_or_default()
+}
+
+/// Returns an error and its sources, including those that `io::Error` hides from `source`.
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |error| {
-        let inner = error
+        let hidden = error
             .downcast_ref::<std::io::Error>()
             .and_then(std::io::Error::get_ref);
-        inner
-            .map(|inner| inner as &(dyn Error + 'static))
-            .or_else(|| (*error).source())
+        match hidden {
+            Some(inner) => Some(inner as &(dyn Error + 'static)),
+            None => (*error).source(),
+        }
     })
 }

@@ -1,22 +1,29 @@
-//! When to try a request again.
+//! Decides when to try a request again.
 //!
 //! A passing fault should cost nothing but time, and a lasting one should not cost much time however
-//! many requests meet it. So all requests share one allowance, `--retry-timeout`. A request may retry
-//! for most of what is left of it, and only a request that fails in the end uses it up.
+//! many requests meet it. So all requests share one allowance, `--retry-timeout`. A request may
+//! retry for as long as is left of it, and only a request that fails in the end takes from it.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use http::StatusCode;
-
+use super::backoff::Backoff;
 use super::failure::Failure;
+
+/// The allowance without `--retry-timeout`.
+const DEFAULT_ALLOWANCE: Duration = Duration::from_secs(20);
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 const LONGEST_DELAY: Duration = Duration::from_millis(1500);
 
-/// Tries of one request, unless the server says when to come back.
-pub const ATTEMPTS: u32 = 12;
+/// The longest `Retry-After` that Priority and Fairness sends. A request's first wait of up to this
+/// length is granted whatever the allowance.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(32);
+
+/// The part of a failed request's time that is taken from the allowance. What remains lets the
+/// other requests outlast a passing fault.
+const CHARGED_PART: f64 = 0.75;
 
 /// Tries of a request that stalls, or of a server that has never answered.
 const FEW_ATTEMPTS: u32 = 3;
@@ -24,96 +31,104 @@ const FEW_ATTEMPTS: u32 = 3;
 /// After this many requests in a row for one resource have failed for good, no more are sent.
 const FAILURES_IN_A_ROW: u32 = 12;
 
-/// Stands for every resource, when the server does not answer at all.
-const WHOLE_SERVER: &str = "";
-
+/// The time that the requests to one cluster may spend on retries.
 pub struct RetryBudget(Mutex<State>);
 
 struct State {
     allowance: Duration,
-    /// When a request last failed for good. The time before that is paid for.
-    last_loss: Option<Instant>,
-    /// A 429 holds back every request, not only the one that got it.
-    paused_until: Instant,
-    has_answered: bool,
-    /// By resource: how many requests in a row have failed for good, and the last one's failure.
-    streaks: HashMap<String, (u32, Failure)>,
+    /// Whether a server that cannot be reached gets the whole allowance. It does once it has
+    /// answered, or if the user chose the allowance. Until then a wrong address is the likelier cause.
+    waits_for_server: bool,
+    /// Retry time up to this instant has already been taken from the allowance.
+    charged_until: Option<Instant>,
+    /// Whether a request has used up its time. From then on nothing is granted beyond the allowance.
+    has_run_out: bool,
+    by_resource: HashMap<String, Streak>,
+    /// The requests of any resource that got no answer at all.
+    unanswered: Option<Streak>,
+}
+
+/// Requests in a row that failed for good.
+struct Streak {
+    length: u32,
+    last: Failure,
 }
 
 /// The history of one request.
 pub struct Attempts {
-    pub resource: String,
-    pub limit: u32,
-    pub failed: u32,
-    /// On attempts and between them, but not in the queue.
+    resource: String,
+    /// How many error answers end the request, if it should not go on for the whole allowance.
+    limit: Option<u32>,
+    failed: u32,
+    has_waited_as_asked: bool,
+    backoff: Backoff,
+    /// The time on attempts and between them, but not in the queue.
     pub spent: Duration,
 }
 
+impl Attempts {
+    /// Starts the history of a request for `resource`.
+    pub fn new(resource: String, limit: Option<u32>) -> Self {
+        Attempts {
+            resource,
+            limit,
+            failed: 0,
+            has_waited_as_asked: false,
+            backoff: Backoff::new(FIRST_DELAY, LONGEST_DELAY),
+            spent: Duration::ZERO,
+        }
+    }
+}
+
 impl RetryBudget {
-    pub fn new(allowance: Duration) -> Self {
-        let (paused_until, streaks) = (Instant::now(), HashMap::new());
+    /// Takes the value of `--retry-timeout`, if it was given.
+    pub fn new(allowance: Option<Duration>) -> Self {
         RetryBudget(Mutex::new(State {
-            allowance,
-            last_loss: None,
-            paused_until,
-            has_answered: false,
-            streaks,
+            allowance: allowance.unwrap_or(DEFAULT_ALLOWANCE),
+            waits_for_server: allowance.is_some(),
+            charged_until: None,
+            has_run_out: false,
+            by_resource: HashMap::new(),
+            unanswered: None,
         }))
     }
 
-    /// How long to wait before sending a request, or the failure that makes it pointless.
-    pub fn admit(&self, resource: &str) -> Result<Duration, Failure> {
+    /// Fails if so many requests like this one have failed that it is pointless to send it.
+    pub fn admit(&self, attempts: &Attempts) -> Result<(), Failure> {
         let state = self.state();
-        let mut streaks = [resource, WHOLE_SERVER]
-            .into_iter()
-            .filter_map(|key| state.streaks.get(key));
-        match streaks.find(|(length, _)| *length >= FAILURES_IN_A_ROW) {
-            Some((_, failure)) => Err(failure.clone()),
-            None => Ok(state.paused_until.saturating_duration_since(Instant::now())),
+        let own = state.by_resource.get(&attempts.resource);
+        let mut streaks = own.into_iter().chain(&state.unanswered);
+        match streaks.find(|streak| streak.length >= FAILURES_IN_A_ROW) {
+            Some(streak) => Err(streak.last.clone()),
+            None => Ok(()),
         }
     }
 
-    /// Notes a final answer, good or bad.
-    pub fn answered(&self, resource: &str) {
+    /// Takes note of a final answer, good or bad.
+    pub fn answered(&self, attempts: &Attempts) {
         let mut state = self.state();
-        state.has_answered = true;
-        state.streaks.remove(resource);
-        state.streaks.remove(WHOLE_SERVER);
+        state.waits_for_server = true;
+        state.by_resource.remove(&attempts.resource);
+        state.unanswered = None;
     }
 
-    /// How long to wait before the next attempt, or `None` to give up.
+    /// Takes note of a transient failure. Returns how long to wait before the next attempt, or
+    /// `None` to give up.
     pub fn after(&self, attempts: &mut Attempts, failure: &Failure) -> Option<Duration> {
         let mut state = self.state();
         attempts.failed += 1;
-        let (asked, limit) = match failure {
-            Failure::Refused(refusal) => (
-                refusal.retry_after.filter(|delay| !delay.is_zero()),
-                attempts.limit,
-            ),
-            Failure::Unreachable { .. } if !state.has_answered => (None, FEW_ATTEMPTS),
-            _ => (None, attempts.limit),
+        let delay = if state.is_worth_retrying(attempts, failure) {
+            let delay = state.delay(attempts, failure);
+            state.has_run_out |= delay.is_none();
+            delay
+        } else {
+            None
         };
-        let backoff = FIRST_DELAY
-            .saturating_mul(2_u32.saturating_pow(attempts.failed - 1))
-            .min(LONGEST_DELAY);
-        let delay = match asked {
-            Some(asked) => asked + FIRST_DELAY.mul_f64(2.0 * fastrand::f64()),
-            None => backoff.mul_f64(0.5 + fastrand::f64() / 2.0),
-        };
-        let in_time = attempts.spent + delay <= state.allowance.mul_f64(0.75);
-        // One stall can outlast the whole allowance, and still deserves another try.
-        let early_stall = matches!(failure, Failure::TimedOut(_))
-            && attempts.failed < FEW_ATTEMPTS
-            && state.last_loss.is_none();
-        if !(early_stall || in_time && (asked.is_some() || attempts.failed < limit)) {
-            state.lose(attempts, failure);
-            return None;
+        match delay {
+            Some(delay) => attempts.spent += delay,
+            None => state.give_up(attempts, failure),
         }
-        if failure.status() == Some(StatusCode::TOO_MANY_REQUESTS) {
-            state.paused_until = state.paused_until.max(Instant::now() + delay);
-        }
-        attempts.spent += delay;
-        Some(delay)
+        delay
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -122,22 +137,66 @@ impl RetryBudget {
 }
 
 impl State {
-    fn lose(&mut self, attempts: &Attempts, failure: &Failure) {
-        // Requests that waited side by side pay once.
-        let unpaid = self
-            .last_loss
-            .map_or(attempts.spent, |at| at.elapsed().min(attempts.spent));
-        self.allowance = self.allowance.saturating_sub(unpaid);
-        self.last_loss = Some(Instant::now());
-        let silent = matches!(failure, Failure::Unreachable { .. } | Failure::TimedOut(_));
-        for key in [attempts.resource.as_str()]
-            .into_iter()
-            .chain(silent.then_some(WHOLE_SERVER))
-        {
-            let length = self.streaks.get(key).map_or(0, |(length, _)| *length);
-            self.streaks
-                .insert(key.to_owned(), (length + 1, failure.clone()));
+    /// Whether the request has tries left. Most have as many as there is time for.
+    fn is_worth_retrying(&self, attempts: &Attempts, failure: &Failure) -> bool {
+        match failure {
+            Failure::Unreachable { .. } => self.waits_for_server || attempts.failed < FEW_ATTEMPTS,
+            Failure::NotReady => true,
+            _ if retry_after(failure).is_some() => true,
+            _ => attempts.limit.is_none_or(|limit| attempts.failed < limit),
         }
+    }
+
+    /// Returns the wait before the next attempt, or `None` if there is no time for one.
+    fn delay(&self, attempts: &mut Attempts, failure: &Failure) -> Option<Duration> {
+        let left = self.allowance.saturating_sub(attempts.spent);
+        if let Some(asked) = retry_after(failure) {
+            let is_granted =
+                !attempts.has_waited_as_asked && asked <= LONGEST_RETRY_AFTER && !self.has_run_out;
+            attempts.has_waited_as_asked = true;
+            let jitter = FIRST_DELAY.mul_f64(2.0 * fastrand::f64());
+            return (is_granted || asked <= left).then_some(asked + jitter);
+        }
+        // One stall can outlast the whole allowance, and still deserves another try.
+        let is_early_stall = matches!(failure, Failure::TimedOut(_))
+            && attempts.failed < FEW_ATTEMPTS
+            && !self.has_run_out;
+        (is_early_stall || !left.is_zero()).then(|| attempts.backoff.next_delay().min(left))
+    }
+
+    /// Charges a request that has failed for good to the allowance, and to the streaks.
+    fn give_up(&mut self, attempts: &Attempts, failure: &Failure) {
+        // Requests that waited side by side are charged once.
+        let uncharged = match self.charged_until {
+            Some(instant) => instant.elapsed().min(attempts.spent),
+            None => attempts.spent,
+        };
+        let charge = uncharged.mul_f64(CHARGED_PART);
+        self.allowance = self.allowance.saturating_sub(charge);
+        self.charged_until = Some(Instant::now());
+
+        let streak = Streak::extended(self.by_resource.remove(&attempts.resource), failure);
+        self.by_resource.insert(attempts.resource.clone(), streak);
+        if matches!(failure, Failure::Unreachable { .. } | Failure::TimedOut(_)) {
+            self.unanswered = Some(Streak::extended(self.unanswered.take(), failure));
+        }
+    }
+}
+
+impl Streak {
+    fn extended(streak: Option<Streak>, failure: &Failure) -> Self {
+        Streak {
+            length: streak.map_or(0, |streak| streak.length) + 1,
+            last: failure.clone(),
+        }
+    }
+}
+
+/// Returns how long the server asked us to wait, if it did.
+fn retry_after(failure: &Failure) -> Option<Duration> {
+    match failure {
+        Failure::Refused(response) => response.retry_after.filter(|delay| !delay.is_zero()),
+        _ => None,
     }
 }
 
@@ -146,36 +205,54 @@ mod tests {
     use super::*;
 
     fn attempts(resource: &str) -> Attempts {
-        Attempts {
-            resource: resource.into(),
-            limit: ATTEMPTS,
-            failed: 0,
-            spent: Duration::ZERO,
-        }
+        Attempts::new(resource.into(), None)
+    }
+
+    /// Returns the waits of one request that keeps failing.
+    fn waits(allowance: Option<Duration>, failure: &Failure) -> Vec<Duration> {
+        let budget = RetryBudget::new(allowance);
+        let mut attempts = attempts("pods");
+        std::iter::from_fn(|| budget.after(&mut attempts, failure)).collect()
     }
 
     #[test]
-    fn delays_grow_to_a_cap_and_end() {
-        let (patience, mut attempts) =
-            (RetryBudget::new(Duration::from_secs(20)), attempts("pods"));
-        let delays: Vec<_> =
-            std::iter::from_fn(|| patience.after(&mut attempts, &Failure::Broken)).collect();
-        assert_eq!(delays.len() as u32, ATTEMPTS - 1);
-        assert!(delays[0] <= FIRST_DELAY && delays[10] >= LONGEST_DELAY / 2);
-        assert!(delays.iter().all(|delay| *delay <= LONGEST_DELAY));
+    fn a_request_is_retried_for_the_whole_allowance() {
+        let down = Failure::Unreachable {
+            server: "".into(),
+            cause: String::new(),
+            is_down: true,
+        };
+        let five_minutes = Duration::from_secs(300);
+        for failure in [&Failure::Broken, &down] {
+            let waits = waits(Some(five_minutes), failure);
+            assert_eq!(waits.iter().sum::<Duration>(), five_minutes);
+            assert!(waits[0] <= FIRST_DELAY && waits[10] >= LONGEST_DELAY / 2);
+            assert!(waits.iter().all(|wait| *wait <= LONGEST_DELAY));
+        }
+        assert_eq!(waits(None, &down).len() as u32, FEW_ATTEMPTS - 1);
+    }
+
+    #[test]
+    fn the_first_retry_after_is_honoured_beyond_the_allowance() {
+        for (asked, expected) in [(16, 1), (32, 1), (33, 0), (8, 2)] {
+            let response = http::Response::builder()
+                .status(429)
+                .header("retry-after", asked);
+            let (head, ()) = response.body(()).unwrap().into_parts();
+            let waits = waits(None, &Failure::of_response(&head, ""));
+            assert_eq!(waits.len(), expected, "{asked}");
+            assert!(waits.iter().all(|wait| wait.as_secs() == asked));
+        }
     }
 
     #[test]
     fn a_resource_that_keeps_failing_is_no_longer_asked_for() {
-        let patience = RetryBudget::new(Duration::ZERO);
+        let budget = RetryBudget::new(Some(Duration::ZERO));
         for _ in 0..FAILURES_IN_A_ROW {
-            assert!(patience.admit("pods").is_ok());
-            assert_eq!(
-                patience.after(&mut attempts("pods"), &Failure::Broken),
-                None
-            );
+            assert!(budget.admit(&attempts("pods")).is_ok());
+            assert_eq!(budget.after(&mut attempts("pods"), &Failure::Broken), None);
         }
-        assert!(patience.admit("pods").is_err());
-        assert!(patience.admit("services").is_ok());
+        assert!(budget.admit(&attempts("pods")).is_err());
+        assert!(budget.admit(&attempts("services")).is_ok());
     }
 }

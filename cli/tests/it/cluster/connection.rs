@@ -7,29 +7,30 @@ use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
 use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use super::assert_one_gap;
 use super::world::{self, judging};
+use super::{assert_notice, assert_one_gap};
 use crate::sandbox::{Run, Sandbox};
+use crate::support::tls::{TlsFront, openssl};
 use crate::support::wire::{Listener, Response};
 use crate::support::{Action, Proxy, kubeconfig, objects, sandbox_with, scan};
 
-const SCAN: &str =
+pub const SCAN: &str =
     "apply --cluster --policy-report --output-format json policy.json -n team --batch-size 1";
-const SECRET: &str = "hunter2-do-not-print";
+pub const SECRET: &str = "hunter2-do-not-print";
 
-fn sandbox(cluster: Value, user: Value) -> Sandbox {
+pub fn sandbox(cluster: Value, user: Value) -> Sandbox {
     judging(sandbox_with(cluster, user), &["Pod"])
 }
 
-fn admin() -> Value {
+pub fn admin() -> Value {
     json!({"token": world::server().admin_token})
 }
 
 #[track_caller]
-fn assert_scanned(run: &Run) {
+pub fn assert_scanned(run: &Run) {
     assert_eq!(
         (run.code, objects(run)),
         (1, vec!["Pod team/a-api".into(), "Pod team/db".into()]),
@@ -38,7 +39,7 @@ fn assert_scanned(run: &Run) {
 }
 
 #[track_caller]
-fn assert_refused(run: &Run, cause: &str) {
+pub fn assert_refused(run: &Run, cause: &str) {
     assert_one_gap(run, cause);
     assert!(!run.to_string().contains(SECRET), "{run}");
 }
@@ -267,7 +268,8 @@ fn a_token_file_that_rotates_during_the_scan_is_read_again() {
             .for_each(|(_, value)| *value = value.replace(&old, "revoked"));
     });
     let proxy = Proxy::start(server, [revoke_old.on("/pods").later_pages()]);
-    assert_scanned(&sandbox(proxy.cluster(), user).run(SCAN));
+    let front = TlsFront::start(&proxy.url());
+    assert_scanned(&sandbox(front.cluster(), user).run(SCAN));
     assert_eq!(
         proxy.requests_to("/pods").len(),
         3,
@@ -343,19 +345,86 @@ fn a_socks_proxy_is_used() {
 }
 
 #[test]
-fn an_oidc_token_is_sent_until_it_expires() {
+fn empty_and_null_fields_count_as_absent() {
     let server = world::server();
-    let user =
-        |token: &str| json!({"auth-provider": {"name": "oidc", "config": {"id-token": token}}});
-    let pods = json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]);
-    // A ServiceAccount's token is a JWT with an expiry, as an ID token is.
-    assert_scanned(&sandbox(server.cluster(), user(&server.user("oidc", "team", pods))).run(SCAN));
-    let expired = format!(
-        "e30.{}.{SECRET}",
-        BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp": 1}"#)
-    );
-    assert_refused(
-        &sandbox(server.cluster(), user(&expired)).run(SCAN),
-        "auth provider",
-    );
+    let mut cluster = server.cluster();
+    cluster["certificate-authority-data"] = json!("");
+    cluster["tls-server-name"] = json!("");
+    cluster["extensions"] = json!([{"name": "none", "extension": null}]);
+    let user = json!({"token": server.admin_token, "tokenFile": "", "client-key": "", "as": ""});
+    let sandbox = sandbox(cluster, user);
+    // What `kubectl config` writes for a file without a context, beside a user that is not used.
+    let first = "\u{feff}current-context: \"\"\nclusters: null\nusers:\n\
+        - {name: 123456789012, user: {auth-provider: {name: other, config: null}}}\n\
+        - {name: odd, user: {exec: [not, a, map]}}\n";
+    sandbox.write("first", first).write("empty", "# nothing\n");
+    let run = |flags: &str| {
+        let mut command = sandbox.command(&format!("{SCAN} {flags}"));
+        Run::of(command.env("KUBECONFIG", "first:empty:.kube/config"), "")
+    };
+    assert_scanned(&run(""));
+    assert_refused(&run("--user odd"), "first has an invalid exec");
+}
+
+#[test]
+fn a_version_1_client_certificate_works_and_must_match_its_key() {
+    let server = world::server();
+    let user = json!({"client-certificate": "../old.crt", "client-key": "../old.key"});
+    let sandbox = sandbox(server.cluster(), user);
+    let openssl = |args: &str| openssl(&sandbox.path(""), args);
+    // This form of a key starts with a section of parameters.
+    let make_key = || openssl("ecparam -genkey -name prime256v1 -out old.key");
+    make_key();
+    let request = "req -new -config /dev/null -subj /O=system:masters/CN=old -key old.key";
+    // Before OpenSSL 3.2, a certificate without extensions is of version 1 unasked.
+    let has_option = openssl("req -help").contains("-x509v1");
+    let version = if has_option { "-x509v1" } else { "-x509" };
+    let authority = server.folder.join("admin").display().to_string();
+    openssl(&format!(
+        "{request} {version} -CA {authority}.crt -CAkey {authority}.key -out old.crt"
+    ));
+    assert!(openssl("x509 -in old.crt -noout -text").contains("Version: 1 "));
+    assert_scanned(&sandbox.run(SCAN));
+
+    make_key();
+    assert_refused(&sandbox.run(SCAN), "the client key does not belong");
+}
+
+#[test]
+fn a_self_signed_server_is_trusted_by_its_own_certificate_and_name_only() {
+    let proxy = Proxy::start(world::server(), []);
+    let front = TlsFront::start(&proxy.url());
+    assert_scanned(&sandbox(front.cluster(), admin()).run(SCAN));
+    let lookalike = TlsFront::start(&proxy.url());
+    for (field, value) in [
+        ("certificate-authority", lookalike.certificate.as_str()),
+        ("tls-server-name", "other.invalid"),
+    ] {
+        let mut cluster = front.cluster();
+        cluster[field] = json!(value);
+        assert_refused(&sandbox(cluster, admin()).run(SCAN), "cannot set up TLS");
+    }
+}
+
+#[test]
+fn a_server_without_tls_gets_no_credentials() {
+    let proxy = Proxy::start(world::server(), []);
+    let run = sandbox(proxy.cluster(), json!({"token": SECRET})).run(SCAN);
+    assert_scanned(&run);
+    assert_notice(&run, "has no TLS, so the credentials are not sent");
+    for request in proxy.requests() {
+        assert_eq!(request.header("authorization"), None);
+    }
+}
+
+#[test]
+fn a_missing_plugins_install_hint_is_shown() {
+    let exec = json!({
+        "apiVersion": "client.authentication.k8s.io/v1", "command": "./absent-plugin",
+        "installHint": "Get it from the platform team.\nThen log in.",
+    });
+    let run = sandbox(world::server().cluster(), json!({"exec": exec})).run(SCAN);
+    assert_refused(&run, "cannot run the credential plugin");
+    let hint = "\n  Get it from the platform team.\n  Then log in.\n";
+    assert!(run.stderr.contains(hint), "{run}");
 }

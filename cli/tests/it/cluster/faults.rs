@@ -134,6 +134,12 @@ fn a_429_holds_back_every_request_for_as_long_as_it_asks() {
 }
 
 #[test]
+fn the_first_retry_after_is_honoured_though_it_outlasts_the_retry_timeout() {
+    let throttle = Action::Throttle(1).on("/pods").times(1);
+    assert_survives([throttle], "--retry-timeout 200ms");
+}
+
+#[test]
 fn an_expired_token_resumes_where_it_was() {
     for path in ["/pods", "/cracks"] {
         let proxy = assert_survives([Action::Expire { resumable: true }.on(path).times(1)], "");

@@ -1,12 +1,15 @@
 //! `apply --cluster` against a real API server.
 
+mod busy_server;
 mod connection;
 mod demo_policies;
 mod faults;
 mod filters;
 mod installed;
 mod kinds;
+mod kubectl_flags;
 mod lookups;
+mod oidc;
 mod previews;
 mod random_faults;
 mod scripts;

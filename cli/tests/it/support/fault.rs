@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::wire::Request;
+use super::wire::{Request, Response};
 
+/// What the proxy does in place of passing a request on as it is.
 #[derive(Clone)]
 pub enum Action {
     /// Answers with this error status.
@@ -27,12 +28,15 @@ pub enum Action {
     Stall,
     /// Sends half of the answer, then nothing.
     StallMidway,
+    /// Answers with what this makes.
+    Reply(Arc<dyn Fn() -> Response + Send + Sync>),
     /// Answers late.
     Delay(Duration),
     /// Passes the request on after this has seen or changed it.
     Edit(Arc<dyn Fn(&mut Request) + Send + Sync>),
 }
 
+/// An action, and the requests that it strikes.
 #[derive(Clone)]
 pub struct Fault {
     action: Action,
@@ -43,7 +47,7 @@ pub struct Fault {
 }
 
 impl Action {
-    /// A lasting fault of the requests whose path ends in `path_end`.
+    /// Makes a lasting fault of the requests whose path ends in `path_end`.
     pub fn on(self, path_end: &str) -> Fault {
         let later_pages = matches!(self, Action::Expire { .. });
         Fault {
@@ -53,6 +57,10 @@ impl Action {
             skip: 0,
             times: usize::MAX,
         }
+    }
+
+    pub fn reply(make: impl Fn() -> Response + Send + Sync + 'static) -> Self {
+        Action::Reply(Arc::new(make))
     }
 
     pub fn edit(edit: impl Fn(&mut Request) + Send + Sync + 'static) -> Self {
@@ -66,6 +74,7 @@ impl Action {
 }
 
 impl Fault {
+    /// Strikes only this many requests.
     pub fn times(self, times: usize) -> Self {
         Fault { times, ..self }
     }
@@ -83,7 +92,7 @@ impl Fault {
         }
     }
 
-    /// The action, if this request is the fault's turn.
+    /// Returns the action if the fault strikes this request, and counts it.
     pub(super) fn strike(&mut self, request: &Request) -> Option<Action> {
         let is_page = !self.later_pages || request.parameter("continue").is_some();
         if self.times == 0 || !is_page || !request.path.ends_with(&self.path_end) {

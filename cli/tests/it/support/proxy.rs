@@ -21,7 +21,7 @@ const AFTER_EMPTY: &str = "empty.";
 /// The real server compresses only far larger answers, which would make the tests slow.
 const COMPRESS_ABOVE: usize = 12_000;
 
-/// Requests without credentials are passed on as the administrator's.
+/// A proxy without TLS in front of an API server. Requests without credentials are passed on as the administrator's.
 pub struct Proxy {
     listener: Listener,
     state: Arc<Mutex<State>>,
@@ -37,13 +37,14 @@ struct State {
 }
 
 impl Proxy {
-    /// Of the faults that match a request, the first one strikes.
+    /// Starts a proxy. Of the faults that match a request, the first one strikes.
     pub fn start(server: &ApiServer, faults: impl IntoIterator<Item = Fault>) -> Self {
         let state = Arc::new(Mutex::new(State {
             faults: faults.into_iter().collect(),
             ..State::default()
         }));
-        let (server, shared) = (server.clone(), Arc::clone(&state));
+        let server = server.clone();
+        let shared = Arc::clone(&state);
         let listener = Listener::start(move |mut request, stream| {
             let action = shared.lock().unwrap().begin(&request);
             let response = answer(&server, &mut request, action.as_ref());
@@ -53,9 +54,13 @@ impl Proxy {
         Proxy { listener, state }
     }
 
-    /// The `cluster` of a kubeconfig.
+    pub fn url(&self) -> String {
+        self.listener.url()
+    }
+
+    /// Returns the `cluster` of a kubeconfig.
     pub fn cluster(&self) -> Value {
-        json!({"server": self.listener.url()})
+        json!({"server": self.url()})
     }
 
     /// A sandbox whose kubeconfig leads through the proxy.
@@ -128,6 +133,7 @@ fn answer(server: &ApiServer, request: &mut Request, action: Option<&Action>) ->
             );
         }
         Some(Action::Garbage) => return Response::new(200, "<html>Please sign in</html>"),
+        Some(Action::Reply(make)) => return make(),
         Some(Action::Delay(delay)) => thread::sleep(*delay),
         Some(Action::Edit(edit)) => edit(request),
         _ => {}

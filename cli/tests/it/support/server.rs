@@ -1,9 +1,9 @@
 //! A real etcd and kube-apiserver on loopback.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, LazyLock};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -16,7 +16,7 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 use super::wire::{Request, Response};
 use crate::sandbox::Sandbox;
 
-/// Clones share the server, which stops with the last of them, or with the test process.
+/// A running API server. Clones share it, and it stops with the last of them, or with the test process.
 #[derive(Clone)]
 pub struct ApiServer {
     pub url: String,
@@ -26,16 +26,34 @@ pub struct ApiServer {
     /// Holds `admin.crt` and `admin.key`, a client certificate.
     pub folder: PathBuf,
     agent: Agent,
-    _supervisor: Arc<Supervisor>,
+    supervisor: Arc<Mutex<Supervisor>>,
 }
 
 /// `scripts/lib/serve`, which cleans up when its standard input closes.
-struct Supervisor(Child);
+struct Supervisor {
+    process: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Supervisor {
+    /// Waits for the script's next line.
+    fn read_line(&mut self) -> String {
+        let line = (&mut self.output).lines().next();
+        line.expect("no API server: the cause is on standard error")
+            .unwrap()
+    }
+
+    /// Gives the script a command, and waits until it is done.
+    fn order(&mut self, command: &str) {
+        writeln!(self.process.stdin.as_mut().unwrap(), "{command}").unwrap();
+        self.read_line();
+    }
+}
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
         // This closes standard input first.
-        self.0.wait().ok();
+        self.process.wait().ok();
     }
 }
 
@@ -67,13 +85,11 @@ impl ApiServer {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let announced = BufReader::new(child.stdout.take().unwrap()).lines().next();
-        let supervisor = Arc::new(Supervisor(child));
-        let folder = PathBuf::from(
-            announced
-                .expect("no API server: the cause is on standard error")
-                .unwrap(),
-        );
+        let mut supervisor = Supervisor {
+            output: BufReader::new(child.stdout.take().unwrap()),
+            process: child,
+        };
+        let folder = PathBuf::from(supervisor.read_line());
         let config: Value =
             serde_yaml::from_slice(&fs::read(folder.join("kubeconfig")).unwrap()).unwrap();
         let field = |pointer: &str| {
@@ -91,16 +107,26 @@ impl ApiServer {
             agent: agent(&fs::read(&certificate).unwrap()),
             certificate,
             folder,
-            _supervisor: supervisor,
+            supervisor: Arc::new(Mutex::new(supervisor)),
         }
     }
 
-    /// The `cluster` of a kubeconfig.
+    /// Ends the API server as a crash would. Only for a server of the test's own.
+    pub fn kill(&self) {
+        self.supervisor.lock().unwrap().order("kill");
+    }
+
+    /// Starts a killed server on the same port with the same objects, and waits until it is ready.
+    pub fn start_again(&self) {
+        self.supervisor.lock().unwrap().order("start");
+    }
+
+    /// Returns the `cluster` of a kubeconfig.
     pub fn cluster(&self) -> Value {
         json!({"server": self.url, "certificate-authority": self.certificate})
     }
 
-    /// A sandbox whose kubeconfig is the administrator's.
+    /// Returns a sandbox whose kubeconfig is the administrator's.
     pub fn sandbox(&self) -> Sandbox {
         self.sandbox_as(&self.admin_token)
     }
@@ -244,16 +270,14 @@ impl ApiServer {
         });
     }
 
-    /// The token of a new user who has only these RBAC `rules`, in `namespace` or, if that is empty, everywhere.
+    /// Makes a user who has only these RBAC `rules`, and returns the token. As in a binding's
+    /// metadata, an empty `namespace` makes them hold everywhere.
     pub fn user(&self, name: &str, namespace: &str, rules: Value) -> String {
-        let (rbac, role) = (
-            "rbac.authorization.k8s.io",
-            if namespace.is_empty() {
-                "ClusterRole"
-            } else {
-                "Role"
-            },
-        );
+        let rbac = "rbac.authorization.k8s.io";
+        let role = match namespace {
+            "" => "ClusterRole",
+            _ => "Role",
+        };
         let metadata = json!({"name": name, "namespace": namespace});
         self.create(&json!({"apiVersion": format!("{rbac}/v1"), "kind": role, "metadata": metadata, "rules": rules}));
         self.create(&json!({
@@ -273,7 +297,7 @@ impl ApiServer {
         self.token("kube-system", name)
     }
 
-    /// A token of an existing ServiceAccount.
+    /// Returns a token of an existing ServiceAccount.
     pub fn token(&self, namespace: &str, account: &str) -> String {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
         self.send("POST", &path, &json!({"spec": {}}))["status"]["token"]
@@ -283,6 +307,7 @@ impl ApiServer {
     }
 }
 
+/// Waits for `condition`, and fails the test if that takes very long.
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(90);
     while !condition() {
@@ -296,14 +321,9 @@ fn agent(authority: &[u8]) -> Agent {
         PemItem::Certificate(certificate) => Some(certificate),
         _ => None,
     });
-    #[expect(
-        deprecated,
-        reason = "ring is the provider that the program is built with"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::from(roots))
-        .unversioned_rustls_crypto_provider(provider);
+        .unversioned_rustls_crypto_provider(super::tls::crypto_provider());
     let config = Agent::config_builder()
         .tls_config(tls.build())
         .proxy(None)

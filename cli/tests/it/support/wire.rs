@@ -140,7 +140,8 @@ impl Listener {
             address: socket.local_addr().unwrap(),
             stopped: Arc::default(),
         };
-        let (answer, stopped) = (Arc::new(answer), Arc::clone(&listener.stopped));
+        let answer = Arc::new(answer);
+        let stopped = Arc::clone(&listener.stopped);
         thread::spawn(move || {
             for mut stream in socket
                 .incoming()

@@ -86,7 +86,7 @@ impl Args {
         let refuse = |gap: Gap| Error::Usage(gap.to_string());
         let cluster = self
             .cluster
-            .then(|| Cluster::connect(&self.scope.connection))
+            .then(|| Cluster::connect(&self.scope.connection, coverage))
             .transpose()
             .map_err(refuse)?;
         let discovered = cluster
