@@ -21,6 +21,17 @@ pub fn first_and_count<T: AsRef<str>>(names: impl IntoIterator<Item = T>, shown:
     }
 }
 
+/// Keeps the first `shown` entries, and adds one that counts the others if there are any.
+pub fn first_and_rest(entries: impl IntoIterator<Item = String>, shown: usize) -> Vec<String> {
+    let mut entries = entries.into_iter();
+    let mut kept: Vec<String> = entries.by_ref().take(shown).collect();
+    let others = entries.count();
+    if others > 0 {
+        kept.push(and_more(others));
+    }
+    kept
+}
+
 /// The end of a list that leaves out `count` entries.
 pub fn and_more(count: usize) -> String {
     format!("and {count} more")

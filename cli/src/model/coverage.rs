@@ -33,6 +33,18 @@ pub struct Scope {
     pub policy: String,
 }
 
+impl Scope {
+    /// Whether results of this cluster may be missing.
+    pub fn reaches_cluster(&self, cluster: &str) -> bool {
+        self.cluster.is_empty() || self.cluster == cluster
+    }
+
+    /// Whether results in this namespace may be missing. `None` asks about cluster-scoped objects.
+    pub fn reaches_namespace(&self, namespace: Option<&str>) -> bool {
+        self.namespace.is_empty() || Some(self.namespace.as_str()) == namespace
+    }
+}
+
 impl Gap {
     /// Makes a gap that may have kept any result from us.
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {

@@ -206,6 +206,16 @@ impl<'a> Finding<'a> {
         }
     }
 
+    /// Says what a cluster would do about this failure or warning: `Audit` or `Enforce`. Other
+    /// results have no action.
+    pub fn failure_action(&self) -> Option<&'static str> {
+        match (self.grade, self.action) {
+            (Grade::Pass | Grade::Error | Grade::Skip, _) => None,
+            (_, Action::Enforce) => Some("Enforce"),
+            _ => Some("Audit"),
+        }
+    }
+
     /// Turns a verdict into a result. Returns `None` for a rule that went unchecked, which is a
     /// gap.
     pub fn of(verdict: &Verdict<'a>, audit_warn: bool) -> Option<Self> {
@@ -262,6 +272,13 @@ impl Grade {
         Grade::Error,
         Grade::Skip,
     ];
+
+    /// Returns the grade that has this [`name`](Self::name), in any case.
+    pub fn named(name: &str) -> Option<Self> {
+        Grade::ALL
+            .into_iter()
+            .find(|grade| grade.name().eq_ignore_ascii_case(name))
+    }
 
     /// The word that reports use for it.
     pub fn name(self) -> &'static str {

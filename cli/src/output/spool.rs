@@ -10,24 +10,30 @@ use super::Stream;
 use crate::base::error::{Error, Result};
 use crate::model::coverage::Coverage;
 
-/// More than this goes to a temporary file that has no name.
+/// How much a spool keeps in memory. The rest goes to a temporary file that has no name.
 const MEMORY_BYTES: usize = 2 << 20;
 
-/// The body of an output.
+/// Bytes that wait for the end of the scan, such as the body of an output. It spills to a file, so
+/// that memory does not grow with the cluster.
 pub struct Spool {
-    /// What came after the content of `file`.
+    /// The newest bytes, which follow those in `file`.
     memory: Vec<u8>,
     file: Option<File>,
+    /// How many bytes `file` holds.
+    spilled: u64,
+    /// False once a temporary file could not be created.
     can_spill: bool,
     is_empty: bool,
     coverage: Coverage,
 }
 
 impl Spool {
-    pub(super) fn new(coverage: &Coverage) -> Self {
+    /// Makes an empty spool. `coverage` gets a notice if it cannot spill.
+    pub fn new(coverage: &Coverage) -> Self {
         Spool {
             memory: Vec::new(),
             file: None,
+            spilled: 0,
             can_spill: true,
             is_empty: true,
             coverage: coverage.clone(),
@@ -39,7 +45,7 @@ impl Spool {
         self.is_empty
     }
 
-    /// What is held, from its start.
+    /// Returns a reader of all that is held.
     pub fn reader(&mut self) -> io::Result<Box<dyn BufRead + '_>> {
         let Some(file) = &mut self.file else {
             return Ok(Box::new(self.memory.as_slice()));
@@ -50,31 +56,27 @@ impl Spool {
         ))
     }
 
-    /// A stretch of what is held.
+    /// Returns the held bytes in `range`. Several threads may call it at once.
     pub fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
-        let spilled = self
-            .file
-            .as_ref()
-            .map_or(Ok(0), |file| file.metadata().map(|found| found.len()))?;
-        let mut bytes = vec![0; range.end.min(spilled).saturating_sub(range.start) as usize];
-        self.file
-            .iter()
-            .try_for_each(|file| file.read_exact_at(&mut bytes, range.start))?;
-        let [start, end] =
-            [range.start, range.end].map(|offset| offset.saturating_sub(spilled) as usize);
-        bytes.extend_from_slice(
-            self.memory
-                .get(start..end)
-                .ok_or(io::ErrorKind::UnexpectedEof)?,
-        );
+        let from_file = range.end.min(self.spilled).saturating_sub(range.start);
+        let mut bytes = vec![0; from_file as usize];
+        if let Some(file) = &self.file {
+            file.read_exact_at(&mut bytes, range.start)?;
+        }
+        let start = range.start.saturating_sub(self.spilled) as usize;
+        let end = range.end.saturating_sub(self.spilled) as usize;
+        let from_memory = self.memory.get(start..end);
+        bytes.extend_from_slice(from_memory.ok_or(io::ErrorKind::UnexpectedEof)?);
         Ok(bytes)
     }
 
+    /// Writes all that is held to `out`.
     pub fn copy_to(&mut self, out: &mut dyn Write) -> io::Result<()> {
         io::copy(&mut self.reader()?, out).map(drop)
     }
 
-    /// What to write of `bytes` when the body is streamed: the first entry has no separator.
+    /// Notes that `bytes` are streamed, and returns them without their separator if they are the
+    /// first.
     pub(super) fn pass_on<'b>(&mut self, stream: Stream, bytes: &'b [u8]) -> &'b [u8] {
         let is_first = std::mem::replace(&mut self.is_empty, false);
         bytes
@@ -83,32 +85,38 @@ impl Spool {
             .unwrap_or(bytes)
     }
 
-    pub(super) fn hold(&mut self, bytes: &[u8]) -> Result<()> {
+    /// The offset at which the next bytes will be held.
+    pub fn end(&self) -> u64 {
+        self.spilled + self.memory.len() as u64
+    }
+
+    /// Appends `bytes`.
+    pub fn hold(&mut self, bytes: &[u8]) -> Result<()> {
         self.is_empty = false;
         self.memory.extend_from_slice(bytes);
-        if self.memory.len() < MEMORY_BYTES || !self.can_spill {
-            return Ok(());
+        if self.memory.len() >= MEMORY_BYTES && self.can_spill {
+            self.spill()?;
         }
-        let name = || {
-            format!(
-                "a temporary file in {} (set TMPDIR to choose the folder)",
-                env::temp_dir().display()
-            )
-        };
+        Ok(())
+    }
+
+    /// Moves the bytes in memory to the end of the file.
+    fn spill(&mut self) -> Result<()> {
         match self.file.take().map_or_else(tempfile::tempfile, Ok) {
             Ok(mut file) => {
                 file.write_all(&self.memory)
                     .map_err(|source| Error::Write {
-                        name: name(),
+                        name: file_description(),
                         source,
                     })?;
+                self.spilled += self.memory.len() as u64;
                 self.memory.clear();
                 self.file = Some(file);
             }
             Err(error) => {
                 self.coverage.notice(format!(
                     "output is held in memory: cannot create {}: {}",
-                    name(),
+                    file_description(),
                     error.kind()
                 ));
                 self.can_spill = false;
@@ -116,4 +124,13 @@ impl Spool {
         }
         Ok(())
     }
+}
+
+/// Describes the temporary file in a message.
+fn file_description() -> String {
+    let folder = env::temp_dir();
+    format!(
+        "a temporary file in {} (set TMPDIR to choose the folder)",
+        folder.display()
+    )
 }

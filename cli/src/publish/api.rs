@@ -21,6 +21,7 @@ pub struct PublishArgs {
     pub publish_passes: bool,
 }
 
+/// An API in which a cluster can hold reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Api {
     Wgpolicyk8s,
@@ -28,19 +29,16 @@ pub enum Api {
 }
 
 impl Api {
-    /// The one that was asked for, or else both in order of preference.
+    /// Returns the API that was asked for, or else both in order of preference.
     pub fn candidates(asked: Option<Api>) -> Vec<Api> {
         asked.map_or_else(|| Api::value_variants().to_vec(), |api| vec![api])
     }
 
+    /// Returns the first of the [`candidates`](Self::candidates) that the cluster serves, or says
+    /// how to install one.
     pub fn served(asked: Option<Api>, catalog: &Catalog) -> Result<Api, String> {
         let candidates = Api::candidates(asked);
-        let serves = |wanted: ResourceType| {
-            catalog
-                .find(&wanted.api_version(), &wanted.plural)
-                .is_some()
-        };
-        if let Some(api) = candidates.iter().find(|api| serves(api.report_type(true))) {
+        if let Some(api) = candidates.iter().find(|api| api.is_in(catalog)) {
             return Ok(*api);
         }
         let versions: Vec<_> = candidates
@@ -54,7 +52,14 @@ impl Api {
         ))
     }
 
-    /// The type of a namespace's reports, or of the cluster's.
+    fn is_in(self, catalog: &Catalog) -> bool {
+        let reports = self.report_type(true);
+        catalog
+            .find(&reports.api_version(), &reports.plural)
+            .is_some()
+    }
+
+    /// Returns the type of a namespace's reports, or of the cluster's.
     pub fn report_type(self, namespaced: bool) -> ResourceType {
         let (api_version, kind) = match self {
             Api::Wgpolicyk8s => ("wgpolicyk8s.io/v1alpha2", "PolicyReport"),
@@ -73,6 +78,7 @@ impl Api {
         )
     }
 
+    /// Returns the command that installs this API's CRDs.
     fn how_to_install(self) -> String {
         const KYVERNO: &str =
             "https://raw.githubusercontent.com/kyverno/kyverno/v1.17.1/config/crds/policyreport";

@@ -3,55 +3,63 @@
 //! A scan of part of a namespace needs to know whose passes the count holds, or it could not keep
 //! the others. Objects that pass the same rules share a row, so each costs about 20 bytes.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::results::{ObjectKey, ObjectResults, Results};
+use super::results::{ObjectKey, ObjectResults, Results, RuleKey};
 
 pub const ANNOTATION: &str = "kyverno-rs/passes";
 const VERSION: u32 = 1;
 
+/// The annotation's JSON.
 #[derive(Serialize, Deserialize)]
-struct Ledger {
+struct Ledger<'a> {
     version: u32,
-    /// Each a policy and a rule.
-    rules: Vec<(String, String)>,
+    /// The rules that have passes, each as the names of a policy and a rule.
+    rules: Vec<[Cow<'a, str>; 2]>,
     rows: Vec<Row>,
 }
 
+/// The objects of one kind that pass the same rules.
 #[derive(Serialize, Deserialize)]
 struct Row {
     group: String,
     kind: String,
-    /// Places in [`Ledger::rules`].
+    /// Indexes into [`Ledger::rules`], one for each pass.
     passed: Vec<usize>,
-    /// Hashes of names, in hexadecimal.
+    /// The hashes of the objects' names, in hexadecimal.
     objects: Vec<String>,
 }
 
+/// Returns the annotation that records the unlisted passes of `objects`.
 pub fn write(objects: &[(&ObjectKey, &ObjectResults)]) -> String {
-    let said = objects.iter().flat_map(|(_, rules)| *rules);
-    let rules: BTreeSet<_> = said
-        .filter(|(_, said)| said.unlisted_passes > 0)
-        .map(|(rule, _)| rule)
+    let rules: BTreeSet<&RuleKey> = objects
+        .iter()
+        .flat_map(|(_, rules)| *rules)
+        .filter(|(_, results)| results.unlisted_passes > 0)
+        .map(|(rule, _)| &**rule)
         .collect();
-    let places: BTreeMap<_, _> = rules.iter().copied().zip(0..).collect();
-    let mut rows = BTreeMap::<_, Vec<_>>::new();
-    for (object, results) in objects {
-        let passed = results
-            .iter()
-            .flat_map(|(rule, said)| std::iter::repeat_n(rule, said.unlisted_passes));
-        let passed: Vec<usize> = passed
-            .filter_map(|rule| places.get(rule).copied())
-            .collect();
+    let indexes: BTreeMap<&RuleKey, usize> = rules.iter().copied().zip(0..).collect();
+    let mut hashes_by_row = BTreeMap::<_, Vec<String>>::new();
+    for (object, rules) in objects {
+        let mut passed = Vec::new();
+        for (rule, results) in *rules {
+            if let Some(index) = indexes.get(&**rule) {
+                passed.extend(iter::repeat_n(*index, results.unlisted_passes));
+            }
+        }
         if !passed.is_empty() {
-            rows.entry((&object.group, &object.kind, passed))
+            hashes_by_row
+                .entry((&object.group, &object.kind, passed))
                 .or_default()
                 .push(format!("{:x}", object.name_hash));
         }
     }
-    let rows = rows
+    let rows = hashes_by_row
         .into_iter()
         .map(|((group, kind, passed), objects)| Row {
             group: group.clone(),
@@ -59,44 +67,40 @@ pub fn write(objects: &[(&ObjectKey, &ObjectResults)]) -> String {
             passed,
             objects,
         });
-    let rules = rules.into_iter().map(|rule| (**rule).clone()).collect();
-    serde_json::to_string(&Ledger {
+    let names = rules
+        .into_iter()
+        .map(|key| [Cow::from(&key.policy), Cow::from(&key.rule)]);
+    let ledger = Ledger {
         version: VERSION,
-        rules,
+        rules: names.collect(),
         rows: rows.collect(),
-    })
-    .unwrap_or_default()
+    };
+    serde_json::to_string(&ledger).unwrap_or_default()
 }
 
-/// None if the text is damaged, or of a later version.
+/// Reads the annotation back. Returns `None` if it is damaged, or of a later version.
 pub fn read(text: &str) -> Option<Results> {
-    let ledger = serde_json::from_str::<Ledger>(text)
-        .ok()
-        .filter(|ledger| ledger.version == VERSION)?;
-    let rules: Vec<_> = ledger.rules.into_iter().map(std::sync::Arc::new).collect();
+    let ledger: Ledger<'_> = serde_json::from_str(text).ok()?;
+    if ledger.version != VERSION {
+        return None;
+    }
+    let rules: Vec<_> = ledger
+        .rules
+        .iter()
+        .map(|[policy, rule]| RuleKey::new(policy, rule))
+        .collect();
     let mut results = Results::default();
-    for Row {
-        group,
-        kind,
-        passed,
-        objects,
-    } in ledger.rows
-    {
-        for hash in objects {
-            let name_hash = u64::from_str_radix(&hash, 16).ok()?;
-            let object = results
-                .0
-                .entry(ObjectKey {
-                    group: group.clone(),
-                    kind: kind.clone(),
-                    name_hash,
-                })
-                .or_default();
-            for place in &passed {
-                object
-                    .entry(rules.get(*place)?.clone())
-                    .or_default()
-                    .unlisted_passes += 1;
+    for row in ledger.rows {
+        for hash in &row.objects {
+            let key = ObjectKey {
+                group: row.group.clone(),
+                kind: row.kind.clone(),
+                name_hash: u64::from_str_radix(hash, 16).ok()?,
+            };
+            let object = results.0.entry(key).or_default();
+            for index in &row.passed {
+                let rule = Arc::clone(rules.get(*index)?);
+                object.entry(rule).or_default().unlisted_passes += 1;
             }
         }
     }

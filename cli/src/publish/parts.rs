@@ -1,8 +1,9 @@
 //! Dividing a namespace's results among reports, and putting them together again.
 //!
-//! An object's part follows from the hash of its name, so a change to one object rewrites one part,
-//! and the first for its totals. The number of parts is a power of two: when it changes, results move
-//! only into new parts or out of obsolete ones, and a run that is cut short loses none.
+//! A part is one report. An object's part follows from the hash of its name, so a change to one
+//! object rewrites its own part, and the first for the totals. The number of parts is a power of
+//! two: when it changes, results move only into new parts or out of obsolete ones, so a run that is
+//! cut short loses none.
 
 use std::collections::BTreeMap;
 
@@ -12,30 +13,31 @@ use super::ledger;
 use super::results::{Entry, ObjectKey, ObjectResults, Results};
 use crate::model::finding::{Counts, Grade};
 
-/// A sixth of what etcd takes by default. It is also all that an object's annotations may hold.
+/// The most that a part may take: a sixth of what etcd allows by default, and all that an object's
+/// annotations may hold.
 const PART_BYTES: usize = 256 << 10;
-/// Left for the metadata.
+/// How much of a part is left for its metadata.
 const RESERVED_BYTES: usize = 2 << 10;
-/// Beyond this many, parts grow instead.
+/// The most parts that a namespace gets. Beyond that, the parts grow.
 const PART_LIMIT: u64 = 4096;
 
-/// What we own of one report.
+/// The content of one report.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Part {
     /// The totals of the whole namespace in the first part, and zeros in the others.
     pub summary: BTreeMap<String, u64>,
     pub results: Vec<Entry>,
+    /// The annotation that records its unlisted passes.
     #[serde(skip)]
     pub ledger: String,
 }
 
-/// The name of a namespace's report with this index, or of the cluster's if `namespace` is empty.
-pub fn name(namespace: &str, index: u64) -> String {
-    let first = if namespace.is_empty() {
-        "polr-cluster".into()
-    } else {
-        format!("polr-ns-{namespace}")
+/// Returns the name of a namespace's report with this index, or for `None` of the cluster's.
+pub fn name(namespace: Option<&str>, index: u64) -> String {
+    let first = match namespace {
+        Some(namespace) => format!("polr-ns-{namespace}"),
+        None => "polr-cluster".into(),
     };
     if index == 0 {
         first
@@ -44,8 +46,8 @@ pub fn name(namespace: &str, index: u64) -> String {
     }
 }
 
-/// The reverse of [`name`].
-pub fn index(namespace: &str, report: &str) -> Option<u64> {
+/// Returns the index that gives a report its [`name`], or `None` if no index does.
+pub fn index(namespace: Option<&str>, report: &str) -> Option<u64> {
     let numbered = report
         .rsplit_once('-')
         .and_then(|(_, number)| number.parse::<u64>().ok()?.checked_sub(1));
@@ -55,26 +57,28 @@ pub fn index(namespace: &str, report: &str) -> Option<u64> {
         .find(|index| name(namespace, *index) == report)
 }
 
+/// The objects of one part, with their results.
 type Share<'a> = Vec<(&'a ObjectKey, &'a ObjectResults)>;
 
-/// A division of the results, from which the parts are made one at a time.
+/// Which objects go into which part. The parts are made from it one at a time, to save memory.
 pub struct Division<'a> {
     shares: BTreeMap<u64, Share<'a>>,
     totals: Counts,
 }
 
 impl<'a> Division<'a> {
-    /// The fewest parts that are small enough. No results make no parts.
+    /// Divides the results into the fewest parts that are small enough. No results make no parts.
     pub fn of(results: &'a Results) -> Self {
         let mut count = 1;
         loop {
             let mut shares = BTreeMap::<_, Share<'_>>::new();
-            for (object, said) in &results.0 {
+            for (object, rules) in &results.0 {
+                // The first part holds the totals, even if no object falls into it.
                 shares.entry(0).or_default();
                 shares
                     .entry(object.name_hash % count)
                     .or_default()
-                    .push((object, said));
+                    .push((object, rules));
             }
             if count == PART_LIMIT || shares.values().all(|share| share.len() == 1 || fits(share)) {
                 return Division {
@@ -86,11 +90,13 @@ impl<'a> Division<'a> {
         }
     }
 
+    /// Whether there is a part with this index.
     pub fn has(&self, index: u64) -> bool {
         self.shares.contains_key(&index)
     }
 
-    /// The parts by index, in the order in which they are safe to write: the first comes last.
+    /// Makes the parts, with their indexes, in the order in which they are safe to write: from the
+    /// last to the first.
     pub fn parts(&self) -> impl Iterator<Item = (u64, Part)> {
         self.shares.iter().rev().map(|(index, share)| {
             let counts = if *index == 0 {
@@ -98,45 +104,50 @@ impl<'a> Division<'a> {
             } else {
                 Counts::default()
             };
-            let summary = Grade::ALL
-                .map(|grade| (grade.name().into(), counts.of(grade)))
-                .into();
-            (
-                *index,
-                Part {
-                    summary,
-                    results: listed(share).cloned().collect(),
-                    ledger: ledger::write(share),
-                },
-            )
+            let part = Part {
+                summary: summary(counts),
+                results: listed(share).cloned().collect(),
+                ledger: ledger::write(share),
+            };
+            (*index, part)
         })
     }
+}
+
+/// Returns the `summary` field of a report.
+pub fn summary(counts: Counts) -> BTreeMap<String, u64> {
+    Grade::ALL
+        .map(|grade| (grade.name().into(), counts.of(grade)))
+        .into()
 }
 
 fn listed<'a>(share: &Share<'a>) -> impl Iterator<Item = &'a Entry> {
     share
         .iter()
-        .flat_map(|(_, results)| results.values())
-        .flat_map(|said| &said.listed)
+        .flat_map(|(_, rules)| rules.values())
+        .flat_map(|results| &results.listed)
 }
 
+/// Whether the results of `share` make a part that is small enough.
 fn fits(share: &Share<'_>) -> bool {
-    let spend = |room: usize, entry| room.checked_sub(serde_json::to_vec(entry).ok()?.len() + 1);
-    let room = listed(share).try_fold(PART_BYTES - RESERVED_BYTES, spend);
-    room.is_some_and(|room| ledger::write(share).len() <= room)
+    let mut bytes = RESERVED_BYTES;
+    for entry in listed(share) {
+        bytes += serde_json::to_vec(entry).unwrap_or_default().len() + ",".len();
+        if bytes > PART_BYTES {
+            return false;
+        }
+    }
+    bytes + ledger::write(share).len() <= PART_BYTES
 }
 
 impl Part {
-    /// Adds this part to `whole`, which keeps an object that an interrupted run left in two parts. None if it is damaged.
-    pub fn add_to(&self, whole: &mut Results) -> Option<()> {
+    /// Reads the results back out of a published part. Returns `None` if it is damaged.
+    pub fn to_results(&self) -> Option<Results> {
         let mut results = ledger::read(&self.ledger)?;
         for entry in &self.results {
             results.list(entry.resources.first()?.key(), entry.clone());
         }
-        for (object, said) in results.0 {
-            whole.0.entry(object).or_insert(said);
-        }
-        Some(())
+        Some(results)
     }
 }
 
@@ -152,7 +163,7 @@ mod tests {
             ("polr-ns-a-2-2", Some(1)),
             ("polr-ns-a-2-17", Some(16)),
         ] {
-            assert_eq!(index("a-2", report), expected);
+            assert_eq!(index(Some("a-2"), report), expected);
         }
         for report in [
             "polr-ns-a-1",
@@ -161,19 +172,17 @@ mod tests {
             "polr-ns-a-copy",
             "polr-ns-b-2",
         ] {
-            assert_eq!(index("a", report), None, "{report}");
+            assert_eq!(index(Some("a"), report), None, "{report}");
         }
     }
 
     #[test]
     fn passes_alone_can_need_several_parts() {
-        let (mut results, rule) = (
-            Results::default(),
-            RuleKey::new(("policy".into(), "rule".into())),
-        );
+        let mut results = Results::default();
+        let rule = RuleKey::new("policy", "rule");
         for number in 0..20_000 {
             results
-                .said(
+                .of_rule(
                     ObjectKey::new("v1", "Pod", &format!("pod-{number}")),
                     rule.clone(),
                 )
@@ -186,10 +195,9 @@ mod tests {
             .collect();
         assert_eq!(passes, [(1, 0), (0, 20_000)]);
         let mut again = Results::default();
-        parts
-            .iter()
-            .chain(&parts)
-            .for_each(|(_, part)| part.add_to(&mut again).unwrap());
+        for (_, part) in parts.iter().chain(&parts) {
+            again.add_missing_objects(part.to_results().unwrap());
+        }
         assert_eq!(again.counts(), results.counts());
     }
 }

@@ -1,191 +1,154 @@
 //! Our reports in a cluster. The only requests that change anything are made here.
+//!
+//! Wherever a method takes a namespace, `None` stands for the cluster-scoped reports.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use http::{Method, StatusCode};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::json;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+use super::error::PublishError;
 use super::parts::{self, Part};
 use super::{Api, ledger};
 use crate::cluster::Cluster;
-use crate::cluster::api::address::{self, Address, escape};
+use crate::cluster::api::address::escape;
 use crate::cluster::api::client::Call;
-use crate::cluster::api::failure::{Failure, ListMeta};
+use crate::cluster::pager::List;
+use crate::model::finding::Counts;
+use crate::output::render::policy_report::COMPLETE_ANNOTATION;
 
-/// What these requests need of RBAC. Applying an object that does not exist yet takes `create` as well as `patch`.
+/// The RBAC verbs that these requests need. Applying an object that does not exist yet takes
+/// `create` as well as `patch`.
 pub const VERBS: [&str; 4] = ["create", "delete", "list", "patch"];
 
 const OWNER_LABEL: &str = "app.kubernetes.io/managed-by";
+/// The value of that label on our reports, and the name of our field manager.
 const OWNER: &str = "kyverno-rs";
+/// Asks the server not to send a written report back whole.
 const METADATA_ONLY: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const APPLIED_METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const PAGE_SIZE: u32 = 50;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Problem {
-    #[error("{}", explain(.failure, .verb, .path))]
-    Request {
-        failure: Failure,
-        verb: &'static str,
-        path: String,
-    },
-    #[error(
-        "the report {0} is not ours, and was left alone; remove it, or leave its namespace out of the scan"
-    )]
-    Taken(String),
-    #[error("the report {0} was edited, or written by a later version; delete it")]
-    Unreadable(String),
-}
-
-impl Problem {
-    fn refusal(&self) -> Option<(StatusCode, &str)> {
-        match self {
-            Problem::Request {
-                failure: Failure::Refused(refusal),
-                ..
-            } => Some((refusal.status, &refusal.message)),
-            _ => None,
-        }
-    }
-
-    /// Whether a report changed after we read it.
-    pub fn is_conflict(&self) -> bool {
-        matches!(self.refusal(), Some((StatusCode::CONFLICT, _)))
-    }
-
-    /// Whether the namespace has gone since it was scanned, or is going.
-    pub fn is_namespace_gone(&self) -> bool {
-        match self.refusal() {
-            Some((StatusCode::FORBIDDEN, message)) => {
-                message.contains("because it is being terminated")
-            }
-            Some((StatusCode::NOT_FOUND, message)) => message.starts_with("namespaces "),
-            _ => false,
-        }
-    }
-}
-
-fn explain(failure: &Failure, verb: &str, path: &str) -> String {
-    let address = Address::of(path);
-    match failure {
-        // Admission control and quotas answer 403 too, and their own words are the remedy.
-        Failure::Refused(refusal)
-            if refusal.status == StatusCode::FORBIDDEN && !refusal.message.contains("User \"") =>
-        {
-            format!("cannot {verb} {}: {refusal}", address.resource())
-        }
-        _ if failure.status() == Some(StatusCode::FORBIDDEN) => {
-            let cause = failure.gap(verb, &address).cause;
-            format!("{cause}; `kyverno create scan-role --publish` prints the roles that allow it")
-        }
-        _ => failure.gap(verb, &address).to_string(),
-    }
-}
 
 /// One of our reports, as the server has it.
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Stored {
     pub metadata: Metadata,
     #[serde(flatten)]
-    pub part: Part,
+    part: Part,
 }
 
-#[derive(Default, Deserialize)]
+/// The fields of a report's metadata that we read.
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
     pub name: String,
-    namespace: String,
+    pub namespace: Option<String>,
     uid: String,
     resource_version: String,
     annotations: BTreeMap<String, String>,
 }
 
+/// An item of a list that has only metadata.
 #[derive(Deserialize)]
-struct Named {
+struct MetadataOnly {
     metadata: Metadata,
 }
 
-/// Wherever a method takes a namespace, the empty one stands for the cluster's own reports.
+/// Our reports in one namespace, by the index of their part.
+#[derive(Default)]
+pub struct StoredReports(pub BTreeMap<u64, Stored>);
+
+impl StoredReports {
+    /// Adds a report that has our label, if it also has the name of a part.
+    pub fn add(&mut self, mut report: Stored) {
+        let metadata = &mut report.metadata;
+        if let Some(index) = parts::index(metadata.namespace.as_deref(), &metadata.name) {
+            report.part.ledger = metadata
+                .annotations
+                .remove(ledger::ANNOTATION)
+                .unwrap_or_default();
+            self.0.insert(index, report);
+        }
+    }
+}
+
+impl Stored {
+    pub fn part(&self) -> &Part {
+        &self.part
+    }
+
+    /// Whether writing `part` would leave this report as it is.
+    pub fn says(&self, part: &Part, is_complete: bool) -> bool {
+        let annotation = self.metadata.annotations.get(COMPLETE_ANNOTATION);
+        self.part == *part && annotation == Some(&is_complete.to_string())
+    }
+}
+
+/// Reads and writes the reports of one API in one cluster.
 pub struct Store<'a> {
     pub cluster: &'a Cluster,
     pub api: Api,
 }
 
 impl Store<'_> {
-    /// The namespaces that hold reports of ours.
-    pub fn namespaces(&self) -> Result<BTreeSet<String>, Problem> {
-        let (path, mut found) = (
-            address::collection(&self.api.report_type(true), ""),
-            BTreeSet::new(),
-        );
-        self.list(&path, &ours(), METADATA_ONLY, |report: Named| {
-            _ = found.insert(report.metadata.namespace)
+    /// Reads our reports in one namespace.
+    pub fn read(&self, namespace: Option<&str>) -> Result<StoredReports, PublishError> {
+        let mut found = StoredReports::default();
+        self.each(&ours(self.reports_in(namespace)), |report| {
+            found.add(report)
         })?;
         Ok(found)
     }
 
-    /// Our reports by index: those with both our label and one of our names.
-    pub fn read(&self, namespace: &str) -> Result<BTreeMap<u64, Stored>, Problem> {
-        let mut found = BTreeMap::new();
-        self.list(
-            &self.collection(namespace),
-            &ours(),
-            "application/json",
-            |mut report: Stored| {
-                report.part.ledger = report
-                    .metadata
-                    .annotations
-                    .remove(ledger::ANNOTATION)
-                    .unwrap_or_default();
-                found.extend(
-                    parts::index(namespace, &report.metadata.name).map(|index| (index, report)),
-                );
-            },
-        )?;
-        Ok(found)
+    /// Visits our reports in every namespace, with one list.
+    pub fn each_namespaced(&self, visit: impl FnMut(Stored)) -> Result<(), PublishError> {
+        self.each(&ours(self.reports_of_all_namespaces()), visit)
     }
 
-    /// Fails if someone else's report has the name. Kyverno's own once had the same names.
-    pub fn check_free(&self, namespace: &str, name: &str) -> Result<(), Problem> {
-        let not_ours = escape(&format!("{OWNER_LABEL}!={OWNER}")).to_string();
-        let query = format!(
-            "labelSelector={not_ours}&fieldSelector=metadata.name%3D{}",
-            escape(name)
-        );
+    /// Returns the namespace and name of each report of someone else's whose name we might want.
+    pub fn names_taken(&self) -> Result<BTreeSet<(String, String)>, PublishError> {
+        let mut taken = BTreeSet::new();
+        let list = not_ours(self.reports_of_all_namespaces());
+        self.each(&list, |MetadataOnly { metadata }| {
+            if let Some(namespace) = metadata.namespace
+                && parts::index(Some(&namespace), &metadata.name).is_some()
+            {
+                taken.insert((namespace, metadata.name));
+            }
+        })?;
+        Ok(taken)
+    }
+
+    /// Whether someone else's report has this name. Kyverno's own once had the same names as ours.
+    pub fn is_taken(&self, namespace: Option<&str>, name: &str) -> Result<bool, PublishError> {
+        let list =
+            not_ours(self.reports_in(namespace)).with_fields(&format!("metadata.name={name}"));
         let mut is_taken = false;
-        self.list(
-            &self.collection(namespace),
-            &query,
-            METADATA_ONLY,
-            |_: Named| is_taken = true,
-        )?;
-        if is_taken {
-            Err(Problem::Taken(name.into()))
-        } else {
-            Ok(())
-        }
+        self.each(&list, |MetadataOnly { metadata }| {
+            is_taken |= metadata.name == name
+        })?;
+        Ok(is_taken)
     }
 
-    /// Applies a report. It is a conflict if `earlier` has changed since it was read.
+    /// Creates or replaces the report of one part. The server answers 409 if `earlier` has changed
+    /// since it was read.
     pub fn write(
         &self,
-        namespace: &str,
+        namespace: Option<&str>,
         name: &str,
         part: &Part,
+        is_complete: bool,
         earlier: Option<&Stored>,
-    ) -> Result<(), Problem> {
-        let report_type = self.api.report_type(!namespace.is_empty());
+    ) -> Result<(), PublishError> {
         let mut report = json!({
-            "apiVersion": report_type.api_version(),
-            "kind": report_type.kind,
             "metadata": {
-                "name": name,
-                "labels": { OWNER_LABEL: OWNER },
-                "annotations": { ledger::ANNOTATION: part.ledger },
+                "annotations": {
+                    ledger::ANNOTATION: part.ledger,
+                    COMPLETE_ANNOTATION: is_complete.to_string(),
+                },
             },
             "summary": part.summary,
             "results": part.results,
@@ -193,106 +156,123 @@ impl Store<'_> {
         if let Some(earlier) = earlier {
             report["metadata"]["resourceVersion"] = json!(earlier.metadata.resource_version);
         }
-        if !namespace.is_empty() {
+        if let Some(namespace) = namespace {
             report["scope"] = json!({ "apiVersion": "v1", "kind": "Namespace", "name": namespace });
         }
-        let (collection, force) = (self.collection(namespace), earlier.is_some());
-        let call = Call {
-            method: Method::PATCH,
-            accept: APPLIED_METADATA,
-            content_type: "application/apply-patch+yaml",
-            body: report.to_string().into(),
-            ..Call::get(format!(
-                "{collection}/{}?fieldManager={OWNER}&force={force}",
-                escape(name)
-            ))
-        };
-        self.send(&call, "patch")
+        self.apply(namespace, name, report, earlier.is_some())
     }
 
-    pub fn remove(&self, namespace: &str, report: &Stored) -> Result<(), Problem> {
-        let Metadata {
-            name,
-            uid,
-            resource_version,
-            ..
-        } = &report.metadata;
-        let options =
-            json!({ "preconditions": { "uid": uid, "resourceVersion": resource_version } });
-        let path = format!("{}/{}", self.collection(namespace), escape(name));
+    /// Creates or replaces a report that has no results, and is there for its annotations.
+    pub fn write_annotations(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+        annotations: &BTreeMap<&str, String>,
+    ) -> Result<(), PublishError> {
+        let report = json!({
+            "metadata": { "annotations": annotations },
+            "summary": parts::summary(Counts::default()),
+            "results": [],
+        });
+        self.apply(namespace, name, report, true)
+    }
+
+    /// Deletes a report. The server answers 409 if it has changed since it was read.
+    pub fn remove(&self, report: &Stored) -> Result<(), PublishError> {
+        let metadata = &report.metadata;
+        let options = DeleteOptions {
+            preconditions: Some(Preconditions {
+                uid: Some(metadata.uid.clone()),
+                resource_version: Some(metadata.resource_version.clone()),
+            }),
+            ..DeleteOptions::default()
+        };
         let call = Call {
             method: Method::DELETE,
-            body: options.to_string().into(),
-            ..Call::get(path)
+            body: json!(options).to_string().into(),
+            ..Call::get(self.path(metadata.namespace.as_deref(), &metadata.name))
         };
         match self.send(&call, "delete") {
-            Err(problem) if matches!(problem.refusal(), Some((StatusCode::NOT_FOUND, _))) => Ok(()),
+            Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => Ok(()),
             outcome => outcome,
         }
     }
 
-    fn collection(&self, namespace: &str) -> String {
-        address::collection(&self.api.report_type(!namespace.is_empty()), namespace)
-    }
-
-    fn send(&self, call: &Call, verb: &'static str) -> Result<(), Problem> {
-        let answer = self.cluster.wait(
-            self.cluster
-                .client()
-                .send(call, |body| body.json::<serde::de::IgnoredAny>()),
-        );
-        answer.map(drop).map_err(|failure| Problem::Request {
-            failure,
-            verb,
-            path: call.path.clone(),
-        })
-    }
-
-    fn list<T: DeserializeOwned>(
+    /// Gives `report` its type, name and label, and sends it by server-side apply. With `force`, it
+    /// takes over the fields that someone else has set.
+    fn apply(
         &self,
-        path: &str,
-        query: &str,
-        accept: &'static str,
-        mut visit: impl FnMut(T),
-    ) -> Result<(), Problem> {
-        #[derive(Deserialize)]
-        struct Page<T> {
-            metadata: ListMeta,
-            items: Option<Vec<T>>,
-        }
-        let problem = |failure| Problem::Request {
-            failure,
-            verb: "list",
-            path: path.into(),
+        namespace: Option<&str>,
+        name: &str,
+        mut report: Value,
+        force: bool,
+    ) -> Result<(), PublishError> {
+        let report_type = self.api.report_type(namespace.is_some());
+        report["apiVersion"] = json!(report_type.api_version());
+        report["kind"] = json!(report_type.kind);
+        report["metadata"]["name"] = json!(name);
+        report["metadata"]["labels"] = json!({ OWNER_LABEL: OWNER });
+        let path = self.path(namespace, name);
+        let call = Call {
+            method: Method::PATCH,
+            accept: METADATA_ONLY,
+            content_type: "application/apply-patch+yaml",
+            body: report.to_string().into(),
+            ..Call::get(format!("{path}?fieldManager={OWNER}&force={force}"))
         };
-        let mut token = String::new();
-        loop {
-            let call = Call {
-                accept,
-                ..Call::get(format!(
-                    "{path}?{query}&limit={PAGE_SIZE}&continue={}",
-                    escape(&token)
-                ))
-            };
-            let page: Page<T> = self
-                .cluster
-                .wait(self.cluster.client().send(&call, |body| body.json()))
-                .map_err(problem)?;
-            page.items.into_iter().flatten().for_each(&mut visit);
-            match page.metadata.token.filter(|next| !next.is_empty()) {
-                None => return Ok(()),
-                Some(next) if next == token => {
-                    return Err(problem(Failure::Paging("repeat themselves")));
-                }
-                Some(next) => token = next,
-            }
+        self.send(&call, "patch")
+    }
+
+    fn reports_in(&self, namespace: Option<&str>) -> List {
+        let report_type = self.api.report_type(namespace.is_some());
+        List::of(&Arc::new(report_type)).in_namespace(namespace)
+    }
+
+    fn reports_of_all_namespaces(&self) -> List {
+        List::of(&Arc::new(self.api.report_type(true)))
+    }
+
+    fn path(&self, namespace: Option<&str>, name: &str) -> String {
+        format!("{}/{}", self.reports_in(namespace).path(), escape(name))
+    }
+
+    fn send(&self, call: &Call, verb: &'static str) -> Result<(), PublishError> {
+        let sent = self
+            .cluster
+            .client()
+            .send(call, |body| body.json::<IgnoredAny>());
+        match self.cluster.wait(sent) {
+            Ok(_) => Ok(()),
+            Err(failure) => Err(PublishError::Request {
+                failure,
+                verb,
+                path: call.path.clone(),
+            }),
         }
+    }
+
+    fn each<T: DeserializeOwned>(
+        &self,
+        list: &List,
+        visit: impl FnMut(T),
+    ) -> Result<(), PublishError> {
+        self.cluster
+            .each_as(list, visit)
+            .map_err(|failure| PublishError::Request {
+                failure,
+                verb: "list",
+                path: list.path(),
+            })
     }
 }
 
-fn ours() -> String {
-    format!(
-        "labelSelector={}",
-        escape(&format!("{OWNER_LABEL}={OWNER}"))
-    )
+/// Narrows a list to the reports that have our label.
+fn ours(list: List) -> List {
+    list.with_labels(&format!("{OWNER_LABEL}={OWNER}"))
+}
+
+/// Narrows a list to the metadata of the reports that lack our label.
+fn not_ours(list: List) -> List {
+    list.with_labels(&format!("{OWNER_LABEL}!={OWNER}"))
+        .only_metadata()
 }

@@ -3,7 +3,7 @@
 use super::plan::Plan;
 use crate::cluster::Cluster;
 use crate::cluster::access::NamespaceScope;
-use crate::publish::Publisher;
+use crate::publish::{self, Publisher};
 
 /// Returns the publisher for the scan's live `clusters`, or `None` without `--publish`.
 pub fn publisher(plan: &Plan<'_>, clusters: Vec<(String, Cluster)>) -> Option<Publisher> {
@@ -18,6 +18,9 @@ pub fn publisher(plan: &Plan<'_>, clusters: Vec<(String, Cluster)>) -> Option<Pu
         flags,
         clusters,
         namespaces: NamespaceScope::of(&scope.filter),
+        shard: scope.filter.shard,
+        is_cluster_wide: publish::is_cluster_wide(&scope.filter),
+        concurrency: plan.args.scan.cluster.connection.concurrent.get() as usize,
         is_unfiltered: has_all_objects && has_all_rules,
         started: jiff::Timestamp::now(),
     })

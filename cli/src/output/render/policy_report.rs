@@ -1,17 +1,20 @@
-//! What the two spellings of the policy report share.
+//! What the YAML, the JSON and the published forms of a policy report share.
 
 use kyverno_engine::{PolicyInfo, RuleInfo};
 use serde_json::json;
 
+use crate::base::phrases::first_and_rest;
 use crate::model::finding::{Finding, Judged, is_classic};
 use crate::model::summary::Summary;
 
-/// The schema has no field for coverage, so it goes in annotations, which may hold 256 KiB in all.
-const COMPLETE_ANNOTATION: &str = "kyverno-rs/complete";
+/// Says whether the scan was complete. The report's schema has no field for that.
+pub const COMPLETE_ANNOTATION: &str = "kyverno-rs/complete";
+/// Says what was scanned and what was not, as JSON.
 const COVERAGE_ANNOTATION: &str = "kyverno-rs/coverage";
+/// How many entries of each list the coverage holds, since annotations may take only 256 KiB.
 const LISTED_ENTRIES: usize = 100;
 
-/// The policy's severity, or nothing if the schema would refuse it.
+/// Returns the policy's severity, or nothing if the report's schema would refuse it.
 pub fn severity(policy: &PolicyInfo) -> &str {
     match policy.severity.as_str() {
         known @ ("critical" | "high" | "medium" | "low" | "info") => known,
@@ -19,24 +22,32 @@ pub fn severity(policy: &PolicyInfo) -> &str {
     }
 }
 
-/// The `process` property of a rule's results.
+/// Returns the `process` property of a rule's results, as the Kyverno CLI gives it.
 pub fn process(rule: &RuleInfo) -> &'static str {
     let policy = &rule.policy;
-    match is_classic(policy) {
-        true if !policy.background => "admission review",
-        false if policy.source == "kyverno" => "",
-        false if policy.kind == "GeneratingPolicy" => "admission review",
-        _ => "background scan",
+    if !is_classic(policy) && policy.source == "kyverno" {
+        ""
+    } else if (is_classic(policy) && !policy.background) || policy.kind == "GeneratingPolicy" {
+        "admission review"
+    } else {
+        "background scan"
     }
 }
 
-/// Every property of a result, sorted by name. Empty if there is none but `process`, which is the usual case.
+/// Returns the property that says whether a failure is Audit or Enforce.
+pub fn action_property(finding: &Finding<'_>) -> Option<(&'static str, &'static str)> {
+    Some(("failureAction", finding.failure_action()?))
+}
+
+/// Returns every property of a result, sorted by name. The list is empty if there is none but
+/// `process`, as for most passes, so that the renderers can use text that they prepared.
 pub fn properties<'a>(judged: &Judged<'a>, finding: &Finding<'a>) -> Vec<(&'a str, &'a str)> {
-    let cluster = Some(("cluster", judged.cluster)).filter(|(_, name)| !name.is_empty());
-    let mut properties: Vec<_> = cluster
-        .into_iter()
-        .chain(finding.properties.iter().copied())
-        .collect();
+    let mut properties = Vec::new();
+    if !judged.cluster.is_empty() {
+        properties.push(("cluster", judged.cluster));
+    }
+    properties.extend(finding.properties.iter());
+    properties.extend(action_property(finding));
     if !properties.is_empty() {
         properties.push(("process", process(finding.rule)));
         properties.sort_by_key(|(name, _)| *name);
@@ -45,34 +56,29 @@ pub fn properties<'a>(judged: &Judged<'a>, finding: &Finding<'a>) -> Vec<(&'a st
     properties
 }
 
-/// The annotations that say whether the scan was complete, and what it covered.
+/// Returns the annotations that say whether the scan was complete, and what it covered.
 pub fn annotations(summary: &Summary<'_>) -> [(&'static str, String); 2] {
-    let kinds = summary
-        .kinds
-        .iter()
-        .filter(|(resource_type, _)| !resource_type.kind.is_empty());
-    let scanned = kinds.map(|(resource_type, objects)| {
-        json!({ "apiVersion": resource_type.api_version(), "kind": resource_type.kind, "objects": objects })
-    });
+    let mut scanned = Vec::new();
+    for (resource_type, objects) in &summary.kinds {
+        if !resource_type.kind.is_empty() {
+            scanned.push(json!({
+                "apiVersion": resource_type.api_version(),
+                "kind": resource_type.kind,
+                "objects": objects,
+            }));
+        }
+    }
     let mut coverage = json!({
-        "scanned": scanned.collect::<Vec<_>>(),
-        "gaps": shortened(summary.gaps.iter().map(ToString::to_string).collect()),
-        "notices": shortened(summary.notices.clone()),
-        "unmatchedRules": shortened(summary.unmatched_rules()),
+        "scanned": scanned,
+        "gaps": first_and_rest(summary.gaps.iter().map(ToString::to_string), LISTED_ENTRIES),
+        "notices": first_and_rest(summary.notices.iter().cloned(), LISTED_ENTRIES),
+        "unmatchedRules": first_and_rest(summary.unmatched_rules(), LISTED_ENTRIES),
     });
-    if let Some(standing) = summary.baseline {
-        coverage["baseline"] = json!(standing);
+    if let Some(counts) = &summary.baseline {
+        coverage["baseline"] = json!(counts);
     }
     [
         (COMPLETE_ANNOTATION, summary.is_complete().to_string()),
         (COVERAGE_ANNOTATION, coverage.to_string()),
     ]
-}
-
-fn shortened(mut entries: Vec<String>) -> Vec<String> {
-    if entries.len() > LISTED_ENTRIES {
-        let rest = entries.split_off(LISTED_ENTRIES).len();
-        entries.push(format!("and {rest} more"));
-    }
-    entries
 }

@@ -50,6 +50,7 @@ fn the_yaml_report() {
       message: 'validation error: name a tier. rule tier failed at path /metadata/labels/tier/'
       policy: labels
       properties:
+        failureAction: Audit
         process: background scan
       resources:
       - apiVersion: v1
@@ -89,7 +90,7 @@ fn a_result_has_the_kyverno_clis_fields() {
     );
     let expected = json!({
         "source": "kyverno", "policy": "labels", "rule": "tier", "category": "Hygiene", "severity": "high",
-        "result": "warn", "scored": true, "properties": {"process": "background scan"},
+        "result": "warn", "scored": true, "properties": {"failureAction": "Audit", "process": "background scan"},
         "resources": [{"apiVersion": "v1", "kind": "Pod", "namespace": "prod", "name": "bad", "uid": "1-2"}],
         "message": "validation error: name a tier. rule tier failed at path /metadata/labels/",
     });

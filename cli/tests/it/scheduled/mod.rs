@@ -3,21 +3,20 @@
 #[cfg(target_os = "linux")]
 mod in_a_pod;
 mod manifests;
+mod many_namespaces;
 mod publish;
+mod report_crds;
 
-use std::path::Path;
 use std::sync::LazyLock;
-use std::{env, fs};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::sandbox::Run;
-use crate::support::{ApiServer, wait_until, wire};
+use crate::support::ApiServer;
+use report_crds::define_reports;
 
-/// Names a folder with the report CRDs as their authors publish them, in files called `GROUP_PLURAL.yaml`.
-const REAL_CRDS: &str = "KYVERNO_TEST_CRDS";
-
+const LAST_SCAN: &str = "polr-last-scan";
 const WGPOLICY: &str = "/apis/wgpolicyk8s.io/v1alpha2";
 
 /// A server with both APIs for reports. Its tests keep to namespaces of their own.
@@ -31,31 +30,6 @@ fn server() -> &'static ApiServer {
     &SERVER
 }
 
-fn define_reports(server: &ApiServer, group: &str) {
-    let (version, kind) = if group == "openreports.io" {
-        ("v1alpha1", "Report")
-    } else {
-        ("v1alpha2", "PolicyReport")
-    };
-    for (kind, namespaced) in [(kind.to_owned(), true), (format!("Cluster{kind}"), false)] {
-        let Some(folder) = env::var_os(REAL_CRDS) else {
-            server.define(group, &kind, &[version], namespaced);
-            continue;
-        };
-        let plural = format!("{}s", kind.to_lowercase());
-        server.create_yaml(
-            &fs::read_to_string(Path::new(&folder).join(format!("{group}_{plural}.yaml"))).unwrap(),
-        );
-        server.await_discovery(group, version, |found| {
-            found.to_string().contains(&format!("\"{plural}\""))
-        });
-        let list = wire::Request::new("GET", &format!("/apis/{group}/{version}/{plural}"));
-        wait_until("reports can be listed", || {
-            server.forward(&list).status == 200
-        });
-    }
-}
-
 fn reports(server: &ApiServer, namespace: &str) -> Vec<Value> {
     items(
         server,
@@ -63,8 +37,22 @@ fn reports(server: &ApiServer, namespace: &str) -> Vec<Value> {
     )
 }
 
+/// The reports of a list, without those that only hold the time of a scan.
 fn items(server: &ApiServer, path: &str) -> Vec<Value> {
-    server.get(path)["items"].as_array().unwrap().clone()
+    let mut items = server.get(path)["items"].as_array().unwrap().clone();
+    items.retain(|item| {
+        !item["metadata"]["name"]
+            .as_str()
+            .unwrap()
+            .starts_with(LAST_SCAN)
+    });
+    items
+}
+
+/// The value of one of our annotations.
+fn annotation<'a>(report: &'a Value, name: &str) -> &'a str {
+    let annotations = &report["metadata"]["annotations"];
+    annotations[format!("kyverno-rs/{name}")].as_str().unwrap()
 }
 
 /// Each report as `name: passes/failures`, then the objects that it lists.
