@@ -76,6 +76,43 @@ impl Compat {
     pub fn test_ignores_rule_of_ruleless_policy(self) -> bool {
         self >= Compat::V1_18
     }
+
+    /// Whether an error in any element of a `validate.foreach` is the rule's result, while one in
+    /// an element's preconditions leaves that element out. Before, either counted in the last
+    /// element alone.
+    pub(crate) fn foreach_reports_errors_of_every_element(self) -> bool {
+        self >= Compat::V1_18
+    }
+
+    /// Whether a `validate.foreach` that judged nothing is an error if a list failed for a reason
+    /// other than a missing key. Before, it had no result.
+    pub(crate) fn foreach_reports_failed_lists(self) -> bool {
+        self >= Compat::V1_18
+    }
+
+    /// Whether a failure action override with no namespaces and no selector applies everywhere.
+    /// Before, it applied nowhere.
+    pub(crate) fn bare_overrides_apply_everywhere(self) -> bool {
+        self >= Compat::V1_18
+    }
+
+    /// Whether classic autogen names each controller with its group and version. Before, it matched
+    /// any kind of that name.
+    pub(crate) fn classic_autogen_names_group_and_version(self) -> bool {
+        self >= Compat::V1_18
+    }
+
+    /// Whether a `configMap` context entry of a namespaced Policy reads the policy's namespace and
+    /// no other. Before, it read any, and by default `default`.
+    pub(crate) fn policies_read_only_their_own_config_maps(self) -> bool {
+        self >= Compat::V1_18
+    }
+
+    /// Whether a ValidatingPolicy evaluates its audit annotations for a pass. Before, it did so
+    /// only for a failure.
+    pub(crate) fn passes_carry_audit_annotations(self) -> bool {
+        self >= Compat::V1_18
+    }
 }
 
 /// What changed in Kyverno 1.19.
@@ -107,6 +144,93 @@ impl Compat {
     /// Whether a cluster's background scan reports nothing for an object that a ValidatingPolicy's
     /// match conditions leave out. Before, it reported a `skip`, as the command line still does.
     pub fn background_scan_omits_unmet_conditions(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether `NotEquals` holds between a quantity and a string that is not one. Before, it did
+    /// not.
+    pub(crate) fn quantities_differ_from_other_text(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether `latest` in a `podSecurity` rule is the standard of Kubernetes 1.35, which asks less
+    /// of a Pod with `hostUsers: false`. Before, it was that of 1.34.
+    pub(crate) fn latest_pod_security_allows_user_namespaces(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether CEL autogen gives a policy's `namespaceSelector` to the controllers. Before, the
+    /// selector turned autogen off.
+    pub(crate) fn cel_autogen_keeps_namespace_selector(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether CEL autogen leaves `object.metadata.namespace` alone. Before, it read the Pod
+    /// template's, which has none.
+    pub(crate) fn cel_autogen_keeps_own_namespace(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether autogen moves an ApplyConfiguration that starts `Object {` into the Pod template.
+    /// Before, it knew only `Object{`.
+    pub(crate) fn cel_autogen_takes_space_after_object(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether a CEL exception stops applying at its `expiresAt`. Before, the field was unknown.
+    pub(crate) fn exceptions_expire(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether a CEL exception without `images` or `allowedValues` exempts an object even if
+    /// another has them, or a later one fails to evaluate. Before, it did not.
+    pub(crate) fn whole_exceptions_outrank_partial_ones(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether a MutatingPolicy still runs under an exception with `images` or `allowedValues`.
+    /// Before, any exception skipped it.
+    pub(crate) fn mutating_policies_take_partial_exceptions(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether a MutatingPolicy's match conditions see `namespaceObject`. Before, it was null.
+    pub(crate) fn mutating_conditions_see_the_namespace(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether a ValidatingPolicy's failure has the property `cel.validationIndex`.
+    pub(crate) fn failures_carry_validation_index(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether a GeneratingPolicy whose match conditions do not hold has no result. Before, it
+    /// passed.
+    pub(crate) fn generating_policies_omit_unmet_conditions(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether a GeneratingPolicy's copy of an object in another namespace loses its
+    /// `ownerReferences`. Before, it kept them.
+    pub(crate) fn cel_clones_leave_their_owners(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether an object outside a DeletingPolicy's `matchConstraints` has no result. Before, one
+    /// in a file failed.
+    pub(crate) fn deleting_policies_omit_unmatched_objects(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether Kubernetes' policies see a stand-in for each part of the user that is not given.
+    /// Before, reading that part was an error.
+    pub(crate) fn admission_policies_get_a_stand_in_user(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether CEL's `http` gives a map with `statusCode`, also for a 404. Before, it gave the body
+    /// alone, and a 404 was an error.
+    pub(crate) fn http_answers_carry_their_status(self) -> bool {
         self >= Compat::V1_19
     }
 }

@@ -20,6 +20,27 @@ impl Operation {
             .find(|known| known.as_str() == name)
     }
 
+    /// Reads the last `request.operation` among the variables. Anything but UPDATE and DELETE is a CREATE.
+    fn given_by<'v>(variables: impl Iterator<Item = (&'v str, Value<'v>)>) -> Self {
+        let given = variables
+            .filter(|(name, _)| *name == "request.operation")
+            .last();
+        let operation = given.and_then(|(_, value)| Operation::parse(value.as_str()?));
+        operation
+            .filter(|operation| *operation != Operation::Connect)
+            .unwrap_or_default()
+    }
+
+    /// Whether the request carries the object as it is to become.
+    pub(crate) fn has_object(self) -> bool {
+        self != Operation::Delete
+    }
+
+    /// Whether the request carries the object as it was.
+    pub(crate) fn has_old_object(self) -> bool {
+        matches!(self, Operation::Update | Operation::Delete)
+    }
+
     pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Create => "CREATE",
@@ -189,13 +210,11 @@ impl Inputs {
         if !self.has_variables() {
             return Operation::default();
         }
-        let given = self
-            .for_resource(policy, resource)
-            .filter(|(name, _)| *name == "request.operation")
-            .last();
-        let operation = given.and_then(|(_, value)| Operation::parse(value.as_str()?));
-        operation
-            .filter(|operation| *operation != Operation::Connect)
-            .unwrap_or_default()
+        Operation::given_by(self.for_resource(policy, resource))
+    }
+
+    /// The operation that the policies of `policies.kyverno.io` see, which only a global value sets.
+    pub(crate) fn global_operation(&self) -> Operation {
+        Operation::given_by(self.scoped(|scope| *scope == ValueScope::Global))
     }
 }

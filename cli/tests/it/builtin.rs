@@ -63,6 +63,19 @@ const CONTAINER_CASES: &[(&str, &str)] = &[
 const POD_CASES: &[(&str, &str)] = &[
     ("spec: {hostIPC: true}", "baseline-host-namespaces"),
     (
+        "spec: {hostUsers: false, securityContext: {runAsNonRoot: false, runAsUser: 0}}",
+        "",
+    ),
+    (
+        "spec: {hostUsers: true, securityContext: {runAsNonRoot: false, runAsUser: 0}}",
+        "restricted-non-root restricted-non-root-user",
+    ),
+    (
+        "spec: {hostUsers: false, initContainers: [{name: i, image: app, securityContext:
+            {procMount: Unmasked, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}",
+        "restricted-proc-mount",
+    ),
+    (
         "spec: {volumes: [{name: v, hostPath: {path: /}}]}",
         "baseline-host-path restricted-volume-types",
     ),

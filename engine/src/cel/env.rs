@@ -2,7 +2,7 @@
 
 use super::node::Node;
 use super::{CompileError, Type, lower};
-use crate::Need;
+use crate::{Compat, Need};
 
 /// The set of libraries that an expression may call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,19 +28,22 @@ pub(crate) enum Global {
     Generator,
 }
 
+/// The fields that Kubernetes declares for `request`.
+const REQUEST_FIELDS: &str = "operation name namespace kind resource subResource requestKind \
+    requestResource requestSubResource userInfo dryRun options";
+
 impl Global {
     pub(super) const COUNT: usize = Global::Generator as usize + 1;
 
-    /// The names of the variable's fields, separated by spaces, if its type allows no others.
-    pub(super) fn fields(self) -> Option<&'static str> {
-        match self {
-            Global::Request => Some(
-                "operation name namespace kind resource subResource requestKind requestResource requestSubResource \
-                 userInfo dryRun options",
-            ),
-            Global::NamespaceObject => Some("metadata spec status"),
-            _ => None,
-        }
+    /// The names of the variable's fields, if its type allows no others.
+    pub(super) fn fields(self, dialect: Dialect) -> Option<Vec<&'static str>> {
+        let names: &[&str] = match (self, dialect) {
+            (Global::Request, Dialect::Kubernetes) => &[REQUEST_FIELDS],
+            (Global::Request, Dialect::Kyverno) => &[REQUEST_FIELDS, "object oldObject"],
+            (Global::NamespaceObject, _) => &["metadata spec status"],
+            _ => return None,
+        };
+        Some(names.iter().flat_map(|names| names.split(' ')).collect())
     }
 
     /// The name by which expressions read the variable.
@@ -64,6 +67,9 @@ pub(crate) struct Env {
     pub(super) dialect: Dialect,
     pub(super) globals: Vec<Global>,
     pub(super) namespaced: bool,
+    /// Whether list and map literals may mix types without `dyn()`.
+    pub(super) mixed_literals: bool,
+    compat: Compat,
     pub(super) variables: Vec<(String, Expression)>,
 }
 
@@ -74,8 +80,24 @@ impl Env {
             dialect,
             globals: globals.to_vec(),
             namespaced: false,
+            mixed_literals: false,
+            compat: Compat::default(),
             variables: Vec::new(),
         }
+    }
+
+    /// Sets the release of Kyverno whose results to give.
+    pub(crate) fn with_compat(self, compat: Compat) -> Self {
+        Env { compat, ..self }
+    }
+
+    pub(crate) fn compat(&self) -> Compat {
+        self.compat
+    }
+
+    /// Lets list and map literals mix types without `dyn()`.
+    pub(crate) fn allow_mixed_literals(&mut self) {
+        self.mixed_literals = true;
     }
 
     /// Confines `resource` and `generator` to the host's namespace, so that their functions take

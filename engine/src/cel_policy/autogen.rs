@@ -1,6 +1,7 @@
 //! Turning a policy for Pods into one for the controllers that make Pods.
 
 use super::matching::MatchResources;
+use crate::Compat;
 use crate::policy::{Node, Parsed};
 use crate::schema::kinds::{CRON_JOB_TEMPLATE, TEMPLATE};
 
@@ -33,30 +34,44 @@ impl Template {
     /// Rewrites `object.spec` and `object.metadata` in an expression to read the Pod template.
     /// Kyverno replaces text, so string literals and messages change too, and `object.?spec` does
     /// not.
-    pub(super) fn rewrite(&self, text: &str) -> String {
-        let paths = [
-            ("object", "spec"),
-            ("oldObject", "spec"),
-            ("object", "metadata"),
-            ("oldObject", "metadata"),
-        ];
-        self.redirect(text, &paths)
+    pub(super) fn rewrite(&self, text: &str, compat: Compat) -> String {
+        let text = self.rewrite_spec(text);
+        if compat.cel_autogen_keeps_own_namespace() {
+            self.redirect(&text, "metadata", starts_with_namespace)
+        } else {
+            self.redirect(&text, "metadata", |_| false)
+        }
     }
 
     /// Rewrites only `object.spec`, as Kyverno does in an ApplyConfiguration.
     pub(super) fn rewrite_spec(&self, text: &str) -> String {
-        self.redirect(text, &[("object", "spec"), ("oldObject", "spec")])
+        self.redirect(text, "spec", |_| false)
     }
 
-    fn redirect(&self, text: &str, paths: &[(&str, &str)]) -> String {
-        let template = self.keys.join(".");
-        paths.iter().fold(text.to_owned(), |text, (root, field)| {
-            text.replace(
-                &format!("{root}.{field}"),
-                &format!("{root}.{template}.{field}"),
-            )
-        })
+    /// Points one field of `object` and `oldObject` at the template, except where `stays` accepts
+    /// the text that follows the field.
+    fn redirect(&self, text: &str, field: &str, stays: fn(&str) -> bool) -> String {
+        let mut text = text.to_owned();
+        for root in ["object", "oldObject"] {
+            let written = format!("{root}.{field}");
+            let moved = format!("{root}.{}.{field}", self.keys.join("."));
+            let mut parts = text.split(&written);
+            let mut rewritten = parts.next().unwrap_or_default().to_owned();
+            for following in parts {
+                rewritten.push_str(if stays(following) { &written } else { &moved });
+                rewritten.push_str(following);
+            }
+            text = rewritten;
+        }
+        text
     }
+}
+
+/// Whether the text starts by selecting the field `namespace`, and not one with a longer name.
+fn starts_with_namespace(text: &str) -> bool {
+    text.strip_prefix(".namespace").is_some_and(|rest| {
+        !rest.starts_with(|next: char| next.is_ascii_alphanumeric() || next == '_')
+    })
 }
 
 /// Works out the constraints under which a policy for Pods also applies to controllers, one set for
@@ -73,7 +88,7 @@ pub(super) fn controllers(
         .as_ref()
         .map(controller_names)
         .transpose()?;
-    if !pods.is_all_pods() {
+    if !pods.allows_autogen(autogen.compat) {
         return Ok(Vec::new());
     }
     let wanted =

@@ -38,7 +38,7 @@ impl ClassicCel {
         } else {
             &[Global::Authorizer]
         };
-        let mut compiler = Compiler::new(Dialect::Kubernetes, globals);
+        let mut compiler = Compiler::new(Dialect::Kubernetes, globals, rule.compat);
         compiler.need(params.iter().map(|(kind, reference)| kind.need(reference)));
         compiler.define_variables(&cel.field("variables"))?;
         let preconditions = Conditions::read(
@@ -142,7 +142,11 @@ impl ClassicCel {
 
 /// Builds what the expressions see. Supplied values under `request.object` and `request.oldObject`
 /// are laid over the object.
-fn subject<'r, 'a>(rule: &'a RuleInfo, run: &'r Run<'a>, operation: Operation) -> Subject<'r, 'a> {
+pub(super) fn subject<'r, 'a>(
+    rule: &'a RuleInfo,
+    run: &'r Run<'a>,
+    operation: Operation,
+) -> Subject<'r, 'a> {
     let with_supplied_values = |root: &str| {
         let supplied = run.request.inputs.for_resource(&rule.policy.name, run.name);
         supplied.fold(run.object, |object, (name, value)| {
@@ -156,16 +160,14 @@ fn subject<'r, 'a>(rule: &'a RuleInfo, run: &'r Run<'a>, operation: Operation) -
             }
         })
     };
-    let has_new = operation != Operation::Delete;
-    let has_old = matches!(operation, Operation::Update | Operation::Delete);
     Subject {
         operation,
-        object: if has_new {
+        object: if operation.has_object() {
             with_supplied_values("request.object")
         } else {
             Value::Null
         },
-        old_object: if has_old {
+        old_object: if operation.has_old_object() {
             with_supplied_values("request.oldObject")
         } else {
             Value::Null

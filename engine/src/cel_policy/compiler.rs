@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::autogen::Template;
 use crate::cel::{CompileError, Dialect, Env, Error, Expression, Global, Scope, Type, Val};
 use crate::policy::{Node, Parsed};
-use crate::{Arena, Need, PolicyError};
+use crate::{Arena, Compat, Need, PolicyError, Value};
 
 /// Compiles the expressions of one policy, and gathers what they look up.
 pub(super) struct Compiler {
@@ -25,7 +25,7 @@ pub(super) struct Code {
 impl Compiler {
     /// Makes a compiler whose expressions see the object, the old object, the request, the
     /// Namespace and the `extra` variables.
-    pub(super) fn new(dialect: Dialect, extra: &[Global]) -> Self {
+    pub(super) fn new(dialect: Dialect, extra: &[Global], compat: Compat) -> Self {
         let globals = [
             &[
                 Global::Object,
@@ -37,7 +37,7 @@ impl Compiler {
         ]
         .concat();
         Compiler {
-            env: Env::new(dialect, &globals),
+            env: Env::new(dialect, &globals).with_compat(compat),
             needs: BTreeSet::new(),
             template: None,
         }
@@ -46,6 +46,11 @@ impl Compiler {
     /// Restricts `resource` and `generator` to the policy's own namespace.
     pub(super) fn confine(&mut self) {
         self.env.namespaced();
+    }
+
+    /// Lets list and map literals mix types without `dyn()`.
+    pub(super) fn allow_mixed_literals(&mut self) {
+        self.env.allow_mixed_literals();
     }
 
     /// Records lookups that the policy makes outside its expressions.
@@ -61,9 +66,10 @@ impl Compiler {
     /// Reads a string field, rewritten for autogen's controller if there is one.
     pub(super) fn text(&self, node: &Node<'_>) -> Parsed<String> {
         let text = node.str()?;
-        Ok(self
-            .template
-            .map_or_else(|| text.to_owned(), |template| template.rewrite(text)))
+        Ok(self.template.map_or_else(
+            || text.to_owned(),
+            |template| template.rewrite(text, node.compat),
+        ))
     }
 
     /// Compiles a list of `variables`, which later expressions may then read.
@@ -147,6 +153,18 @@ impl Code {
             Val::Str(text) => Ok(text),
             other => Err(not_convertible(arena, other, "string")),
         }
+    }
+
+    /// Evaluates an expression, and converts its value to JSON. An error quotes the expression.
+    pub(super) fn json<'a>(
+        &'a self,
+        arena: &'a Arena,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<Value<'a>, Error<'a>> {
+        scope
+            .evaluate(&self.expression)
+            .and_then(|value| scope.json(value))
+            .map_err(|error| self.blame(arena, error))
     }
 
     /// Adds the expression's text to an error, as Kubernetes does.

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::compiler::Compiler;
 use super::conditions::Conditions;
 use super::subject::Subject;
@@ -23,6 +25,8 @@ pub(super) struct Exception {
     priority: i64,
     /// What to report for an exempt object: a skip or a pass.
     outcome: Outcome,
+    /// When it stops applying, if it does.
+    expiry: Option<Timestamp>,
     pub(super) images: Vec<String>,
     pub(super) allowed_values: Vec<String>,
     pub(super) needs: Vec<Need>,
@@ -38,7 +42,10 @@ struct PolicyRef {
 pub(super) fn compile(document: &Node<'_>) -> Parsed<Compiled> {
     let metadata = document.field("metadata");
     let spec = document.field("spec");
-    spec.expect_fields("policyRefs matchConditions images allowedValues reportResult")?;
+    spec.expect_fields(
+        "policyRefs matchConditions images allowedValues reportResult expiresAt properties \
+         evaluationMode",
+    )?;
     let policies = spec.field("policyRefs").each(|reference| {
         reference.expect_fields("kind name")?;
         Ok(PolicyRef {
@@ -49,7 +56,7 @@ pub(super) fn compile(document: &Node<'_>) -> Parsed<Compiled> {
     if policies.is_empty() {
         return Err(spec.field("policyRefs").error("name at least one policy"));
     }
-    let mut compiler = Compiler::new(Dialect::Kyverno, &[]);
+    let mut compiler = Compiler::new(Dialect::Kyverno, &[], spec.compat);
     let conditions = Conditions::read(
         &spec.field("matchConditions"),
         &mut compiler,
@@ -75,11 +82,38 @@ pub(super) fn compile(document: &Node<'_>) -> Parsed<Compiled> {
             .parse()
             .unwrap_or(0),
         outcome: outcome.unwrap_or(Outcome::Skip),
+        expiry: read_expiry(&spec.field("expiresAt"))?,
         images: spec.field("images").strings()?,
         allowed_values: spec.field("allowedValues").strings()?,
         needs,
     };
     Ok(Compiled::Exception(Box::new(Arc::new(exception))))
+}
+
+/// Reads `expiresAt`, and warns if that time has passed. Returns `None` if the exception never
+/// expires, which in older releases none does.
+fn read_expiry(node: &Node<'_>) -> Parsed<Option<Timestamp>> {
+    let text = node.str()?;
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let expiry: Timestamp = text
+        .parse()
+        .map_err(|_| node.error("expected a time with its zone, such as 2030-01-31T00:00:00Z"))?;
+    if !node.compat.exceptions_expire() {
+        node.warn(format!("this has no effect in Kyverno {}", node.compat));
+        return Ok(None);
+    }
+    if has_passed(expiry) {
+        node.warn(format!(
+            "the exception expired at {expiry}, and exempts nothing"
+        ));
+    }
+    Ok(Some(expiry))
+}
+
+fn has_passed(time: Timestamp) -> bool {
+    time < Timestamp::now()
 }
 
 impl Exception {
@@ -90,12 +124,15 @@ impl Exception {
             .any(|named| named.kind == policy.kind && named.name == policy.name)
     }
 
-    /// Whether the exception's match conditions hold for the object.
+    /// Whether the exception is still in force, and its match conditions hold for the object.
     pub(super) fn matches<'a>(
         &'a self,
         subject: &Subject<'_, 'a>,
         ignore_errors: bool,
     ) -> Result<bool, Error<'a>> {
+        if self.expiry.is_some_and(has_passed) {
+            return Ok(false);
+        }
         let arena = subject.run.arena;
         let subject = Subject {
             confined_to: None,

@@ -2,9 +2,17 @@
 
 use super::subject::namespace_or_stand_in;
 use crate::cel::Error;
+use crate::inputs::Operation;
 use crate::policy::{Node, Parsed, Run};
 use crate::select::LabelSelector;
-use crate::{Need, ResourceType, Target, Value};
+use crate::{Compat, Need, ResourceType, Target, Value};
+
+const ALL_OPERATIONS: &[Operation] = &[
+    Operation::Create,
+    Operation::Update,
+    Operation::Delete,
+    Operation::Connect,
+];
 
 /// The `scope` of a resource rule.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,9 +31,7 @@ struct ResourceRule {
     resources: Vec<(String, String)>,
     names: Vec<String>,
     scope: ObjectScope,
-    /// Whether `operations` includes CREATE. Objects are always judged as one.
-    on_create: bool,
-    has_operations: bool,
+    operations: Vec<Operation>,
 }
 
 /// The types, names and selectors that choose objects. Without resource rules it matches every
@@ -65,7 +71,7 @@ impl MatchResources {
     /// the policy.
     pub(super) fn for_any_operation(mut self) -> Self {
         for rule in self.rules.iter_mut().chain(&mut self.excluded) {
-            rule.on_create = true;
+            rule.operations = ALL_OPERATIONS.to_vec();
         }
         self
     }
@@ -73,17 +79,21 @@ impl MatchResources {
     /// Makes the rules that name no operation match all of them, instead of none.
     pub(super) fn assume_missing_operations(&mut self) {
         for rule in &mut self.rules {
-            rule.on_create |= !rule.has_operations;
+            if rule.operations.is_empty() {
+                rule.operations = ALL_OPERATIONS.to_vec();
+            }
         }
     }
 
-    /// Whether this is every v1 Pod and nothing else, which is when autogen applies.
-    pub(super) fn is_all_pods(&self) -> bool {
+    /// Whether autogen applies: these are v1 Pods alone, and nothing chooses among them that could
+    /// not choose among their controllers.
+    pub(super) fn allows_autogen(&self, compat: Compat) -> bool {
         let [rule] = self.rules.as_slice() else {
             return false;
         };
         let unfiltered = self.excluded.is_empty()
-            && self.namespace_selector.is_empty()
+            && (self.namespace_selector.is_empty()
+                || compat.cel_autogen_keeps_namespace_selector())
             && self.object_selector.is_empty();
         unfiltered
             && rule.names.is_empty()
@@ -92,8 +102,8 @@ impl MatchResources {
             && matches!(rule.resources.as_slice(), [(plural, subresource)] if plural == "pods" && subresource.is_empty())
     }
 
-    /// Makes constraints with the same operations for other v1 types, each given as its group and
-    /// plural.
+    /// Makes constraints with the same operations and namespace selector for other v1 types, each
+    /// given as its group and plural.
     pub(super) fn retargeted(&self, types: &[(&str, &str)]) -> Self {
         let rule = |(group, plural): &(&str, &str)| ResourceRule {
             groups: vec![(*group).into()],
@@ -101,18 +111,22 @@ impl MatchResources {
             resources: vec![((*plural).into(), String::new())],
             names: Vec::new(),
             scope: ObjectScope::Any,
-            on_create: !self.is_admission_only(),
-            has_operations: true,
+            operations: self
+                .rules
+                .iter()
+                .flat_map(|rule| rule.operations.clone())
+                .collect(),
         };
         MatchResources {
             rules: types.iter().map(rule).collect(),
+            namespace_selector: self.namespace_selector.clone(),
             ..Self::default()
         }
     }
 
     /// Whether no rule matches a CREATE, so that a scan has nothing to judge.
     pub(super) fn is_admission_only(&self) -> bool {
-        !self.rules.is_empty() && !self.rules.iter().any(|rule| rule.on_create)
+        !self.rules.is_empty() && !self.rules.iter().any(ResourceRule::takes_create)
     }
 
     /// The types that the rules can match.
@@ -124,7 +138,7 @@ impl MatchResources {
         let keep_all = self.is_admission_only();
         self.rules
             .iter()
-            .filter(|rule| rule.on_create || keep_all)
+            .filter(|rule| rule.takes_create() || keep_all)
             .flat_map(ResourceRule::targets)
             .collect()
     }
@@ -134,9 +148,13 @@ impl MatchResources {
         (!self.namespace_selector.is_empty()).then(Need::own_namespace)
     }
 
-    /// Whether the run's object matches.
-    pub(super) fn matches<'a>(&self, run: &Run<'a>) -> Result<bool, Error<'a>> {
-        self.matches_object(run, run.request.resource_type, run.object)
+    /// Whether this operation on the run's object matches.
+    pub(super) fn matches<'a>(
+        &self,
+        run: &Run<'a>,
+        operation: Operation,
+    ) -> Result<bool, Error<'a>> {
+        self.matches_object(run, run.request.resource_type, run.object, operation)
     }
 
     /// Whether any given object matches. The cheapest tests come first, and the Namespace is
@@ -146,8 +164,11 @@ impl MatchResources {
         run: &Run<'a>,
         resource_type: &ResourceType,
         object: Value<'a>,
+        operation: Operation,
     ) -> Result<bool, Error<'a>> {
-        let named = |rule: &ResourceRule| rule.matches(resource_type, object);
+        let named = |rule: &ResourceRule| {
+            rule.operations.contains(&operation) && rule.matches(resource_type, object)
+        };
         let included = self.rules.is_empty() || self.rules.iter().any(named);
         if !included || self.excluded.iter().any(named) || !self.object_selector.matches(object) {
             return Ok(false);
@@ -172,16 +193,6 @@ impl ResourceRule {
     fn read(node: &Node<'_>) -> Parsed<Self> {
         use ObjectScope::{Any, Cluster, Namespaced};
         node.expect_fields("apiGroups apiVersions resources resourceNames operations scope")?;
-        let operations = [
-            ("*", true),
-            ("CREATE", true),
-            ("UPDATE", false),
-            ("DELETE", false),
-            ("CONNECT", false),
-        ];
-        let creates = node
-            .field("operations")
-            .each(|operation| operation.one_of(&operations))?;
         let split = |resource: &Node<'_>| {
             let name = resource.str()?;
             let (plural, subresource) = name.split_once('/').unwrap_or((name, ""));
@@ -199,18 +210,21 @@ impl ResourceRule {
             resources: node.field("resources").each(split)?,
             names: node.field("resourceNames").strings()?,
             scope: node.field("scope").one_of(&scopes)?.unwrap_or(Any),
-            on_create: creates.contains(&Some(true)),
-            has_operations: !creates.is_empty(),
+            operations: read_operations(&node.field("operations"))?,
         })
     }
 
+    fn takes_create(&self) -> bool {
+        self.operations.contains(&Operation::Create)
+    }
+
+    /// Whether the rule names this type and this object, whatever the operation.
     fn matches(&self, resource_type: &ResourceType, object: Value<'_>) -> bool {
         let fits = |wanted: &str, found: &str| wanted == found || wanted == "*";
         let is_resource = |(plural, subresource): &(String, String)| {
             fits(plural, &resource_type.plural) && fits(subresource, &resource_type.subresource)
         };
-        self.on_create
-            && self.resources.iter().any(is_resource)
+        self.resources.iter().any(is_resource)
             && self
                 .groups
                 .iter()
@@ -241,6 +255,21 @@ impl ResourceRule {
         }
         targets
     }
+}
+
+fn read_operations(list: &Node<'_>) -> Parsed<Vec<Operation>> {
+    let choices: [(&str, &[Operation]); 5] = [
+        ("*", ALL_OPERATIONS),
+        ("CREATE", &[Operation::Create]),
+        ("UPDATE", &[Operation::Update]),
+        ("DELETE", &[Operation::Delete]),
+        ("CONNECT", &[Operation::Connect]),
+    ];
+    let mut operations = Vec::new();
+    for item in list.items()? {
+        operations.extend(item.one_of(&choices)?.unwrap_or_default());
+    }
+    Ok(operations)
 }
 
 fn target(group: &str, version: &str, plural: &str, subresource: &str) -> Target {

@@ -3,6 +3,7 @@
 //! All of them choose objects with [`matching`], compile with a [`compiler::Compiler`] and evaluate
 //! against a [`subject::Subject`]. They differ in their wording, and in what an error amounts to.
 
+mod annotations;
 mod autogen;
 mod classic;
 mod compiler;
@@ -18,8 +19,10 @@ mod subject;
 #[cfg(test)]
 mod tests;
 mod validation;
+mod webhook;
 
 pub(crate) use classic::ClassicCel;
+pub(crate) use webhook::WebhookConditions;
 
 use crate::policy::{Compiled, Node, Parsed, Run};
 use crate::{Effect, Need, RuleInfo, Verdict};

@@ -51,6 +51,12 @@ pub(crate) fn record_classic_rule(rule: &Node<'_>, recorder: &mut Recorder) {
     walk_any(&cel.field("auditAnnotations"), &mut walker);
 }
 
+/// Records what the `webhookConfiguration.matchConditions` of a classic policy read.
+pub(crate) fn record_webhook_conditions(spec: &Node<'_>, recorder: &mut Recorder) {
+    let list = spec.field("webhookConfiguration").field("matchConditions");
+    walker_for(Origins::object(), recorder).conditions(&expressions(&list));
+}
+
 /// Whether an expression of the policy reads `params.items`.
 pub(super) fn reads_items_of_params(spec: &Node<'_>) -> bool {
     let mut recorder = Recorder::default();

@@ -5,7 +5,10 @@ use std::cell::RefCell;
 use crate::cel::{Error, Global, Host};
 use crate::inputs::Operation;
 use crate::policy::Run;
-use crate::{Arena, Effect, LookupError, Mode, Query, User, Value};
+use crate::{Arena, Compat, Effect, LookupError, Mode, Query, User, Value};
+
+/// The name, id and group of the user who stands in for one that is not given.
+const STAND_IN_USER: &str = "system:kyverno:background-scan";
 
 /// What `namespaceObject` holds for a namespaced object.
 #[derive(Clone, Copy)]
@@ -26,6 +29,10 @@ pub(super) struct Subject<'r, 'a> {
     pub(super) operation: Operation,
     pub(super) object: Value<'a>,
     pub(super) old_object: Value<'a>,
+    /// Whether `request` holds the object and the old object too, as in Kyverno's own policies.
+    pub(super) request_has_objects: bool,
+    /// Whether [`STAND_IN_USER`] fills the parts of `request.userInfo` that are not given.
+    pub(super) has_stand_in_user: bool,
     pub(super) params: Value<'a>,
     pub(super) allowed_images: &'a [Value<'a>],
     pub(super) allowed_values: &'a [Value<'a>],
@@ -33,7 +40,13 @@ pub(super) struct Subject<'r, 'a> {
     /// The only namespace that a namespaced policy may look up objects in.
     pub(super) confined_to: Option<&'a str>,
     /// Collects the objects that `generator.Apply` creates.
-    pub(super) generated: Option<&'r RefCell<Vec<Effect<'a>>>>,
+    pub(super) generated: Option<&'r Generated<'a>>,
+}
+
+/// The objects that a GeneratingPolicy has made so far.
+pub(super) struct Generated<'a> {
+    pub(super) effects: RefCell<Vec<Effect<'a>>>,
+    pub(super) compat: Compat,
 }
 
 impl<'r, 'a> Subject<'r, 'a> {
@@ -44,6 +57,8 @@ impl<'r, 'a> Subject<'r, 'a> {
             operation: Operation::Create,
             object: run.object,
             old_object: Value::Null,
+            request_has_objects: false,
+            has_stand_in_user: false,
             params: Value::Null,
             allowed_images: &[],
             allowed_values: &[],
@@ -96,16 +111,12 @@ impl<'r, 'a> Subject<'r, 'a> {
             ("requestKind", kind),
             ("requestResource", resource),
             ("operation", Value::Str(self.operation.as_str())),
+            ("userInfo", self.user_info()),
+            ("object", self.request_object(self.operation.has_object())),
             (
-                "userInfo",
-                request
-                    .inputs
-                    .user
-                    .as_ref()
-                    .map_or_else(|| arena.map(&[]), |user| user_info(arena, user)),
+                "oldObject",
+                self.request_object(self.operation.has_old_object()),
             ),
-            ("object", Value::Null),
-            ("oldObject", Value::Null),
             ("dryRun", Value::Bool(false)),
             ("options", Value::Null),
         ]);
@@ -123,6 +134,35 @@ impl<'r, 'a> Subject<'r, 'a> {
                 .map(|(key, text)| (key, Value::Str(text))),
         );
         arena.map(&fields)
+    }
+
+    /// The value of `request.object` or `request.oldObject`, given whether the operation has one.
+    fn request_object(&self, exists: bool) -> Value<'a> {
+        if exists && self.request_has_objects {
+            self.run.object
+        } else {
+            Value::Null
+        }
+    }
+
+    /// Builds `request.userInfo`.
+    fn user_info(&self) -> Value<'a> {
+        let arena = self.run.arena;
+        let given = match &self.run.request.inputs.user {
+            Some(user) => given_user(arena, user),
+            None => arena.map(&[]),
+        };
+        if !self.has_stand_in_user {
+            return given;
+        }
+        let name = Value::Str(STAND_IN_USER);
+        let stand_in = [
+            ("username", name),
+            ("uid", name),
+            ("groups", arena.list(&[name])),
+        ];
+        // Of two entries with one key, the later stands.
+        arena.map(&[&stand_in, given.entries()].concat())
     }
 }
 
@@ -155,9 +195,10 @@ impl<'a> Host<'a> for Subject<'_, 'a> {
             Some(Value::List(items)) => items,
             _ => std::slice::from_ref(object),
         });
-        generated.borrow_mut().extend(
-            objects.map(|object| Effect::Generate(in_namespace(self.run, *object, namespace))),
-        );
+        for object in objects {
+            let moved = in_namespace(self.run, *object, namespace, generated.compat);
+            generated.effects.borrow_mut().push(Effect::Generate(moved));
+        }
     }
 
     fn namespace(&self) -> Option<&'a str> {
@@ -166,8 +207,13 @@ impl<'a> Host<'a> for Subject<'_, 'a> {
 }
 
 /// Moves a generated object into `namespace`. A copy of a live object also loses the fields that
-/// the server gave the original.
-fn in_namespace<'a>(run: &Run<'a>, object: Value<'a>, namespace: &'a str) -> Value<'a> {
+/// the server gave the original, and a copy in another namespace its owners.
+fn in_namespace<'a>(
+    run: &Run<'a>,
+    object: Value<'a>,
+    namespace: &'a str,
+    compat: Compat,
+) -> Value<'a> {
     const SERVER_FIELDS: [&str; 5] = [
         "uid",
         "resourceVersion",
@@ -175,8 +221,13 @@ fn in_namespace<'a>(run: &Run<'a>, object: Value<'a>, namespace: &'a str) -> Val
         "managedFields",
         "generation",
     ];
-    let stays = |key: &str| {
-        key != "namespace" && !(run.request.mode == Mode::Live && SERVER_FIELDS.contains(&key))
+    let origin = object.str_at(&["metadata", "namespace"]);
+    let leaves_owners =
+        compat.cel_clones_leave_their_owners() && !origin.is_empty() && origin != namespace;
+    let stays = |key: &str| match key {
+        "namespace" => false,
+        "ownerReferences" => !leaves_owners,
+        _ => run.request.mode != Mode::Live || !SERVER_FIELDS.contains(&key),
     };
     let kept = object
         .at(&["metadata"])
@@ -193,8 +244,8 @@ fn in_namespace<'a>(run: &Run<'a>, object: Value<'a>, namespace: &'a str) -> Val
     )
 }
 
-/// Builds `request.userInfo`, without its empty fields.
-fn user_info<'a>(arena: &'a Arena, user: &'a User) -> Value<'a> {
+/// Converts a user to JSON, without the fields that are empty.
+fn given_user<'a>(arena: &'a Arena, user: &'a User) -> Value<'a> {
     let strings =
         |list: &'a [String]| Value::List(arena.collect(list.iter().map(|text| Value::Str(text))));
     let extra = arena.collect(

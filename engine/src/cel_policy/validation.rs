@@ -26,6 +26,8 @@ pub(super) struct Validations {
 /// The first validation that an object breaks.
 #[derive(Clone, Copy)]
 pub(super) struct BrokenValidation<'a> {
+    /// Its position among the validations, counting from 0.
+    pub(super) index: usize,
     message: &'a str,
     violations: &'a [Violation<'a>],
 }
@@ -91,17 +93,24 @@ impl Validations {
     ) -> Result<Option<BrokenValidation<'a>>, Error<'a>> {
         let arena = run.arena;
         let mut violations = arena.vec();
-        for validation in &self.all {
+        let mut first_broken = None;
+        for (index, validation) in self.all.iter().enumerate() {
             match validation.test.holds(arena, scope) {
                 Ok(true) => {}
                 Ok(false) => {
                     let message = validation.message(arena, scope, self.dialect)?;
                     if !run.request.all_violations {
                         return Ok(Some(BrokenValidation {
+                            index,
                             message,
                             violations: &[],
                         }));
                     }
+                    first_broken.get_or_insert(BrokenValidation {
+                        index,
+                        message,
+                        violations: &[],
+                    });
                     violations.push(Violation {
                         expected: message,
                         ..Violation::default()
@@ -115,9 +124,9 @@ impl Validations {
             }
         }
         let violations = violations.into_bump_slice();
-        Ok(violations.first().map(|first| BrokenValidation {
-            message: first.expected,
+        Ok(first_broken.map(|first| BrokenValidation {
             violations,
+            ..first
         }))
     }
 }

@@ -16,6 +16,8 @@ struct Override {
     action: Action,
     namespaces: Vec<String>,
     selector: Option<LabelSelector>,
+    /// Whether it applies in every namespace, because it names and selects none.
+    everywhere: bool,
 }
 
 fn read_action(node: &Node<'_>) -> Parsed<Option<Action>> {
@@ -70,7 +72,7 @@ impl FailureAction {
                 Some(selector) if is_named || entry.namespaces.is_empty() => {
                     selector.matches_wildcards(run.namespace_object()?)
                 }
-                _ => is_named,
+                _ => is_named || entry.everywhere,
             };
             if applies {
                 return Ok(entry.action);
@@ -83,10 +85,13 @@ impl FailureAction {
 impl Override {
     fn read(node: &Node<'_>) -> Parsed<Self> {
         node.expect_fields("action namespaces namespaceSelector")?;
+        let namespaces = node.field("namespaces").strings()?;
+        let is_bare = namespaces.is_empty() && node.optional("namespaceSelector").is_none();
         Ok(Override {
             action: read_action(&node.field("action"))?
                 .ok_or_else(|| node.error("an override needs an `action`"))?,
-            namespaces: node.field("namespaces").strings()?,
+            namespaces,
+            everywhere: is_bare && node.compat.bare_overrides_apply_everywhere(),
             selector: node
                 .optional("namespaceSelector")
                 .as_ref()

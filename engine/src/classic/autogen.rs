@@ -2,7 +2,7 @@
 
 use crate::schema::kinds::{CRON_JOB_TEMPLATE, POD_CONTROLLERS, TEMPLATE, pod_template};
 use crate::select::{parse_kind, resource_filters};
-use crate::{Arena, Value};
+use crate::{Arena, Compat, Value};
 
 const ANNOTATION: &str = "pod-policies.kyverno.io/autogen-controllers";
 const MAX_RULE_NAME: usize = 63;
@@ -14,6 +14,8 @@ pub(crate) struct Family<'a> {
     /// The keys that lead to the Pod template.
     pub(crate) template: &'static [&'static str],
     pub(crate) kinds: Vec<&'a str>,
+    /// Whether derived rules name each built-in controller with its group and version.
+    qualifies_kinds: bool,
 }
 
 /// The controllers that a policy's rules are derived for.
@@ -42,11 +44,13 @@ pub(crate) fn families<'a>(policy: Value<'a>) -> Vec<Family<'a>> {
             prefix: "autogen-",
             template: TEMPLATE,
             kinds: others,
+            qualifies_kinds: false,
         },
         Family {
             prefix: "autogen-cronjob-",
             template: CRON_JOB_TEMPLATE,
             kinds: cron_jobs,
+            qualifies_kinds: false,
         },
     ];
     families
@@ -92,6 +96,26 @@ fn allows_autogen(rule: Value<'_>) -> bool {
 }
 
 impl<'a> Family<'a> {
+    /// Makes derived rules name their kinds as this release does.
+    pub(crate) fn with_compat(self, compat: Compat) -> Self {
+        Family {
+            qualifies_kinds: compat.classic_autogen_names_group_and_version(),
+            ..self
+        }
+    }
+
+    /// The name of a controller in a derived rule's `kinds`.
+    fn kind_name(&self, arena: &'a Arena, kind: &'a str) -> &'a str {
+        let api_version = match kind {
+            _ if !self.qualifies_kinds => return kind,
+            "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => "apps/v1",
+            "CronJob" | "Job" => "batch/v1",
+            "ReplicationController" => "v1",
+            _ => return kind,
+        };
+        arena.format(format_args!("{api_version}/{kind}"))
+    }
+
     /// The rule for these controllers, if `rule` is one for Pods.
     pub(crate) fn derive(&self, arena: &'a Arena, rule: Value<'a>) -> Option<Value<'a>> {
         let name = rule.str_at(&["name"]);
@@ -158,8 +182,13 @@ impl<'a> Family<'a> {
 
     /// Returns a `match` or `exclude` with these controllers in place of Pods.
     fn retarget(&self, arena: &'a Arena, selection: Value<'a>) -> Value<'a> {
-        let controllers =
-            Value::List(arena.collect(self.kinds.iter().map(|kind| Value::Str(kind))));
+        let controllers = Value::List(
+            arena.collect(
+                self.kinds
+                    .iter()
+                    .map(|kind| Value::Str(self.kind_name(arena, kind))),
+            ),
+        );
         // The rule for CronJobs keeps no other kind. The one for the other controllers does.
         let is_replaced = |description| {
             names_pods(description) || (self.kinds == ["CronJob"] && !kinds(description).is_empty())

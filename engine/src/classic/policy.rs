@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::autogen;
-use super::error::RuleError;
+use super::error::{Attempt, RuleError};
 use super::exception::Exception;
 use super::mutate::MutationExtras;
 use super::rule::Rule;
 use super::template::Scope;
+use crate::cel_policy::WebhookConditions;
 use crate::policy::{Attachment, Compiled, Node, Parsed, Program, Run};
 use crate::select::Candidate;
-use crate::{Arena, Effect, Mode, Need, Outcome, PolicyInfo, RuleInfo, Stage, Verdict};
+use crate::{Arena, Effect, Mode, Need, Outcome, PolicyInfo, RuleInfo, Stage, Verdict, cel};
 
 const SPEC_FIELDS: &str = "rules applyRules admission background emitWarning failurePolicy generateExisting
     generateExistingOnPolicyUpdate mutateExistingOnPolicyUpdate schemaValidation useServerSideApply
@@ -21,6 +22,9 @@ struct Policy {
     info: Arc<PolicyInfo>,
     /// The one namespace that a `Policy` applies in.
     home: Option<String>,
+    /// The only namespace whose ConfigMaps its context entries may read, if there is one.
+    config_map_namespace: Option<String>,
+    webhook_conditions: Option<WebhookConditions>,
     rules: Vec<Rule>,
     /// Whether the first rule that passes or fails is the last to run (`applyRules: One`).
     stops_at_first: bool,
@@ -35,21 +39,50 @@ pub(super) fn compile(document: &Node<'_>, namespaced: bool) -> Parsed<Compiled>
         background,
         ..PolicyInfo::read(document, "kyverno", namespaced)?
     });
-    let (infos, rules) = read_rules(document, &info)?.into_iter().unzip();
+    let (mut infos, rules): (Vec<_>, _) = read_rules(document, &info)?.into_iter().unzip();
     let stops_at_first = spec
         .field("applyRules")
         .one_of(&[("All", false), ("One", true)])?
         .unwrap_or_default();
     let home = namespaced.then(|| home_namespace(document, &info));
+    let config_map_namespace = home
+        .clone()
+        .filter(|_| spec.compat.policies_read_only_their_own_config_maps());
+    let webhook_conditions = WebhookConditions::read(&spec)?;
+    for rule in &mut infos {
+        if let Some(namespace) = &config_map_namespace {
+            confine_config_maps(&mut rule.needs, namespace);
+        }
+        if let Some(conditions) = &webhook_conditions {
+            rule.needs.extend_from_slice(conditions.needs());
+        }
+    }
     Ok(Compiled::Policy(
         infos,
         Box::new(Policy {
             info,
             home,
+            config_map_namespace,
+            webhook_conditions,
             rules,
             stops_at_first,
         }),
     ))
+}
+
+/// Moves the lookups of `configMap` context entries to the only namespace that they may read.
+fn confine_config_maps(needs: &mut [Need], own: &str) {
+    for need in needs {
+        if let Need::Objects {
+            resource,
+            namespace,
+            ..
+        } = need
+            && resource == "configmaps"
+        {
+            own.clone_into(namespace);
+        }
+    }
 }
 
 /// The namespace that a `Policy` applies in, which is `default` if it names none.
@@ -75,7 +108,10 @@ fn read_rules(document: &Node<'_>, info: &Arc<PolicyInfo>) -> Parsed<Vec<(RuleIn
     }
     let mut rules = Vec::<(RuleInfo, Rule)>::new();
     let mut derived = Vec::new();
-    let families = autogen::families(document.value());
+    let families: Vec<_> = autogen::families(document.value())
+        .into_iter()
+        .map(|family| family.with_compat(document.compat))
+        .collect();
     for node in &written {
         let rule = Rule::read(node, &spec, info)?;
         if rules.iter().any(|(known, _)| known.name == rule.0.name) {
@@ -106,6 +142,29 @@ fn read_rules(document: &Node<'_>, info: &Arc<PolicyInfo>) -> Parsed<Vec<(RuleIn
     Ok(rules)
 }
 
+impl Policy {
+    /// Whether a rule applies to an object, and the policy's webhook conditions let it through.
+    fn applies<'a>(
+        &'a self,
+        rule: &Rule,
+        info: &'a RuleInfo,
+        candidate: Candidate<'_, 'a>,
+    ) -> Attempt<'a, bool> {
+        if !rule.applies(candidate).map_err(RuleError::Unchecked)? {
+            return Ok(false);
+        }
+        let Some(conditions) = &self.webhook_conditions else {
+            return Ok(true);
+        };
+        conditions
+            .hold(info, candidate.run, candidate.operation)
+            .map_err(|error| match error {
+                cel::Error::Failed(cause) => RuleError::Error(cause),
+                cel::Error::Unchecked(cause) => RuleError::Unchecked(cause),
+            })
+    }
+}
+
 impl Program for Policy {
     fn attach(&mut self, attachment: &Attachment, infos: &mut [RuleInfo]) {
         let Some(exception) = attachment.downcast_ref::<Arc<Exception>>() else {
@@ -132,8 +191,11 @@ impl Program for Policy {
         }
         let inputs = run.request.inputs;
         let operation = inputs.operation(name, run.name);
-        let new_scope =
-            |run: &Run<'a>| Scope::new(run, operation).supply(inputs.for_resource(name, run.name));
+        let new_scope = |run: &Run<'a>| {
+            Scope::new(run, operation)
+                .with_config_maps_from(self.config_map_namespace.as_deref())
+                .supply(inputs.for_resource(name, run.name))
+        };
         let mut shared_scope = None;
         let mut extras = MutationExtras::default();
         for (rule, info) in self.rules.iter().zip(infos) {
@@ -147,17 +209,21 @@ impl Program for Policy {
                 run.object
             };
             let first = run.verdicts.len();
-            let verdict = match rule.applies(Candidate {
-                run,
-                object,
-                operation,
-            }) {
+            let verdict = match self.applies(
+                rule,
+                info,
+                Candidate {
+                    run,
+                    object,
+                    operation,
+                },
+            ) {
                 Ok(true) => {
                     let scope = *shared_scope.get_or_insert_with(|| new_scope(run));
                     rule.evaluate(info, run, scope, &mut extras)
                 }
                 Ok(false) => continue,
-                Err(cause) => Some(RuleError::Unchecked(cause).verdict(info)),
+                Err(error) => Some(error.verdict(info)),
             };
             run.verdicts
                 .extend(extras.per_target.drain(..).chain(verdict));

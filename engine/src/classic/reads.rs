@@ -25,6 +25,7 @@ pub(crate) fn record_compiled_rule(
     let Some(node) = source_of(&arena, policy, rule) else {
         return recorder.read_field(&[]);
     };
+    cel_policy::reads::record_webhook_conditions(&policy.field("spec"), recorder);
     let variables = record_rule(&node, &rule.targets, recorder);
     for exception in exceptions.iter().filter(|it| names_rule(it.value(), rule)) {
         let spec = exception.field("spec");

@@ -22,6 +22,21 @@ pub(super) struct Control {
     pub inspect: fn(&mut Inspector<'_, '_>),
 }
 
+/// The minor version of Kubernetes from which the standards ask less of a Pod that has its own user
+/// namespace (`hostUsers: false`).
+pub(crate) const USER_NAMESPACES_SINCE: u32 = 35;
+
+impl Control {
+    /// Whether the standard of this level waives the control for a Pod with its own user namespace.
+    pub(super) fn spares_user_namespaces(&self, level: Level) -> bool {
+        match self.id {
+            "runAsNonRoot" | "runAsUser" => true,
+            "procMount" => level == Level::Baseline,
+            _ => false,
+        }
+    }
+}
+
 const fn baseline(
     id: &'static str,
     name: &'static str,

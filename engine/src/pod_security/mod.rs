@@ -8,7 +8,7 @@ mod report;
 #[cfg(test)]
 mod tests;
 
-use controls::{CONTROLS, Level};
+use controls::{CONTROLS, Level, USER_NAMESPACES_SINCE};
 pub(crate) use exclusions::Exclusions;
 use pod::{Inspection, Pod};
 
@@ -40,7 +40,10 @@ impl Check {
         let level = node.field("level");
         let version = node.field("version");
         let minor = match version.str()? {
-            "" | "latest" => Some(u32::MAX),
+            "" | "latest" if node.compat.latest_pod_security_allows_user_namespaces() => {
+                Some(u32::MAX)
+            }
+            "" | "latest" => Some(USER_NAMESPACES_SINCE - 1),
             version => version
                 .strip_prefix("v1.")
                 .and_then(|minor| minor.parse().ok()),
@@ -100,9 +103,12 @@ impl Check {
         let Some(pod) = Pod::of(arena, object) else {
             return error("could not find correct resource type");
         };
+        let in_user_namespace = self.minor >= USER_NAMESPACES_SINCE
+            && pod.spec.at(&["hostUsers"]) == Value::Bool(false);
         let controls = CONTROLS
             .iter()
-            .filter(|control| control.level <= self.level);
+            .filter(|control| control.level <= self.level)
+            .filter(|control| !(in_user_namespace && control.spares_user_namespaces(self.level)));
         let mut inspection = Inspection::of(arena, pod, self.minor, controls);
         if let Some(cause) = inspection.malformed {
             return error(cause);

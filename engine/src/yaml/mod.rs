@@ -27,6 +27,7 @@ mod write;
 pub use items::list_items;
 pub use locate::locate;
 pub use outline::Outline;
+pub(crate) use read::read_template;
 pub use read::{read, read_strict};
 pub use split::documents;
 pub use write::{is_plain, to_string};

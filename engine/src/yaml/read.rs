@@ -32,17 +32,49 @@ pub fn read<'a>(arena: &'a Arena, document: &'a str) -> Result<Value<'a>, Error>
     {
         return Ok(value);
     }
-    read_yaml(arena, document, false)
+    read_yaml(arena, document, Options::default())
 }
 
 /// Reads one document, and refuses a map that has a key twice.
 pub fn read_strict<'a>(arena: &'a Arena, document: &'a str) -> Result<Value<'a>, Error> {
-    read_yaml(arena, document, true)
+    read_yaml(
+        arena,
+        document,
+        Options {
+            strict: true,
+            ..Options::default()
+        },
+    )
 }
 
-fn read_yaml<'a>(arena: &'a Arena, document: &'a str, strict: bool) -> Result<Value<'a>, Error> {
+/// Reads one document as a GeneratingPolicy's template is read: `yes`, `on` and their kin are
+/// strings, and only `true` and `false` are booleans.
+pub(crate) fn read_template<'a>(arena: &'a Arena, document: &'a str) -> Result<Value<'a>, Error> {
+    read_yaml(
+        arena,
+        document,
+        Options {
+            two_booleans: true,
+            ..Options::default()
+        },
+    )
+}
+
+#[derive(Clone, Copy, Default)]
+struct Options {
+    /// Whether a map that has a key twice is refused.
+    strict: bool,
+    /// Whether `true` and `false` are the only words for booleans.
+    two_booleans: bool,
+}
+
+fn read_yaml<'a>(
+    arena: &'a Arena,
+    document: &'a str,
+    options: Options,
+) -> Result<Value<'a>, Error> {
     // A repair keeps the length in bytes, but not the places where characters start.
-    read_repairing(arena, document, strict).map_err(|fault| Error {
+    read_repairing(arena, document, options).map_err(|fault| Error {
         offset: document.floor_char_boundary(fault.offset),
         ..fault
     })
@@ -52,12 +84,12 @@ fn read_yaml<'a>(arena: &'a Arena, document: &'a str, strict: bool) -> Result<Va
 fn read_repairing<'a>(
     arena: &'a Arena,
     document: &'a str,
-    strict: bool,
+    options: Options,
 ) -> Result<Value<'a>, Error> {
     let mut text = document;
     let mut reread = 0;
     loop {
-        let fault = match Reader::new(arena, text, strict).document() {
+        let fault = match Reader::new(arena, text, options).document() {
             Err(fault) if fault.message.starts_with(INVALID) => fault,
             read => return read,
         };
@@ -160,7 +192,7 @@ impl Node<'_> {
 struct Reader<'a> {
     arena: &'a Arena,
     events: Events<'a>,
-    strict: bool,
+    options: Options,
     anchors: FxHashMap<usize, Node<'a>>,
     alias_budget: usize,
     alias_bytes: usize,
@@ -170,11 +202,11 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(arena: &'a Arena, document: &'a str, strict: bool) -> Self {
+    fn new(arena: &'a Arena, document: &'a str, options: Options) -> Self {
         Reader {
             arena,
             events: Events::new(document),
-            strict,
+            options,
             anchors: FxHashMap::default(),
             alias_budget: ALIAS_BYTES + ALIAS_BYTES_PER_BYTE * document.len(),
             alias_bytes: 0,
@@ -260,7 +292,7 @@ impl<'a> Reader<'a> {
             Cow::Owned(text) => self.arena.str(&text),
         };
         let value = match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:")) {
-            None if matches!(style, ScalarStyle::Plain { .. }) => scalar::resolve(text),
+            None if matches!(style, ScalarStyle::Plain { .. }) => self.plain(text),
             Some(Some(name)) => self
                 .tagged(text, &name)
                 .ok_or("the value does not fit its tag")?,
@@ -276,6 +308,18 @@ impl<'a> Reader<'a> {
 
     /// Reads a scalar that has a standard tag, such as `!!int`. Returns `None` if it does not fit
     /// the tag.
+    /// The value of a scalar that has no quotes and no tag.
+    fn plain(&self, text: &'a str) -> Value<'a> {
+        match scalar::resolve(text) {
+            Value::Bool(flag)
+                if self.options.two_booleans && !text.eq_ignore_ascii_case(&flag.to_string()) =>
+            {
+                Value::Str(text)
+            }
+            value => value,
+        }
+    }
+
     fn tagged(&self, text: &'a str, tag: &str) -> Option<Value<'a>> {
         match (tag, scalar::resolve(text)) {
             ("null", value @ Value::Null)
@@ -328,7 +372,7 @@ impl<'a> Reader<'a> {
             let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = self.node(event, key_at, depth)?;
             let name = self.key(key.value, key_at)?;
-            if self.strict && !merges && !seen.insert(name) {
+            if self.options.strict && !merges && !seen.insert(name) {
                 return Err(error(
                     key_at,
                     format!("the key `{name}` is given twice; remove one"),

@@ -1,4 +1,4 @@
-# The baseline level of the Kubernetes Pod Security Standards, a policy for each control.
+# The baseline level of the Kubernetes Pod Security Standards (1.35), a policy for each control.
 ---
 apiVersion: kyverno.io/v1
 kind: ClusterPolicy
@@ -267,10 +267,16 @@ metadata:
     policies.kyverno.io/severity: medium
     policies.kyverno.io/description: >-
       The runtime masks the parts of /proc that expose or control the node's kernel.
+      A Pod with its own user namespace (hostUsers: false) may unmask them.
 spec:
   rules:
     - name: masked-proc
       match: {any: [{resources: {kinds: [Pod]}}]}
+      preconditions:
+        all:
+          - key: "{{ request.object.spec.hostUsers == `false` }}"
+            operator: Equals
+            value: false
       validate:
         message: >-
           Remove securityContext.procMount, or set it to Default.

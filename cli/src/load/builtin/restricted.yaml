@@ -1,4 +1,4 @@
-# What the restricted level of the Kubernetes Pod Security Standards adds to the baseline.
+# What the restricted level of the Kubernetes Pod Security Standards (1.35) adds to the baseline.
 ---
 apiVersion: kyverno.io/v1
 kind: ClusterPolicy
@@ -66,10 +66,16 @@ metadata:
     policies.kyverno.io/severity: medium
     policies.kyverno.io/description: >-
       The kubelet should refuse to start a container whose image would run as root.
+      A Pod with its own user namespace (hostUsers: false) is exempt.
 spec:
   rules:
     - name: run-as-non-root
       match: {any: [{resources: {kinds: [Pod]}}]}
+      preconditions:
+        all:
+          - key: "{{ request.object.spec.hostUsers == `false` }}"
+            operator: Equals
+            value: false
       validate:
         message: >-
           Set securityContext.runAsNonRoot to true in the Pod or in every container, and to false nowhere.
@@ -101,10 +107,16 @@ metadata:
     policies.kyverno.io/severity: medium
     policies.kyverno.io/description: >-
       User 0 in a container is root on the node, should the container be escaped.
+      A Pod with its own user namespace (hostUsers: false) is exempt.
 spec:
   rules:
     - name: not-user-zero
       match: {any: [{resources: {kinds: [Pod]}}]}
+      preconditions:
+        all:
+          - key: "{{ request.object.spec.hostUsers == `false` }}"
+            operator: Equals
+            value: false
       validate:
         message: >-
           Set securityContext.runAsUser to a user other than 0, or remove it.
@@ -210,3 +222,31 @@ spec:
                     =(add): [NET_BIND_SERVICE]
             =(initContainers): *containers
             =(ephemeralContainers): *containers
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata:
+  name: restricted-proc-mount
+  annotations:
+    policies.kyverno.io/title: The /proc mount in a user namespace
+    policies.kyverno.io/category: Pod Security Standards (Restricted)
+    policies.kyverno.io/severity: medium
+    policies.kyverno.io/description: >-
+      The baseline lets a Pod with its own user namespace unmask /proc. This level does not.
+spec:
+  rules:
+    - name: masked-proc
+      match: {any: [{resources: {kinds: [Pod]}}]}
+      validate:
+        message: >-
+          Remove securityContext.procMount, or set it to Default.
+        deny:
+          conditions:
+            all:
+              - key: "{{ request.object.spec.hostUsers == `false` }}"
+                operator: Equals
+                value: true
+              - key: >-
+                  {{ request.object.spec.[initContainers, containers, ephemeralContainers][].securityContext.procMount || `[]` }}
+                operator: AnyNotIn
+                value: [Default]

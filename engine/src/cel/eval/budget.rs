@@ -94,7 +94,7 @@ impl<'a> Scope<'_, 'a> {
     }
 
     /// Converts a value to JSON.
-    pub(in crate::cel) fn json(&self, value: Val<'a>) -> Evaluated<'a, Value<'a>> {
+    pub(crate) fn json(&self, value: Val<'a>) -> Evaluated<'a, Value<'a>> {
         let mut count = 0;
         let json = self
             .charge(0)

@@ -37,7 +37,7 @@ type Memo<'a> = Cell<Option<Evaluated<'a>>>;
 pub(crate) struct Scope<'h, 'a> {
     pub(super) arena: &'a Arena,
     pub(super) host: &'h dyn Host<'a>,
-    env: &'a Env,
+    pub(super) env: &'a Env,
     globals: [Memo<'a>; Global::COUNT],
     variables: &'a [Memo<'a>],
     /// The cost so far.

@@ -24,6 +24,9 @@ pub(super) const FUNCTIONS: Table = &[
     function("json.unmarshal", &[Str], Dyn, |call| {
         parse(call, Value::from_json)
     }),
+    function("json.marshal", &[Dyn], Str, |call| {
+        call.text(&go::json::to_string(call.json(call.arg(0))?))
+    }),
     function("yaml.parse", &[Str], Dyn, |call| parse(call, yaml::read)),
     function("x509.decode", &[Str], Dyn, |call| {
         parse(call, go::x509::decode)

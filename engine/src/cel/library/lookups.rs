@@ -6,7 +6,7 @@ use crate::cel::Type::{self, Bool, Dyn, Gvr, HttpClient, List, Map, String as St
 use crate::cel::error::{Evaluated, NO_OVERLOAD};
 use crate::cel::node::Node;
 use crate::cel::{Error, Val};
-use crate::{LookupError, Need, Query, ResourceType, Value, go};
+use crate::{Arena, LookupError, Need, Query, ResourceType, Value, go};
 
 /// What a lookup costs, so that a loop cannot make them without end.
 const LOOKUP_COST: usize = 500;
@@ -124,10 +124,16 @@ pub(super) fn fetch<'a>(
     query: &Query<'_>,
 ) -> Evaluated<'a, Value<'a>> {
     call.charge(LOOKUP_COST)?;
-    call.host.fetch(query).map_err(|error| match error {
+    call.host
+        .fetch(query)
+        .map_err(|error| lookup_error(call, context, error))
+}
+
+fn lookup_error<'a>(call: &Call<'_, 'a>, context: &str, error: LookupError) -> Error<'a> {
+    match error {
         LookupError::Unavailable(cause) => Error::Unchecked(call.arena.str(&cause)),
         other => call.fail(format_args!("{context}: {other}")),
-    })
+    }
 }
 
 /// The objects that a `resource` function is about.
@@ -267,7 +273,27 @@ fn http<'a>(call: &Call<'_, 'a>, post: bool) -> Evaluated<'a> {
         body: body.as_deref(),
         ca_bundle: ca_bundle.unwrap_or_default(),
     };
-    decoded(call, fetch(call, "request failed", &query)?)
+    call.charge(LOOKUP_COST)?;
+    let has_status = call.env.compat().http_answers_carry_their_status();
+    match call.host.fetch(&query) {
+        Ok(body) if has_status => decoded(call, with_status(call.arena, body, 200)),
+        Ok(body) => decoded(call, body),
+        Err(LookupError::NotFound(_)) if has_status => {
+            decoded(call, with_status(call.arena, Value::Null, 404))
+        }
+        Err(error) => Err(lookup_error(call, "request failed", error)),
+    }
+}
+
+/// Adds `statusCode` to an answer that is a map, and puts any other under `body` beside it. A
+/// lookup that knows the exact status has added it already.
+fn with_status<'a>(arena: &'a Arena, body: Value<'a>, status: i64) -> Value<'a> {
+    const KEY: &str = "statusCode";
+    match body {
+        Value::Map(map) if map.get(KEY).is_some() => body,
+        Value::Map(_) => arena.with(body, &[KEY], Value::Int(status)),
+        _ => arena.map(&[("body", body), (KEY, Value::Int(status))]),
+    }
 }
 
 /// Converts JSON as Go's decoder would, which makes every number a double.

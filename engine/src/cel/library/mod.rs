@@ -1,15 +1,18 @@
-//! The functions, a family a file. Each file has a table of its overloads.
+//! The functions, a family a file. Each file has a table of its overloads. A function that has
+//! two names is declared under the older one: see [`names`].
 
 mod authorizer;
 mod call;
 mod conversions;
 mod encodings;
 mod format;
+mod gzip;
 mod image;
 mod lists;
 mod lookups;
 mod math;
 mod named_formats;
+mod names;
 mod network;
 mod optionals;
 mod quantity;
@@ -21,6 +24,7 @@ mod url;
 
 use call::Call;
 pub(super) use lookups::need;
+pub(super) use names::{declared_name, preferred_names};
 
 use super::error::{Evaluated, NO_OVERLOAD};
 use super::node::Invocation;
@@ -52,6 +56,7 @@ const KUBERNETES: &[Table] = &[
 
 const KYVERNO: &[Table] = &[
     encodings::FUNCTIONS,
+    gzip::FUNCTIONS,
     image::FUNCTIONS,
     lookups::FUNCTIONS,
     math::FUNCTIONS,
@@ -117,7 +122,8 @@ impl Function {
 
 /// The overloads of one name that `env` allows.
 pub(super) fn overloads(env: &Env, name: &str) -> impl Iterator<Item = &'static Function> {
-    functions(env).filter(move |function| function.name == name)
+    let declared = declared_name(name);
+    functions(env).filter(move |function| function.name == declared)
 }
 
 /// The functions that `env` allows.

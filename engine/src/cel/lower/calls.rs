@@ -28,7 +28,14 @@ impl<'s> Lowering<'s> {
             }
             _ => (target, name),
         };
-        let mut lowered = Vec::from_iter(target.map(|target| self.lower(target)).transpose()?);
+        let mut lowered = Vec::new();
+        if let Some(target) = target {
+            lowered.push(self.receiver(syntax, target, name)?);
+        }
+        // Check the name before the arguments: those of a misspelt macro do not compile either.
+        if library::overloads(self.env, name).next().is_none() {
+            return Err(self.unknown_function(syntax, name, target.is_some()));
+        }
         let outer_mixed = self.mixed;
         self.mixed |= name == "format";
         for argument in arguments {
@@ -55,6 +62,17 @@ impl<'s> Lowering<'s> {
         self.invoke(syntax, name, target.is_some(), lowered)
     }
 
+    /// Lowers the receiver of a method. If that is no variable but a library, such as `resource`,
+    /// then the mistake is in the function's name, and the error says so.
+    fn receiver(&mut self, call: &Syntax, target: &'s Syntax, method: &str) -> Lowered {
+        self.lower(target).map_err(|error| {
+            target
+                .qualified_name()
+                .and_then(|library| self.unknown_library_function(call, &library, method))
+                .unwrap_or(error)
+        })
+    }
+
     /// Chooses the overloads that fit arguments which are already lowered, and checks those that
     /// are constants.
     pub(super) fn invoke(
@@ -66,9 +84,6 @@ impl<'s> Lowering<'s> {
     ) -> Lowered {
         let (arguments, types): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
         let mut candidates: Vec<&Function> = library::overloads(self.env, name).collect();
-        if candidates.is_empty() {
-            return Err(syntax.undeclared(name));
-        }
         candidates.retain(|function| {
             function.method == method && function.accepts(types.iter().copied())
         });
@@ -88,7 +103,12 @@ impl<'s> Lowering<'s> {
         let regex = pattern.map(go::regex::compile).transpose();
         let regex =
             regex.map_err(|error| syntax.error(format!("invalid {name} argument: {error}")))?;
-        if let Some(need) = library::need(name, &arguments, &types, self.env.namespaced) {
+        if let Some(need) = library::need(
+            library::declared_name(name),
+            &arguments,
+            &types,
+            self.env.namespaced,
+        ) {
             self.need(need);
         }
         Ok((

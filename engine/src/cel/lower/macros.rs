@@ -5,6 +5,24 @@ use crate::cel::node::{Fold, Loop, Node};
 use crate::cel::syntax::{Kind, Syntax};
 use crate::cel::{Dialect, Type};
 
+/// The macros that are written like methods.
+pub(super) const MACROS: [&str; 14] = [
+    "all",
+    "exists",
+    "exists_one",
+    "existsOne",
+    "filter",
+    "map",
+    "optFlatMap",
+    "optMap",
+    "or",
+    "orValue",
+    "sortBy",
+    "transformList",
+    "transformMap",
+    "transformMapEntry",
+];
+
 impl<'s> Lowering<'s> {
     /// Lowers `target.name(arguments)`, which is a macro or else an ordinary call.
     pub(super) fn macro_or_call(

@@ -4,6 +4,7 @@ mod calls;
 mod literals;
 mod macros;
 mod operators;
+mod unknown;
 
 use super::env::Uses;
 use super::node::{Constant, Item, Node, Path};
@@ -23,7 +24,7 @@ pub(super) fn compile(env: &Env, source: &str) -> Result<Expression, CompileErro
         uses: Uses::default(),
         depth: 0,
         size: 0,
-        mixed: false,
+        mixed: env.mixed_literals,
     };
     match lowering.lower(&tree) {
         Ok((root, result)) => Ok(Expression {
@@ -263,13 +264,12 @@ impl<'s> Lowering<'s> {
         }
         let owner = self.lower(operand)?;
         if let Node::Global(global) = owner.0
-            && let Some(fields) = global
-                .fields()
-                .filter(|fields| !fields.split(' ').any(|known| known == field))
+            && let Some(fields) = global.fields(self.env.dialect)
+            && !fields.contains(&field)
         {
             return Err(syntax.error(format!(
                 "undefined field '{field}'; there are {}",
-                fields.replace(' ', ", ")
+                fields.join(", ")
             )));
         }
         match owner {

@@ -12,7 +12,7 @@ fn mistakes_are_found_and_placed() {
         1 + ) => invalid at 4: unexpected token
         'é' == objekt.a => invalid at 8: undeclared reference to 'objekt'
         params.a // a comment => invalid at 0: undeclared reference to 'params'
-        object.a.sizes() => invalid at 14: undeclared reference to 'sizes'
+        object.a.sizes() => invalid at 14: undeclared reference to 'sizes'; did you mean 'size'?
         object.a.split() => invalid at 14: found no matching overload for 'split' applied to '(dyn)'
         size(1) => invalid at 0: found no matching overload for 'size' applied to '(int)'
         variables.none => invalid at 9: undefined field 'none'
@@ -39,6 +39,22 @@ fn mistakes_are_found_and_placed() {
     assert_eq!(
         result("true &&\n  1 +\n  * 2"),
         "invalid at 16: unexpected token"
+    );
+}
+
+#[test]
+fn an_unknown_function_is_named_with_the_nearest_one() {
+    check_table(
+        &env(Dialect::Kyverno),
+        "
+        resource.gett('v1', 'pods', 'a', 'b') => invalid at 13: undeclared reference to 'resource.gett'; did you mean 'resource.get'?
+        http.delete('u') => invalid at 11: undeclared reference to 'http.delete'; http has client, get, post
+        parseImageRefrence('a') => invalid at 0: undeclared reference to 'parseImageRefrence'; did you mean 'parseImageReference'?
+        [1].exist(x, true) => invalid at 9: undeclared reference to 'exist'; did you mean 'exists'?
+        ['a'].all(image, image.startWith('a')) => invalid at 32: undeclared reference to 'startWith'; did you mean 'startsWith'?
+        object.frobnicate() => invalid at 17: undeclared reference to 'frobnicate'
+        resourse.get('a') => invalid at 0: undeclared reference to 'resourse'
+        ",
     );
 }
 
@@ -139,6 +155,7 @@ fn runaway_expressions_stop_at_the_cost_limit() {
         doubled("'ab'", "x + x", "x"),
         doubled("'ab'", "x.replace('', x)", "x"),
         doubled("[1]", "x + x", "x"),
+        "lists.range(2000).map(x, gzip.compress(''))".to_owned(),
         doubled("[1]", "[x, x]", "x == x"),
         doubled("[1]", "[x, x]", "x.flatten(99)"),
         doubled("[1]", "[x, x]", "'%s'.format([x])"),

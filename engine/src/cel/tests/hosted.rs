@@ -1,7 +1,7 @@
 //! What expressions ask of their host.
 
 use super::*;
-use crate::Need;
+use crate::{Compat, Need};
 
 /// Checks lines of `expression => the host's call`.
 fn check_calls(env: &Env, table: &str) {
@@ -30,6 +30,61 @@ fn functions_become_queries() {
         http.Client('ca').Post('u', [1]) => Http { url: u, headers: [], body: Some([1]), ca_bundle: ca }
         generator.Apply('a', [{'kind': object.data.word}]) => Generate a [{"kind":"abc"}]
         "#,
+    );
+}
+
+#[test]
+fn both_names_of_a_function_make_the_same_query() {
+    let env = env(Dialect::Kyverno);
+    for (newer, older) in [
+        (
+            "resource.get(resource.toGVR('v1', 'Pod'), 'a', 'b')",
+            "resource.Get(resource.ToGVR('v1', 'Pod'), 'a', 'b')",
+        ),
+        (
+            "resource.list('v1', 'pods', '')",
+            "resource.List('v1', 'pods', '')",
+        ),
+        (
+            "resource.post('v1', 'reviews', {})",
+            "resource.Post('v1', 'reviews', {})",
+        ),
+        ("globalContext.get('a')", "globalContext.Get('a')"),
+        ("image.getMetadata('a')", "image.GetMetadata('a')"),
+        ("http.get('u')", "http.Get('u')"),
+        ("http.post('u', 1)", "http.Post('u', 1)"),
+        ("http.client('ca').get('u')", "http.Client('ca').Get('u')"),
+        (
+            "http.client('ca').post('u', 1)",
+            "http.Client('ca').Post('u', 1)",
+        ),
+        ("generator.apply('a', [{}])", "generator.Apply('a', [{}])"),
+    ] {
+        assert_eq!(run(&env, newer).1.len(), 1, "{newer}");
+        assert_eq!(run(&env, newer), run(&env, older));
+        assert_eq!(
+            env.compile(newer).unwrap().needs(),
+            env.compile(older).unwrap().needs()
+        );
+    }
+}
+
+#[test]
+fn an_http_answer_carries_its_status_from_1_19() {
+    check_table(
+        &env(Dialect::Kyverno),
+        "
+        [http.get('u').n, http.get('u').statusCode] == [1, 200] => true
+        http.get('missing').statusCode == 404 && http.get('missing').body == null => true
+        http.get('unknown') => unchecked: forbidden
+        ",
+    );
+    check_table(
+        &env(Dialect::Kyverno).with_compat(Compat::V1_17),
+        "
+        has(http.get('u').statusCode) => false
+        http.get('missing') => error: request failed: not found
+        ",
     );
 }
 

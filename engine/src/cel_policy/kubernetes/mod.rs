@@ -17,6 +17,7 @@ use super::subject::Subject;
 use super::validation::Validations;
 use super::{add_needs, ignores_errors, record};
 use crate::cel::{Dialect, Env, Error, Global, Scope};
+use crate::inputs::Operation;
 use crate::policy::{Attachment, Compiled, Node, Parsed, Program, Run};
 use crate::{Action, Effect, Mode, Outcome, PolicyInfo, RuleInfo, Stage, Value, Verdict};
 
@@ -97,7 +98,7 @@ fn compile(
     } else {
         &[Global::Authorizer]
     };
-    let mut compiler = Compiler::new(Dialect::Kubernetes, globals);
+    let mut compiler = Compiler::new(Dialect::Kubernetes, globals, spec.compat);
     compiler.need(constraints.needs());
     compiler.define_variables(&spec.field("variables"))?;
     let conditions = Conditions::read(
@@ -133,13 +134,16 @@ impl Policy {
         rule: &'a RuleInfo,
         run: &Run<'a>,
     ) -> Result<Option<Verdict<'a>>, Error<'a>> {
-        if run.request.mode == Mode::Json || !self.constraints.matches(run)? {
+        if run.request.mode == Mode::Json || !self.constraints.matches(run, Operation::Create)? {
             return Ok(None);
         }
-        let mut subject = Subject::new(run);
+        let mut subject = Subject {
+            has_stand_in_user: self.env.compat().admission_policies_get_a_stand_in_user(),
+            ..Subject::new(run)
+        };
         let mut verdicts = run.arena.vec();
         for binding in &self.bindings {
-            if !binding.resources.matches(run)? {
+            if !binding.resources.matches(run, Operation::Create)? {
                 continue;
             }
             let properties = binding_properties(rule, binding, run);

@@ -1,5 +1,6 @@
 //! DeletingPolicy.
 
+use super::exemption::PartialExceptions;
 use super::{Family, Job};
 use crate::cel::{Dialect, Error, Scope};
 use crate::cel_policy::compiler::Compiler;
@@ -7,7 +8,7 @@ use crate::cel_policy::conditions::Conditions;
 use crate::cel_policy::exception::Exception;
 use crate::cel_policy::matching::MatchResources;
 use crate::policy::{Node, Parsed, Run};
-use crate::{Effect, Mode, Outcome, RuleInfo, Stage, Verdict};
+use crate::{Compat, Effect, Mode, Outcome, RuleInfo, Stage, Verdict};
 
 pub(in crate::cel_policy) struct Deleting {
     conditions: Conditions,
@@ -19,7 +20,7 @@ impl Family for Deleting {
     const FIELDS: &str = "conditions schedule deletionPropagationPolicy";
     const NAMED_RULE: bool = true;
     const ERROR_PREFIX: &str = "";
-    const PARTIAL_EXCEPTIONS: bool = true;
+    const ALWAYS_TAKES_JSON: bool = true;
 
     fn read(spec: &Node<'_>, compiler: &mut Compiler) -> Parsed<Self> {
         compiler.define_variables(&spec.field("variables"))?;
@@ -32,12 +33,14 @@ impl Family for Deleting {
         constraints.for_any_operation()
     }
 
-    fn takes_json(_: &Node<'_>) -> Parsed<bool> {
-        Ok(true)
+    fn partial_exceptions(_: Compat) -> PartialExceptions {
+        PartialExceptions::OutrankWhole
     }
 
-    fn unmatched<'a>(rule: &'a RuleInfo, run: &Run<'a>) -> Option<Verdict<'a>> {
-        (run.request.mode != Mode::Live).then(|| kept(rule, run))
+    fn unmatched<'a>(rule: &'a RuleInfo, run: &Run<'a>, compat: Compat) -> Option<Verdict<'a>> {
+        let has_result =
+            run.request.mode != Mode::Live && !compat.deleting_policies_omit_unmatched_objects();
+        has_result.then(|| kept(rule, run))
     }
 
     fn exempt<'a>(job: &Job<'_, 'a>, _: &'a RuleInfo, _: &[&'a Exception]) -> Verdict<'a> {

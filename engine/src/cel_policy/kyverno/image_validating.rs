@@ -1,11 +1,12 @@
 //! ImageValidatingPolicy. It loads and matches, but its images are not verified.
 
+use super::exemption::PartialExceptions;
 use super::{Family, Job};
 use crate::cel::{Dialect, Error, Scope};
 use crate::cel_policy::compiler::Compiler;
 use crate::cel_policy::conditions::Conditions;
 use crate::policy::{Node, Parsed};
-use crate::{Outcome, Stage, Verdict};
+use crate::{Compat, Outcome, Stage, Verdict};
 
 const UNSUPPORTED: &str =
     "image verification is not supported; check this policy with Kyverno itself, or leave it out";
@@ -31,6 +32,10 @@ impl Family for ImageValidating {
             )
             .ok(),
         })
+    }
+
+    fn partial_exceptions(_: Compat) -> PartialExceptions {
+        PartialExceptions::Exempt
     }
 
     fn evaluate<'a>(&'a self, job: &Job<'_, 'a>) -> Result<Option<Verdict<'a>>, Error<'a>> {

@@ -2,11 +2,15 @@
 //! exceptions, conditions, and then a [`Family`]'s own work.
 
 mod deleting;
+mod evaluation;
+mod exemption;
 mod generating;
 mod image_validating;
 mod mutating;
+mod placeholders;
 mod program;
 mod targets;
+mod template;
 mod validating;
 
 pub(super) use deleting::Deleting;
@@ -16,13 +20,14 @@ pub(super) use mutating::Mutating;
 pub(super) use program::compile;
 pub(super) use validating::Validating;
 
+use self::exemption::PartialExceptions;
 use super::compiler::Compiler;
 use super::exception::{self, Exception};
 use super::matching::MatchResources;
 use super::subject::Subject;
 use crate::cel::{Env, Error, Global};
 use crate::policy::{Node, Parsed, Run};
-use crate::{Mode, RuleInfo, Stage, Verdict};
+use crate::{Compat, Mode, RuleInfo, Stage, Verdict};
 
 /// The behaviour that is particular to one kind of policy, such as ValidatingPolicy.
 pub(super) trait Family: Sized + Send + Sync + 'static {
@@ -40,9 +45,8 @@ pub(super) trait Family: Sized + Send + Sync + 'static {
     const NAMED_RULE: bool = false;
     /// What Kyverno puts before the message of an evaluation error.
     const ERROR_PREFIX: &str = "failed to evaluate policy: ";
-    /// Whether expressions can read what an exception allows, so that it need not exempt the whole
-    /// object.
-    const PARTIAL_EXCEPTIONS: bool = false;
+    /// Whether the policy judges JSON payloads whatever its `evaluation.mode`.
+    const ALWAYS_TAKES_JSON: bool = false;
     /// Whether Kyverno gives the family an `oldObject` that is empty on a CREATE, rather than null.
     const EMPTY_OLD_OBJECT: bool = true;
 
@@ -54,13 +58,18 @@ pub(super) trait Family: Sized + Send + Sync + 'static {
         constraints
     }
 
-    /// Whether the policy is for JSON payloads.
-    fn takes_json(spec: &Node<'_>) -> Parsed<bool> {
-        let mode = spec
-            .field("evaluation")
-            .field("mode")
-            .one_of(&[("JSON", true), ("Kubernetes", false)])?;
-        Ok(mode.unwrap_or(false))
+    /// How an exception with `images` or `allowedValues` counts.
+    fn partial_exceptions(compat: Compat) -> PartialExceptions {
+        if compat.whole_exceptions_outrank_partial_ones() {
+            PartialExceptions::YieldToWhole
+        } else {
+            PartialExceptions::OutrankWhole
+        }
+    }
+
+    /// Whether a policy in JSON mode takes each Kubernetes object in a file as a payload.
+    fn json_mode_judges_manifests(_: Compat) -> bool {
+        false
     }
 
     /// Whether the policy has anything to do in this mode.
@@ -69,7 +78,7 @@ pub(super) trait Family: Sized + Send + Sync + 'static {
     }
 
     /// The verdict on an object that the constraints leave out.
-    fn unmatched<'a>(_: &'a RuleInfo, _: &Run<'a>) -> Option<Verdict<'a>> {
+    fn unmatched<'a>(_: &'a RuleInfo, _: &Run<'a>, _: Compat) -> Option<Verdict<'a>> {
         None
     }
 
@@ -89,11 +98,4 @@ pub(super) struct Job<'r, 'a> {
     subject: Subject<'r, 'a>,
     /// Whether `failurePolicy` is `Ignore`.
     ignore_errors: bool,
-}
-
-/// Reads one of the switches under `evaluation`, such as `background.enabled`.
-fn switch(spec: &Node<'_>, name: &str) -> Parsed<Option<bool>> {
-    let node = spec.field("evaluation").field(name);
-    node.expect_fields("enabled")?;
-    node.field("enabled").bool()
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Family, Job, switch};
+use super::evaluation::{EvaluationMode, switch};
+use super::exemption::Exemption;
+use super::{Family, Job};
 use crate::cel::{Dialect, Env, Error};
 use crate::cel_policy::autogen::{self, Template};
 use crate::cel_policy::compiler::Compiler;
@@ -10,17 +12,19 @@ use crate::cel_policy::exception::Exception;
 use crate::cel_policy::matching::MatchResources;
 use crate::cel_policy::subject::{NamespaceView, Subject};
 use crate::cel_policy::{add_needs, ignores_errors, record};
+use crate::inputs::Operation;
 use crate::policy::{Attachment, Compiled, Node, Parsed, Program, Run};
-use crate::{Map, Mode, Need, Outcome, PolicyInfo, RuleInfo, Stage, Value, Verdict};
+use crate::{Compat, Map, Mode, Need, Outcome, PolicyInfo, RuleInfo, Stage, Value, Verdict};
 
 /// A compiled policy of the family `F`, with its exceptions.
 struct Policy<F> {
-    /// The policy as written, then what autogen derived.
+    /// The policy as written, then what autogen derived. It is empty if the mode is unsupported.
     variants: Vec<Variant<F>>,
     exceptions: Vec<Arc<Exception>>,
     namespaced: bool,
-    takes_json: bool,
+    mode: EvaluationMode,
     ignore_errors: bool,
+    compat: Compat,
 }
 
 /// The policy compiled for one shape of object: as it was written, or for one Pod template.
@@ -38,8 +42,6 @@ struct Variant<F> {
 pub(in crate::cel_policy) fn compile<F: Family>(document: &Node<'_>) -> Parsed<Compiled> {
     let spec = document.field("spec");
     spec.expect_fields(&format!("matchConstraints variables {}", F::FIELDS))?;
-    let switches = "mode admission background mutateExisting generateExisting synchronize orphanDownstreamOnPolicyDelete";
-    spec.field("evaluation").expect_fields(switches)?;
     let namespaced = document.field("kind").str()?.starts_with("Namespaced");
     let info = Arc::new(PolicyInfo {
         // Reports show the namespace even of a cluster-wide policy.
@@ -95,7 +97,7 @@ impl<F: Family> Variant<F> {
         constraints: Option<MatchResources>,
         template: Option<&'static Template>,
     ) -> Parsed<Self> {
-        let mut compiler = Compiler::new(Dialect::Kyverno, F::GLOBALS);
+        let mut compiler = Compiler::new(Dialect::Kyverno, F::GLOBALS, spec.compat);
         if namespaced {
             compiler.confine();
         }
@@ -114,7 +116,35 @@ impl<F: Family> Variant<F> {
 
 impl<F: Family> Policy<F> {
     fn read(spec: &Node<'_>, namespaced: bool) -> Parsed<Self> {
-        let takes_json = F::takes_json(spec)?;
+        let mode = match EvaluationMode::read(spec)? {
+            EvaluationMode::Kubernetes if F::ALWAYS_TAKES_JSON => EvaluationMode::Json,
+            mode => mode,
+        };
+        let variants = match mode {
+            // The expressions of these modes use libraries that we lack.
+            EvaluationMode::Unsupported(_) => {
+                let message = "no Kubernetes object or JSON payload can test a policy in this mode";
+                spec.field("evaluation").field("mode").warn(message);
+                Vec::new()
+            }
+            _ => Self::read_variants(spec, namespaced, mode)?,
+        };
+        Ok(Policy {
+            variants,
+            exceptions: Vec::new(),
+            namespaced,
+            mode,
+            ignore_errors: ignores_errors(spec)?,
+            compat: spec.compat,
+        })
+    }
+
+    /// Compiles the policy as it is written, and again for each Pod template of autogen.
+    fn read_variants(
+        spec: &Node<'_>,
+        namespaced: bool,
+        mode: EvaluationMode,
+    ) -> Parsed<Vec<Variant<F>>> {
         let constraints = spec
             .optional("matchConstraints")
             .as_ref()
@@ -125,7 +155,7 @@ impl<F: Family> Policy<F> {
             Some(pods) if F::FIELDS.contains("autogen") => {
                 autogen::controllers(&spec.field("autogen"), pods)?
             }
-            None if !takes_json => {
+            None if mode == EvaluationMode::Kubernetes => {
                 spec.field("matchConstraints")
                     .warn("without `matchConstraints` the policy matches nothing");
                 Vec::new()
@@ -141,40 +171,71 @@ impl<F: Family> Policy<F> {
                 Some(template),
             )?);
         }
-        Ok(Policy {
-            variants,
-            exceptions: Vec::new(),
-            namespaced,
-            takes_json,
-            ignore_errors: ignores_errors(spec)?,
-        })
+        Ok(variants)
     }
 
-    /// Finds the variant whose constraints match the run's object.
+    /// Finds the variant whose constraints match the run's object. A JSON payload needs no match.
     fn variant_for<'a>(
         &self,
         info: &PolicyInfo,
         run: &Run<'a>,
+        operation: Operation,
     ) -> Result<Option<&Variant<F>>, Error<'a>> {
-        if run.request.mode == Mode::Json {
-            return Ok(self.variants.first().filter(|_| self.takes_json));
+        match (self.mode, run.request.mode) {
+            (EvaluationMode::Unsupported(cause), _) => return Err(Error::Unchecked(cause)),
+            (EvaluationMode::Kubernetes, Mode::Json) => return Ok(None),
+            (EvaluationMode::Json, Mode::Json) => return Ok(self.variants.first()),
+            (EvaluationMode::Json, Mode::Admission)
+                if F::json_mode_judges_manifests(self.compat) =>
+            {
+                return Ok(self.variants.first());
+            }
+            _ => {}
         }
-        // A namespaced policy whose file names no namespace may be installed in any.
-        let at_home = || {
-            run.request.resource_type.namespaced
-                && (info.namespace.is_empty() || info.namespace == run.namespace)
-        };
-        if self.namespaced && !at_home() {
+        if self.namespaced && !is_in_namespace_of(info, run) {
             return Ok(None);
         }
         for variant in &self.variants {
             if let Some(constraints) = &variant.constraints
-                && constraints.matches(run)?
+                && constraints.matches(run, operation)?
             {
                 return Ok(Some(variant));
             }
         }
         Ok(None)
+    }
+
+    /// The operation of the request. A policy that takes JSON has no request, and sees a CREATE.
+    fn operation(&self, run: &Run<'_>) -> Operation {
+        if self.mode == EvaluationMode::Kubernetes && self.compat.cel_policies_see_the_operation() {
+            run.request.inputs.global_operation()
+        } else {
+            Operation::Create
+        }
+    }
+
+    /// Builds what the expressions see.
+    fn subject<'r, 'a>(&self, run: &'r Run<'a>, operation: Operation) -> Subject<'r, 'a> {
+        let old_object = if operation.has_old_object() {
+            run.object
+        } else if F::EMPTY_OLD_OBJECT {
+            Value::Map(Map::default())
+        } else {
+            Value::Null
+        };
+        Subject {
+            operation,
+            object: if operation.has_object() {
+                run.object
+            } else {
+                Value::Null
+            },
+            old_object,
+            request_has_objects: true,
+            namespace_view: NamespaceView::KnownOrNull,
+            confined_to: self.namespaced.then_some(run.namespace),
+            ..Subject::new(run)
+        }
     }
 
     /// Matches the object, applies the exceptions and evaluates the policy. `excepted` is the rule
@@ -185,53 +246,36 @@ impl<F: Family> Policy<F> {
         excepted: &'a RuleInfo,
         run: &Run<'a>,
     ) -> Result<Option<Verdict<'a>>, Error<'a>> {
-        let Some(variant) = self.variant_for(&rule.policy, run)? else {
-            return Ok(F::unmatched(rule, run));
+        let operation = self.operation(run);
+        let Some(variant) = self.variant_for(&rule.policy, run, operation)? else {
+            return Ok(F::unmatched(rule, run, self.compat));
         };
         if !variant.family.runs_in(run.request.mode) {
             return Ok(None);
         }
-        let confined_to = self.namespaced.then_some(run.namespace);
-        let old_object = if F::EMPTY_OLD_OBJECT {
-            Value::Map(Map::default())
-        } else {
-            Value::Null
-        };
-        let subject = Subject {
-            old_object,
-            namespace_view: NamespaceView::KnownOrNull,
-            confined_to,
-            ..Subject::new(run)
-        };
         let mut job = Job {
             rule,
             env: &variant.env,
-            subject,
+            subject: self.subject(run, operation),
             ignore_errors: self.ignore_errors,
         };
-        let mut matched = run.arena.vec();
-        for exception in &self.exceptions {
-            if exception.matches(&subject, self.ignore_errors)? {
-                matched.push(exception.as_ref());
+        let partial = F::partial_exceptions(self.compat);
+        match Exemption::of(&job.subject, &self.exceptions, partial, self.ignore_errors)? {
+            Exemption::Whole(matched) => Ok(Some(F::exempt(&job, excepted, matched))),
+            Exemption::Partial { images, values } => {
+                job.subject.allowed_images = images;
+                job.subject.allowed_values = values;
+                variant.family.evaluate(&job)
             }
         }
-        if !matched.is_empty() {
-            if !F::PARTIAL_EXCEPTIONS || !matched.iter().any(|exception| exception.is_partial()) {
-                return Ok(Some(F::exempt(&job, excepted, &matched)));
-            }
-            let gather = |list: fn(&Exception) -> &[String]| {
-                run.arena.collect(
-                    matched
-                        .iter()
-                        .flat_map(|exception| list(exception))
-                        .map(|text| Value::Str(text)),
-                )
-            };
-            job.subject.allowed_images = gather(|exception| &exception.images);
-            job.subject.allowed_values = gather(|exception| &exception.allowed_values);
-        }
-        variant.family.evaluate(&job)
     }
+}
+
+/// Whether the run's object is in the namespace of a namespaced policy. A policy whose file names
+/// no namespace may be installed in any.
+fn is_in_namespace_of(policy: &PolicyInfo, run: &Run<'_>) -> bool {
+    run.request.resource_type.namespaced
+        && (policy.namespace.is_empty() || policy.namespace == run.namespace)
 }
 
 impl<F: Family> Program for Policy<F> {

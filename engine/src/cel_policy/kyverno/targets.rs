@@ -5,6 +5,7 @@ use crate::cel_policy::compiler::{Code, Compiler};
 use crate::cel_policy::matching::MatchResources;
 use crate::cel_policy::subject::{Subject, fetch_if_present};
 use crate::go::wildcard;
+use crate::inputs::Operation;
 use crate::policy::{Node, Parsed};
 use crate::{Need, Query, ResourceType, Target, Value};
 
@@ -104,10 +105,12 @@ impl Targets {
                     namespaced,
                 );
                 resource_type.subresource.clone_from(&target.subresource);
-                if self
-                    .constraints
-                    .matches_object(run, &resource_type, object)?
-                {
+                if self.constraints.matches_object(
+                    run,
+                    &resource_type,
+                    object,
+                    Operation::Create,
+                )? {
                     found.push(object);
                 }
             }

@@ -1,63 +1,61 @@
 //! ValidatingPolicy.
 
 use super::{Family, Job};
-use crate::cel::{Dialect, Error, Scope, Type};
-use crate::cel_policy::compiler::{Code, Compiler, prefixed};
+use crate::cel::{Dialect, Error, Scope};
+use crate::cel_policy::annotations::AuditAnnotations;
+use crate::cel_policy::compiler::Compiler;
 use crate::cel_policy::conditions::Conditions;
 use crate::cel_policy::validation::{Validations, read_action};
 use crate::policy::{Node, Parsed};
-use crate::{Action, Arena, Outcome, Stage, Verdict};
+use crate::{Action, Arena, Compat, Outcome, Stage, Verdict};
+
+/// The property of a failure that says which validation it broke, counting from 0.
+const INDEX_PROPERTY: &str = "cel.validationIndex";
 
 pub(in crate::cel_policy) struct Validating {
     conditions: Conditions,
     validations: Validations,
-    audit_annotations: Vec<(String, Code)>,
+    audit_annotations: AuditAnnotations,
     action: Action,
 }
 
 impl Family for Validating {
     const STAGE: Stage = Stage::Validate;
     const SOURCE: &str = "KyvernoValidatingPolicy";
-    const FIELDS: &str = "matchConditions validations auditAnnotations validationActions failurePolicy evaluation autogen \
-        webhookConfiguration";
+    const FIELDS: &str = "matchConditions validations auditAnnotations validationActions \
+        failurePolicy evaluation autogen webhookConfiguration";
     const ERROR_PREFIX: &str = "failed to load context: ";
-    const PARTIAL_EXCEPTIONS: bool = true;
 
     fn read(spec: &Node<'_>, compiler: &mut Compiler) -> Parsed<Self> {
         compiler.define_variables(&spec.field("variables"))?;
-        let conditions =
-            Conditions::read(&spec.field("matchConditions"), compiler, Dialect::Kyverno)?;
-        let validations =
-            Validations::read(&spec.field("validations"), compiler, Dialect::Kyverno, "")?;
-        let audit_annotations = spec.field("auditAnnotations").each(|annotation| {
-            annotation.expect_fields("key valueExpression")?;
-            let value = compiler.compile(
-                &annotation.field("valueExpression"),
-                &[Type::String, Type::Null],
-            )?;
-            Ok((annotation.field("key").required_str()?.to_owned(), value))
-        })?;
-        let action = read_action(&spec.field("validationActions"))?;
         Ok(Validating {
-            conditions,
-            validations,
-            audit_annotations,
-            action,
+            conditions: Conditions::read(
+                &spec.field("matchConditions"),
+                compiler,
+                Dialect::Kyverno,
+            )?,
+            validations: Validations::read(
+                &spec.field("validations"),
+                compiler,
+                Dialect::Kyverno,
+                "",
+            )?,
+            audit_annotations: AuditAnnotations::read(&spec.field("auditAnnotations"), compiler)?,
+            action: read_action(&spec.field("validationActions"))?,
         })
     }
 
+    fn json_mode_judges_manifests(compat: Compat) -> bool {
+        compat.json_policies_judge_manifests()
+    }
+
     fn evaluate<'a>(&'a self, job: &Job<'_, 'a>) -> Result<Option<Verdict<'a>>, Error<'a>> {
-        let run = job.subject.run;
-        let scope = Scope::new(job.env, run.arena, &job.subject);
-        let verdict = if !self.conditions.hold(run.arena, &scope, job.ignore_errors)? {
-            Verdict::new(job.rule, Outcome::Skip, "skip")
-        } else if let Some(failure) = self.validations.check(run, &scope)? {
-            Verdict {
-                properties: self.annotate(run.arena, &scope)?,
-                ..failure.verdict(job.rule)
-            }
+        let arena = job.subject.run.arena;
+        let scope = Scope::new(job.env, arena, &job.subject);
+        let verdict = if self.conditions.hold(arena, &scope, job.ignore_errors)? {
+            self.validate(job, &scope)?
         } else {
-            Verdict::new(job.rule, Outcome::Pass, "success")
+            Verdict::new(job.rule, Outcome::Skip, "skip")
         };
         Ok(Some(Verdict {
             action: self.action,
@@ -67,26 +65,40 @@ impl Family for Validating {
 }
 
 impl Validating {
-    /// Evaluates the audit annotations, and leaves out those that are empty.
-    fn annotate<'a>(
+    /// Runs the validations on an object that meets the match conditions.
+    fn validate<'a>(
         &'a self,
-        arena: &'a Arena,
+        job: &Job<'_, 'a>,
         scope: &Scope<'_, 'a>,
-    ) -> Result<&'a [(&'a str, &'a str)], Error<'a>> {
-        let mut properties = arena.vec();
-        for (key, value) in &self.audit_annotations {
-            let blame = |error| {
-                prefixed(
-                    arena,
-                    format_args!("failed to evaluate auditAnnotation '{key}'"),
-                    error,
-                )
-            };
-            match value.string(arena, scope).map_err(blame)? {
-                "" => {}
-                text => properties.push((key.as_str(), text)),
+    ) -> Result<Verdict<'a>, Error<'a>> {
+        let arena = job.subject.run.arena;
+        let compat = job.env.compat();
+        let Some(broken) = self.validations.check(job.subject.run, scope)? else {
+            let mut verdict = Verdict::new(job.rule, Outcome::Pass, "success");
+            if compat.passes_carry_audit_annotations() {
+                verdict.properties = self.audit_annotations.evaluate(arena, scope)?;
             }
+            return Ok(verdict);
+        };
+        let mut verdict = broken.verdict(job.rule);
+        verdict.properties = self.audit_annotations.evaluate(arena, scope)?;
+        if compat.failures_carry_validation_index() {
+            verdict.properties = with_index(arena, verdict.properties, broken.index);
         }
-        Ok(properties.into_bump_slice())
+        Ok(verdict)
     }
+}
+
+/// Adds the index of the broken validation to a failure's properties, unless an audit annotation
+/// has taken its key.
+fn with_index<'a>(
+    arena: &'a Arena,
+    properties: &'a [(&'a str, &'a str)],
+    index: usize,
+) -> &'a [(&'a str, &'a str)] {
+    if properties.iter().any(|(key, _)| *key == INDEX_PROPERTY) {
+        return properties;
+    }
+    let own = (INDEX_PROPERTY, arena.format(format_args!("{index}")));
+    arena.collect(properties.iter().copied().chain([own]))
 }

@@ -10,7 +10,7 @@ use super::subject::Subject;
 use crate::cel::{Env, Error, Scope, Type};
 use crate::patch::json;
 use crate::policy::{Node, Parsed};
-use crate::{Arena, Value};
+use crate::{Arena, Compat, Value};
 
 /// One item of `mutations`.
 enum Mutation {
@@ -58,7 +58,7 @@ impl Mutations {
                     Mutation::JsonPatch(_) => apply_json_patch(arena, object, patch),
                     Mutation::ApplyConfiguration(_, template) => {
                         let patch = template.map_or(Ok(patch), |template| {
-                            move_into_template(arena, template, code, patch)
+                            move_into_template(arena, template, code, patch, env.compat())
                         })?;
                         let merged = merge::apply(arena, object, patch, self.atomic_fields);
                         merged.map_err(|error| prefixed(arena, "error applying patch", error))
@@ -106,9 +106,10 @@ fn move_into_template<'a>(
     template: &Template,
     code: &Code,
     patch: Value<'a>,
+    compat: Compat,
 ) -> Result<Value<'a>, Error<'a>> {
     let path = template.keys.join(".");
-    if code.source.trim_start().starts_with("Object{") {
+    if starts_with_object(&code.source, compat) {
         if patch.get("metadata").is_some() {
             return Err(type_mismatch(
                 arena,
@@ -122,6 +123,18 @@ fn move_into_template<'a>(
         return Err(type_mismatch(arena, &format!("{path}.spec"), "spec"));
     }
     Ok(patch)
+}
+
+/// Whether autogen sees that an expression starts with the literal `Object{…}`.
+fn starts_with_object(source: &str, compat: Compat) -> bool {
+    let Some(rest) = source.trim_start().strip_prefix("Object") else {
+        return false;
+    };
+    if compat.cel_autogen_takes_space_after_object() {
+        rest.trim_start().starts_with('{')
+    } else {
+        rest.starts_with('{')
+    }
 }
 
 /// Makes Kubernetes' error for an `Object.…{}` whose name is not the path at which it stands.

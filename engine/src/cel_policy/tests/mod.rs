@@ -1,16 +1,18 @@
-//! Each family through the engine's public interface. The expected words are Kyverno 1.17.1's.
+//! Each family through the engine's public interface. The expected words are Kyverno's.
 
 mod kubernetes;
 mod matching;
 mod mutating;
 mod others;
+mod releases;
+mod templates;
 mod validating;
 
 use std::sync::{Arc, Mutex};
 
 use crate::{
-    Arena, Document, Evaluation, Inputs, Lookup, LookupError, Mode, PolicyError, PolicySet, Query,
-    Request, ResourceType, Value,
+    Arena, Compat, Document, Evaluation, Inputs, Lookup, LookupError, Mode, PolicyError, PolicySet,
+    PolicySetBuilder, Query, Request, ResourceType, Value,
 };
 
 const ON_CONFIG_MAPS: &str = "matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]}";
@@ -107,7 +109,11 @@ struct Bench {
 
 impl Bench {
     fn new(documents: &[&str]) -> Self {
-        let mut builder = PolicySet::builder();
+        Bench::for_release(Compat::default(), documents)
+    }
+
+    fn for_release(compat: Compat, documents: &[&str]) -> Self {
+        let mut builder = PolicySetBuilder::with_compat(compat);
         for text in documents {
             builder.add(yaml(text).value()).unwrap();
         }

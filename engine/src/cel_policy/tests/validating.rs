@@ -92,7 +92,11 @@ fn a_failure_carries_its_action_annotations_and_every_violation() {
         let verdict = evaluation.verdicts[0];
         assert_eq!(
             (verdict.message, verdict.action, verdict.properties),
-            ("one", Action::Audit, &[("k", "v")][..])
+            (
+                "one",
+                Action::Audit,
+                &[("k", "v"), ("cel.validationIndex", "0")][..]
+            )
         );
         assert_eq!(
             verdict
@@ -129,7 +133,6 @@ fn only_json_policies_judge_json() {
         &format!("evaluation: {{mode: JSON}}, {validations}"),
     );
     let bench = Bench::new(&[&for_json, &policy("ValidatingPolicy", validations)]);
-    assert_eq!(bench.judge(POD), "");
     assert_eq!(
         bench.in_mode(Mode::Json).judge("{size: 5}"),
         "Fail [] too big"

@@ -8,8 +8,8 @@ mod written_numbers;
 pub(crate) use self::operator::Operator;
 use super::error::Attempt;
 use super::template::{Scope, Template};
-use crate::Value;
 use crate::policy::{Node, Parsed};
+use crate::{Compat, Value};
 
 /// A block of conditions: `any` and `all`, or the older plain list, which means `all`.
 pub(crate) struct Conditions {
@@ -26,6 +26,7 @@ struct Condition {
     message: String,
     /// See [`written_numbers::never_equal`].
     mixes_numbers: bool,
+    compat: Compat,
 }
 
 /// Whether conditions hold, with the messages of those that decided it.
@@ -135,6 +136,7 @@ impl Condition {
             value,
             message: node.field("message").str()?.to_owned(),
             mixes_numbers,
+            compat: node.compat,
         })
     }
 
@@ -152,6 +154,13 @@ impl Condition {
         let value = render(&self.value, "value")?;
         if self.mixes_numbers && *key == value {
             return Ok(matches!(self.operator, Operator::NotEquals));
+        }
+        if matches!(self.operator, Operator::NotEquals)
+            && self.compat.quantities_differ_from_other_text()
+            && key.as_str().is_some()
+        {
+            // A string fails to compare only when it is a quantity and the value is not.
+            return Ok(compare::equality(*key, value) != Some(true));
         }
         Ok(self.operator.holds(scope.arena(), *key, value))
     }

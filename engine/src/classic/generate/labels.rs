@@ -14,7 +14,7 @@ pub(super) fn managed<'a>(
     trigger: Value<'a>,
 ) -> Value<'a> {
     let object = arena.with(
-        object,
+        with_string_labels(arena, object),
         &["metadata", "labels", MANAGED_BY],
         Value::Str("kyverno"),
     );
@@ -29,6 +29,20 @@ pub(super) fn managed<'a>(
         &[("name", &rule.name)],
     );
     add(arena, object, "trigger", &describe(trigger))
+}
+
+/// Reads an object's labels as Kubernetes' client does. A null becomes the empty string, and one
+/// value of any other type than string loses them all.
+fn with_string_labels<'a>(arena: &'a Arena, object: Value<'a>) -> Value<'a> {
+    let mut labels = arena.vec();
+    for (key, value) in object.at(&["metadata", "labels"]).entries() {
+        match value {
+            Value::Str(_) => labels.push((*key, *value)),
+            Value::Null => labels.push((*key, Value::Str(""))),
+            _ => return arena.with(object, &["metadata", "labels"], arena.map(&[])),
+        }
+    }
+    arena.with(object, &["metadata", "labels"], arena.map(&labels))
 }
 
 /// `source` with the labels that its clone carries.

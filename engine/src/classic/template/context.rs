@@ -366,10 +366,11 @@ impl Source {
             Source::Variable(_) => Err(LookupError::Offline),
             // By path, since a ConfigMap among the files being judged is not the cluster's.
             Source::ConfigMap { name, namespace } => {
-                let parts = [
-                    or_default(namespace.render_str(scope)?),
-                    name.render_str(scope)?,
-                ];
+                let namespace = match scope.config_map_namespace(namespace.render_str(scope)?) {
+                    Ok(namespace) => namespace,
+                    Err(refusal) => return Ok(Err(refusal)),
+                };
+                let parts = [namespace, name.render_str(scope)?];
                 let [namespace, name] = parts.map(|part| utf8_percent_encode(part, PATH_SEGMENT));
                 fetch(Query::Api {
                     path: &format!("/api/v1/namespaces/{namespace}/configmaps/{name}"),

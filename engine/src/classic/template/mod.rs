@@ -8,7 +8,7 @@ mod text;
 
 pub(crate) use context::Context;
 pub(crate) use query::Query;
-pub(crate) use scope::Scope;
+pub(crate) use scope::{Scope, is_unknown_key};
 pub(crate) use text::Text;
 
 use super::error::{Attempt, RuleError};

@@ -7,7 +7,7 @@ use super::context::Entry;
 use crate::classic::error::{Attempt, RuleError};
 use crate::inputs::Operation;
 use crate::policy::Run;
-use crate::{Arena, Request, RuleInfo, User, Value, image, jmespath};
+use crate::{Arena, LookupError, Request, RuleInfo, User, Value, image, jmespath};
 
 /// How many bytes substitution may produce or rescan for one rule on one object.
 const SUBSTITUTION_BUDGET: usize = 64 << 20;
@@ -23,6 +23,14 @@ pub(crate) struct Scope<'a> {
     newest: Option<&'a Binding<'a>>,
 }
 
+/// How the error for a key that an expression does not find begins.
+const UNKNOWN_KEY: &str = "JMESPath query failed: Unknown key";
+
+/// Whether an error's message says that an expression did not find a key, whatever step it was in.
+pub(crate) fn is_unknown_key(message: &str) -> bool {
+    message.contains(UNKNOWN_KEY)
+}
+
 /// What is the same throughout one policy's evaluation of one object.
 struct Shared<'a> {
     arena: &'a Arena,
@@ -34,6 +42,8 @@ struct Shared<'a> {
     /// The arena's size when the rule began.
     bytes_before: Cell<usize>,
     missing_variable: Cell<&'a str>,
+    /// The only namespace whose ConfigMaps context entries may read, if there is one.
+    config_map_namespace: Cell<Option<&'a str>>,
 }
 
 /// One variable, linked to those that were bound before it.
@@ -68,6 +78,7 @@ impl<'a> Scope<'a> {
             budget: Cell::new(SUBSTITUTION_BUDGET),
             bytes_before: Cell::new(arena.used_bytes()),
             missing_variable: Cell::new(""),
+            config_map_namespace: Cell::new(None),
         });
         let name = Value::Str(operation.as_str());
         let namespace = ("namespace", Value::Str(run.namespace));
@@ -92,6 +103,24 @@ impl<'a> Scope<'a> {
             .user
             .as_ref()
             .map_or(scope, |user| scope.with_user(user))
+    }
+
+    /// Restricts `configMap` context entries to one namespace, if one is given.
+    pub(crate) fn with_config_maps_from(self, namespace: Option<&'a str>) -> Self {
+        self.shared.config_map_namespace.set(namespace);
+        self
+    }
+
+    /// Chooses the namespace of a `configMap` entry that names this one, or none if it is empty.
+    pub(super) fn config_map_namespace(self, named: &'a str) -> Result<&'a str, LookupError> {
+        match self.shared.config_map_namespace.get() {
+            None if named.is_empty() => Ok("default"),
+            None => Ok(named),
+            Some(own) if named.is_empty() || named == own => Ok(own),
+            Some(own) => Err(LookupError::Rejected(format!(
+                "a Policy in namespace {own} cannot read a ConfigMap in {named}"
+            ))),
+        }
     }
 
     /// Binds the variables that describe who makes the request.
@@ -360,7 +389,7 @@ impl<'a> Scope<'a> {
         }
         Err(RuleError::error(
             self.arena(),
-            format_args!("JMESPath query failed: Unknown key \"{key}\" in path"),
+            format_args!("{UNKNOWN_KEY} \"{key}\" in path"),
         ))
     }
 

@@ -4,14 +4,15 @@ mod generation;
 mod mutation;
 mod patches;
 mod patterns;
+mod releases;
 mod rules;
 mod selection;
 mod store;
 mod variables;
 
 use crate::{
-    Arena, Document, Inputs, Lookup, NoLookup, PolicyError, PolicySet, Request, ResourceType,
-    Verdict,
+    Arena, Compat, Document, Inputs, Lookup, NoLookup, PolicyError, PolicySet, PolicySetBuilder,
+    Request, ResourceType, Verdict,
 };
 
 const POD: &str =
@@ -27,7 +28,11 @@ fn policy(fields: &str) -> String {
 }
 
 fn compile(documents: &[&str]) -> Result<PolicySet, PolicyError> {
-    let mut builder = PolicySet::builder();
+    compile_for(Compat::default(), documents)
+}
+
+fn compile_for(compat: Compat, documents: &[&str]) -> Result<PolicySet, PolicyError> {
+    let mut builder = PolicySetBuilder::with_compat(compat);
     for document in documents {
         builder.add(Document::from_yaml(document).unwrap().value())?;
     }
@@ -35,6 +40,7 @@ fn compile(documents: &[&str]) -> Result<PolicySet, PolicyError> {
 }
 
 struct Trial<'a> {
+    compat: Compat,
     inputs: Inputs,
     lookup: &'a dyn Lookup,
     shows_missing: bool,
@@ -45,6 +51,7 @@ impl Default for Trial<'_> {
     fn default() -> Self {
         let show = |verdict: &Verdict<'_>| format!("{:?}: {}", verdict.outcome, verdict.message);
         Trial {
+            compat: Compat::default(),
             inputs: Inputs::new(),
             lookup: &NoLookup,
             shows_missing: false,
@@ -56,7 +63,7 @@ impl Default for Trial<'_> {
 impl Trial<'_> {
     /// A line for each verdict.
     fn run(&self, documents: &[&str], object: &str) -> String {
-        let set = compile(documents).unwrap();
+        let set = compile_for(self.compat, documents).unwrap();
         let arena = Arena::new();
         let object = Document::from_yaml(object).unwrap();
         let object = object.value();

@@ -65,15 +65,14 @@ fn loops_nest_and_give_no_result_without_elements() {
 }
 
 #[test]
-fn only_an_error_in_the_last_element_counts() {
+fn an_error_in_an_element_is_the_result() {
     let rule = |list| {
         format!(
             "validate: {{foreach: [{{list: '`{list}`', deny: {{conditions: [{{key: '{{{{element.k}}}}', operator: Equals, value: 2}}]}}}}]}}"
         )
     };
-    assert_eq!(judge(&rule(r#"[{}, {"k": 1}]"#), POD), "Pass: rule passed");
     assert!(
-        judge(&rule(r#"[{"k": 1}, {}]"#), POD)
+        judge(&rule(r#"[{}, {"k": 1}]"#), POD)
             .starts_with("Error: validation failure: failed to check deny")
     );
 }

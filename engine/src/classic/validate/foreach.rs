@@ -3,8 +3,9 @@
 use super::{Check, CheckContext};
 use crate::classic::elements::Elements;
 use crate::classic::error::{Attempt, RuleError, catch};
+use crate::classic::template::is_unknown_key;
 use crate::policy::{Node, Parsed};
-use crate::{Need, Outcome, Value, Verdict, Violation, go, image};
+use crate::{Compat, Need, Outcome, Value, Verdict, Violation, go, image};
 
 /// One item of a `foreach`: a list, and the check for each of its elements.
 pub(super) struct Loop {
@@ -12,6 +13,7 @@ pub(super) struct Loop {
     /// Whether patterns are held against the element. By default they are when it is a map.
     element_scope: Option<bool>,
     check: Check,
+    compat: Compat,
 }
 
 /// The results of the elements checked so far.
@@ -21,6 +23,8 @@ struct Tally<'a> {
     /// The first failure. Later ones are looked for only to list their violations.
     failure: Option<Verdict<'a>>,
     violations: Vec<Violation<'a>>,
+    /// Why the first list that failed did so, unless it was only missing.
+    list_error: Option<&'a str>,
 }
 
 /// Runs the loops in order. Returns `None` if no element passed or failed.
@@ -35,6 +39,14 @@ pub(super) fn evaluate<'a>(
             _ if tally.failure.is_some() && !context.scope.request().all_violations => break,
             _ => {}
         }
+    }
+    if tally.passes == 0
+        && tally.failure.is_none()
+        && let Some(cause) = tally.list_error
+    {
+        return Err(
+            RuleError::Error(cause).during(context.scope.arena(), "failed to evaluate list")
+        );
     }
     let failure = tally.failure.map(|verdict| Verdict {
         violations: context.scope.arena().slice(&tally.violations),
@@ -52,6 +64,7 @@ impl Loop {
         Ok(Loop {
             elements: Elements::read(node)?,
             element_scope: node.field("elementScope").bool()?,
+            compat: node.compat,
             check: Check::read(node)?.ok_or_else(|| {
                 node.error("a foreach needs one of pattern, anyPattern, deny and foreach")
             })?,
@@ -64,8 +77,17 @@ impl Loop {
 
     fn evaluate<'a>(&'a self, context: CheckContext<'a>, tally: &mut Tally<'a>) -> Attempt<'a, ()> {
         let arena = context.scope.arena();
-        // A list that is not there has no elements to object to.
-        let elements = catch(self.elements.list(context.scope))?.unwrap_or_default();
+        let elements = match catch(self.elements.list(context.scope))? {
+            Ok(elements) => elements,
+            Err(cause) => {
+                // A list that is not there has no elements to object to.
+                if self.compat.foreach_reports_failed_lists() && !is_unknown_key(cause) {
+                    tally.list_error.get_or_insert(cause);
+                }
+                return Ok(());
+            }
+        };
+        let every_error_counts = self.compat.foreach_reports_errors_of_every_element();
         for (index, element) in elements
             .iter()
             .copied()
@@ -82,18 +104,24 @@ impl Loop {
                 ));
             }
             let scoped = self.element_scope.unwrap_or(is_map).then_some(element);
-            let checked = self
+            let checked = match self
                 .elements
                 .enter(context.scope, element, index, context.depth)
-                .and_then(|scope| {
-                    let Some(scope) = scope else { return Ok(None) };
-                    self.check.evaluate(CheckContext {
-                        scope,
-                        element: scoped.or(context.element),
-                        depth: context.depth + 1,
-                        ..context
-                    })
-                });
+            {
+                Ok(Some(scope)) => self.check.evaluate(CheckContext {
+                    scope,
+                    element: scoped.or(context.element),
+                    depth: context.depth + 1,
+                    ..context
+                }),
+                Ok(None) => continue,
+                // The element's preconditions could not be evaluated.
+                Err(RuleError::Error(_)) if every_error_counts => continue,
+                Err(error) => Err(error),
+            };
+            // After a failure, later elements are checked only to list their violations.
+            let error_counts =
+                tally.failure.is_none() && (every_error_counts || index + 1 == elements.len());
             match catch(checked)? {
                 Ok(Some(Verdict {
                     outcome: Outcome::Pass,
@@ -110,13 +138,12 @@ impl Loop {
                         break;
                     }
                 }
-                // Kyverno passes over an error in any element but the last.
                 Err(message)
                 | Ok(Some(Verdict {
                     outcome: Outcome::Error,
                     message,
                     ..
-                })) if index + 1 == elements.len() => {
+                })) if error_counts => {
                     return Err(RuleError::Error(message).during(arena, "validation failure"));
                 }
                 _ => {}
