@@ -8,6 +8,7 @@ mod args;
 mod base;
 mod cluster;
 mod command;
+mod compare;
 mod load;
 mod lookup;
 mod model;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
     log::set_format(cli.log_format);
     let outcome = match cli.command {
         Command::Apply(args) => command::apply::run(&args),
+        Command::Diff(args) => command::diff::run(&args),
         Command::Snapshot(args) => command::snapshot::run(&args),
         Command::Test(args) => command::test::run(&args),
         Command::Jp(args) => command::jp::run(&args),

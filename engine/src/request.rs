@@ -1,7 +1,7 @@
 //! What the engine is asked to judge.
 
 use crate::schema::kinds;
-use crate::{Inputs, Lookup, NoLookup, Value, split_api_version};
+use crate::{Inputs, Lookup, NoLookup, PolicyInfo, Value, split_api_version};
 
 /// A type of API object, as discovery describes it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -82,6 +82,8 @@ pub struct Request<'a> {
     pub lookup: &'a dyn Lookup,
     /// Whether to fill in [`Verdict::violations`](crate::Verdict::violations), which costs time.
     pub all_violations: bool,
+    /// Chooses the policies to run. With `None`, all of them run.
+    pub policy_filter: Option<&'a (dyn Fn(&PolicyInfo) -> bool + Sync)>,
 }
 
 impl<'a> Request<'a> {
@@ -95,6 +97,7 @@ impl<'a> Request<'a> {
             inputs: &NO_INPUTS,
             lookup: &NoLookup,
             all_violations: false,
+            policy_filter: None,
         }
     }
 }

@@ -59,6 +59,8 @@ impl Cli {
 pub enum Command {
     /// Check a cluster or manifests against policies
     Apply(Box<crate::command::apply::ApplyArgs>),
+    /// Show what a change of policies would do to a cluster or manifests
+    Diff(Box<crate::command::diff::Args>),
     /// Save what policies need of a cluster, to scan it offline
     Snapshot(Box<crate::command::snapshot::Args>),
     /// Run tests that say what policies should make of resources

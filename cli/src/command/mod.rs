@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod completion;
 pub mod create;
+pub mod diff;
 pub mod jp;
 pub mod snapshot;
 pub mod status;

@@ -6,6 +6,7 @@
 
 pub mod batches;
 mod builtin;
+mod enforce;
 mod files;
 mod manifest;
 mod policies;

@@ -5,9 +5,10 @@ use std::collections::hash_map::Entry::{Occupied, Vacant};
 use kyverno_engine::{Added, Arena, Compat, Document, PolicyError, PolicySetBuilder, Value};
 use rustc_hash::FxHashMap;
 
+use super::enforce::Enforcer;
 use super::{Files, Manifest};
 use crate::base::fault::Fault;
-use crate::base::phrases::first_and_count;
+use crate::base::phrases::{did_you_mean, first_and_count};
 use crate::base::text::Text;
 use crate::model::coverage::Gap;
 
@@ -83,6 +84,7 @@ fn has_any(value: Value<'_>, keys: &[&str]) -> bool {
 pub struct PolicyLoader {
     files: Files,
     builder: PolicySetBuilder,
+    enforcer: Enforcer,
     /// The documents that have been loaded, by kind, namespace and name.
     loaded: FxHashMap<String, Document>,
     /// Further documents, which have the kind, namespace and name of one in `loaded`.
@@ -97,10 +99,28 @@ impl PolicyLoader {
         PolicyLoader {
             files: files.clone(),
             builder,
+            enforcer: Enforcer::default(),
             loaded: FxHashMap::default(),
             namesakes: Vec::new(),
             policies: 0,
             exceptions: 0,
+        }
+    }
+
+    /// Switches the policies that match `globs` to Enforce as they are loaded.
+    pub fn enforce(&mut self, globs: &[String]) {
+        self.enforcer = Enforcer::new(globs);
+    }
+
+    /// Records a gap for each glob given to [`enforce`](Self::enforce) that switched nothing.
+    pub fn report_unenforced(&self) {
+        for glob in self.enforcer.unmatched() {
+            let names = self
+                .sources()
+                .map(|document| document.value().str_at(&["metadata", "name"]));
+            let remedy = did_you_mean(glob, names).unwrap_or_default();
+            let cause = format!("no validating policy or binding matches --enforce {glob}");
+            self.files.coverage.gap(Gap::new(cause, remedy));
         }
     }
 
@@ -257,7 +277,8 @@ impl PolicyLoader {
                 self.namesakes.push(Document::new(object));
             }
         }
-        let added = self.builder.add(object);
+        let arena = Arena::new();
+        let added = self.builder.add(self.enforcer.apply(&arena, object));
         self.policies += usize::from(matches!(added, Ok(Added::Policy)));
         self.exceptions += usize::from(matches!(added, Ok(Added::Exception)));
         (added, self.builder.take_warnings())

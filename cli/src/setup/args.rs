@@ -34,7 +34,7 @@ pub struct ObjectArgs {
     pub cluster: bool,
 
     /// Scan a file of `kyverno snapshot` in place of the cluster
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["context", "all_contexts", "publish"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["context", "all_contexts"])]
     pub snapshot: Option<PathBuf>,
 
     /// Manifests: files, folders, URLs or -. With --cluster, also NAME or KIND/NAME, which may be globs
@@ -134,6 +134,8 @@ impl PolicyArgs {
             },
             background_only: self.background,
             filter,
+            enforced: Vec::new(),
+            replacement: None,
             compat: self.compat.chosen(),
         }
     }

@@ -82,7 +82,7 @@ impl ClusterSource {
     pub fn installed(&self, spec: &ScanSpec) -> Option<(Installed, Wanted)> {
         let saved_with_exceptions =
             matches!(&self.access, Access::Saved(snapshot) if snapshot.has_chosen_exceptions());
-        let wanted = if spec.policies.named.is_empty() {
+        let wanted = if spec.policies.uses_installed() {
             Wanted::Everything
         } else if saved_with_exceptions || !spec.scope.exception_namespace.is_empty() {
             Wanted::Exceptions

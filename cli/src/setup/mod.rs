@@ -6,6 +6,7 @@
 
 pub mod args;
 pub mod clusters;
+mod comparison;
 pub mod compat;
 pub mod policies;
 pub mod policy_filter;

@@ -2,6 +2,7 @@
 
 use kyverno_engine::{Compat, Document, PolicySet};
 
+use super::comparison;
 use super::policy_filter::PolicyFilter;
 use crate::cluster::{Installed, Wanted};
 use crate::load::{Files, GitAccess, PolicyLoader};
@@ -23,6 +24,10 @@ pub struct PolicySources {
     /// Whether to leave out the policies that turn background scanning off.
     pub background_only: bool,
     pub filter: PolicyFilter,
+    /// The names, or globs, of policies to switch to Enforce.
+    pub enforced: Vec<String>,
+    /// For a comparison, the policies that would replace these. Both judge every object.
+    pub replacement: Option<Box<PolicySources>>,
     /// The release of Kyverno whose verdicts to give, if the user chose one.
     pub compat: Option<Compat>,
 }
@@ -43,6 +48,27 @@ impl PolicySources {
         Files::new(coverage).with_git(self.git.clone())
     }
 
+    /// Whether the policies that a cluster has installed are to run.
+    pub fn uses_installed(&self) -> bool {
+        self.named.is_empty()
+            || self
+                .replacement
+                .as_ref()
+                .is_some_and(|new| new.uses_installed())
+    }
+
+    /// Compiles the named policies and exceptions, and returns the loader for more to be added.
+    pub(super) fn load_named(&self, files: &Files, coverage: &Coverage) -> PolicyLoader {
+        let mut files = files.clone();
+        files.coverage = coverage.clone();
+        let mut loader = PolicyLoader::new(&files, self.compat.unwrap_or_default());
+        loader.enforce(&self.enforced);
+        loader.policies(&self.named);
+        loader.exceptions(&self.exceptions);
+        loader.exceptions_among(&self.exceptions_among);
+        loader
+    }
+
     /// Compiles the named policies, together with what one cluster has `installed`.
     /// What cannot be read or compiled is a gap, and so is ending up with no policy.
     pub fn load(
@@ -51,19 +77,19 @@ impl PolicySources {
         installed: Option<&(Installed, Wanted)>,
         coverage: &Coverage,
     ) -> LoadedPolicies {
-        let mut files = files.clone();
-        files.coverage = coverage.clone();
-        let mut loader = PolicyLoader::new(&files, self.compat.unwrap_or_default());
-        loader.policies(&self.named);
-        loader.exceptions(&self.exceptions);
-        loader.exceptions_among(&self.exceptions_among);
+        if let Some(new) = &self.replacement {
+            let installed = installed.map(|(installed, _)| installed);
+            return comparison::load(self, new, files, installed, coverage);
+        }
+        let mut loader = self.load_named(files, coverage);
         if let Some((installed, wanted)) = installed {
             load_installed(installed, *wanted, &mut loader, coverage);
         }
         let loaded = loader.policy_count();
         let exceptions = loader.exception_count();
         let (mut builder, documents) = loader.finish_with_sources();
-        self.filter.apply(&mut builder, coverage);
+        let unfiltered = self.filter.retain(&mut builder);
+        self.filter.report(&unfiltered, coverage);
         builder.retain(|policy| policy.background || !self.background_only);
         let set = builder.build();
         if set.rules().is_empty() && coverage.is_complete() {

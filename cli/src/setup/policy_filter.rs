@@ -35,19 +35,24 @@ impl PolicyFilter {
         self.policies.is_empty() && self.severity.is_empty()
     }
 
-    /// Drops the policies that were not chosen. A name or a severity that chooses nothing is a gap.
-    pub fn apply(&self, builder: &mut PolicySetBuilder, coverage: &Coverage) {
-        if self.is_everything() {
-            return;
-        }
+    /// Drops the policies that were not chosen. Returns all that there were before, for
+    /// [`report`](Self::report), unless the filter leaves every policy in.
+    pub fn retain(&self, builder: &mut PolicySetBuilder) -> Vec<PolicyInfo> {
         let mut loaded = Vec::new();
-        builder.retain(|policy| {
-            loaded.push(policy.clone());
-            self.allows_name(policy) && self.allows_severity(policy)
-        });
+        if !self.is_everything() {
+            builder.retain(|policy| {
+                loaded.push(policy.clone());
+                self.allows_name(policy) && self.allows_severity(policy)
+            });
+        }
+        loaded
+    }
+
+    /// Records a gap for a name or a severity that chooses none of the `loaded` policies.
+    pub fn report(&self, loaded: &[PolicyInfo], coverage: &Coverage) {
         if !loaded.is_empty() {
-            self.report_unmatched_names(&loaded, coverage);
-            self.report_left_out_by_severity(&loaded, coverage);
+            self.report_unmatched_names(loaded, coverage);
+            self.report_left_out_by_severity(loaded, coverage);
         }
     }
 

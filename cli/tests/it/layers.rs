@@ -13,7 +13,7 @@ const CLI_ROWS: &[&[&str]] = &[
     &["setup"],
     &["scan", "publish"],
     &["output", "snapshot"],
-    &["triage", "lookup"],
+    &["triage", "lookup", "compare"],
     &["load", "cluster"],
     &["model"],
     &["base", "secrets"],

@@ -7,6 +7,7 @@ mod cel;
 mod cel_policies;
 mod cluster;
 mod create;
+mod diff;
 mod files;
 mod formats;
 mod jp;

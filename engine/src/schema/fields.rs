@@ -1,7 +1,7 @@
 //! The fields of one kind, as OpenAPI describes them.
 
 use super::catalog;
-use crate::{ReadStep, Value};
+use crate::{ReadStep, ResourceType, Value};
 
 /// Fields that OpenAPI calls optional, but that the API server fills in or insists on, by the end
 /// of their definition's name.
@@ -74,6 +74,25 @@ impl Schema<'static> {
     /// Returns the schema of one of Kubernetes' own kinds. The table is parsed on the first call.
     pub fn built_in(api_version: &str, kind: &str) -> Option<Self> {
         catalog::find_in_openapi(catalog::built_in(), api_version, kind)
+    }
+
+    /// Lists Kubernetes' own kinds.
+    pub fn built_in_types() -> Vec<ResourceType> {
+        let mut types = Vec::new();
+        for (_, definition) in catalog::built_in().at(&["components", "schemas"]).entries() {
+            for served in definition.at(&["x-kubernetes-group-version-kind"]).items() {
+                let api_version = format!(
+                    "{}/{}",
+                    served.str_at(&["group"]),
+                    served.str_at(&["version"])
+                );
+                types.push(ResourceType::guess(
+                    api_version.trim_start_matches('/'),
+                    served.str_at(&["kind"]),
+                ));
+            }
+        }
+        types
     }
 }
 

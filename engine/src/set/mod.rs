@@ -9,7 +9,7 @@ mod reads_tests;
 use std::ops::Range;
 
 use crate::policy::{Program, RuleInfo, Run, Stage};
-use crate::{Arena, Compat, Evaluation, Mode, Outcome, Request, ResourceType};
+use crate::{Arena, Compat, Evaluation, Mode, Outcome, Request, ResourceType, Value};
 pub use builder::{Added, PolicySetBuilder};
 use index::KindIndex;
 
@@ -18,10 +18,18 @@ pub struct PolicySet {
     rules: Vec<RuleInfo>,
     /// Each policy, with its part of `rules`.
     programs: Vec<(Range<usize>, Box<dyn Program>)>,
-    /// What to run, in order: a stage, and the index of a program that has rules in it.
-    schedule: Vec<(Stage, usize)>,
+    /// One, unless sets were [joined](Self::join).
+    parts: Vec<Part>,
     by_kind: KindIndex,
     compat: Compat,
+}
+
+/// Policies that run together, each on the object as those before it left it.
+struct Part {
+    /// Their part of the set's rules.
+    rules: Range<usize>,
+    /// What to run, in order: a stage, and the index of a program that has rules in it.
+    schedule: Vec<(Stage, usize)>,
 }
 
 impl PolicySet {
@@ -48,11 +56,48 @@ impl PolicySet {
         schedule.dedup();
         PolicySet {
             by_kind: KindIndex::new(&rules),
+            parts: vec![Part {
+                rules: 0..rules.len(),
+                schedule,
+            }],
             rules,
             programs,
-            schedule,
             compat,
         }
+    }
+
+    /// Makes one set that gives the verdicts of this set, and then those of `other`.
+    ///
+    /// Each keeps its own exceptions and release, and neither sees the other's mutations, so two
+    /// versions of the same policies can be compared in one pass over the objects.
+    pub fn join(mut self, other: PolicySet) -> Self {
+        let first_rule = self.rules.len();
+        let first_program = self.programs.len();
+        let shifted = |rules: Range<usize>| rules.start + first_rule..rules.end + first_rule;
+        self.rules.extend(other.rules);
+        for (position, rule) in self.rules.iter_mut().enumerate() {
+            rule.index = position;
+            rule.position = position;
+        }
+        for (rules, program) in other.programs {
+            self.programs.push((shifted(rules), program));
+        }
+        for mut part in other.parts {
+            part.rules = shifted(part.rules);
+            for (_, program) in &mut part.schedule {
+                *program += first_program;
+            }
+            self.parts.push(part);
+        }
+        self.by_kind = KindIndex::new(&self.rules);
+        self
+    }
+
+    /// The rules of each of the sets that were [joined](Self::join) into this one.
+    pub fn rules_by_part(&self) -> impl Iterator<Item = &[RuleInfo]> {
+        self.parts
+            .iter()
+            .map(|part| &self.rules[part.rules.clone()])
     }
 
     /// The release of Kyverno whose verdicts this set gives.
@@ -86,15 +131,8 @@ impl PolicySet {
             self.by_kind.candidates(&request.resource_type.kind),
         );
         let mut mutated = request.object;
-        for (stage, policy) in &self.schedule {
-            if *stage != Stage::Mutate && request.mode == Mode::Live {
-                run.object = request.object;
-            }
-            let (rules, program) = &self.programs[*policy];
-            program.run(*stage, &self.rules[rules.clone()], &mut run);
-            if *stage == Stage::Mutate {
-                mutated = run.object;
-            }
+        for part in &self.parts {
+            mutated = self.run_part(part, &mut run);
         }
         for verdict in &mut run.verdicts {
             if verdict.outcome == Outcome::Fail && !verdict.rule.policy.scored {
@@ -106,5 +144,30 @@ impl PolicySet {
             verdicts: run.verdicts.into_bump_slice(),
             missing_variables: run.missing_variables.into_bump_slice(),
         }
+    }
+
+    /// Runs one part on the request's object, and returns the object after every mutation.
+    fn run_part<'a>(&'a self, part: &Part, run: &mut Run<'a>) -> Value<'a> {
+        let request = run.request;
+        run.object = request.object;
+        let mut mutated = request.object;
+        for (stage, policy) in &part.schedule {
+            let (rules, program) = &self.programs[*policy];
+            let rules = &self.rules[rules.clone()];
+            if request
+                .policy_filter
+                .is_some_and(|is_wanted| !is_wanted(&rules[0].policy))
+            {
+                continue;
+            }
+            if *stage != Stage::Mutate && request.mode == Mode::Live {
+                run.object = request.object;
+            }
+            program.run(*stage, rules, run);
+            if *stage == Stage::Mutate {
+                mutated = run.object;
+            }
+        }
+        mutated
     }
 }

@@ -43,6 +43,7 @@ Exit statuses:
 
 #[derive(Debug, Args)]
 #[command(after_help = EXAMPLES)]
+#[command(mut_arg("snapshot", |snapshot| snapshot.conflicts_with("publish")))]
 pub struct ApplyArgs {
     /// Files, folders, git or https URLs, - for standard input, builtin:baseline or builtin:restricted
     #[arg(value_name = "POLICY")]
