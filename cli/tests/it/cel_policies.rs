@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Run, Sandbox};
 use crate::support::{ApiServer, pod, results, scan};
 
 /// A policy named `p` for the v1 `resources` of the core group. `spec` is the inside of a YAML flow map.
@@ -172,4 +172,54 @@ fn a_binding_takes_its_parameters_from_the_cluster() {
             ]
         );
     }
+}
+
+#[test]
+fn the_flag_or_the_environment_chooses_the_release() {
+    let sandbox = Sandbox::new();
+    let refuse = "validations: [{expression: 'false'}]";
+    sandbox.write(
+        "policy.yaml",
+        policy("ValidatingPolicy", "configmaps", "", refuse),
+    );
+    sandbox.write("object.yaml", CONFIG_MAP);
+    sandbox.write(
+        "expired.yaml",
+        "{apiVersion: policies.kyverno.io/v1, kind: PolicyException, metadata: {name: e},
+          spec: {policyRefs: [{kind: ValidatingPolicy, name: p}], expiresAt: 2020-01-01T00:00:00Z}}",
+    );
+    for (flag, variable, code, notice) in [
+        ("", "", 1, "the exception expired at 2020-01-01T00:00:00Z"),
+        ("--compat 1.18", "", 0, "no effect in Kyverno 1.18"),
+        ("", "v1.17.1", 0, "no effect in Kyverno 1.17"),
+        ("--compat 1.19", "1.17", 1, "the exception expired"),
+        ("--compat 1.16", "", 2, "use 1.17, 1.18 or 1.19"),
+    ] {
+        let mut command = sandbox.command(&format!(
+            "apply policy.yaml -r object.yaml -e expired.yaml {flag}"
+        ));
+        let run = Run::of(command.env("KYVERNO_COMPAT", variable), "");
+        assert!(
+            run.code == code && run.stderr.contains(notice),
+            "{flag} {variable}: {run}"
+        );
+    }
+}
+
+#[test]
+fn an_envoy_policy_is_a_gap_by_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "policy.yaml",
+        "{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: p},
+          spec: {evaluation: {mode: Envoy}, validations: [{expression: 'envoy.Allowed().Response()'}]}}",
+    );
+    let run = sandbox.pipe("apply policy.yaml -r -", CONFIG_MAP);
+    assert!(
+        run.code == 2
+            && run
+                .stderr
+                .contains("evaluation.mode Envoy is not supported"),
+        "{run}"
+    );
 }

@@ -30,22 +30,29 @@ static TEMPLATES: [Template; 2] = [
     },
 ];
 
-impl Template {
-    /// Rewrites `object.spec` and `object.metadata` in an expression to read the Pod template.
-    /// Kyverno replaces text, so string literals and messages change too, and `object.?spec` does
-    /// not.
-    pub(super) fn rewrite(&self, text: &str, compat: Compat) -> String {
-        let text = self.rewrite_spec(text);
-        if compat.cel_autogen_keeps_own_namespace() {
-            self.redirect(&text, "metadata", starts_with_namespace)
-        } else {
-            self.redirect(&text, "metadata", |_| false)
-        }
-    }
+/// The fields of `object` that autogen points at the Pod template, which differ between families.
+#[derive(Clone, Copy)]
+pub(super) enum MovedFields {
+    SpecAndMetadata,
+    /// The rest of `metadata`, such as the name, stays the controller's.
+    SpecLabelsAndAnnotations,
+}
 
-    /// Rewrites only `object.spec`, as Kyverno does in an ApplyConfiguration.
-    pub(super) fn rewrite_spec(&self, text: &str) -> String {
-        self.redirect(text, "spec", |_| false)
+impl Template {
+    /// Rewrites an expression about a Pod to read the Pod template. Kyverno replaces text, so string
+    /// literals and messages change too, and `object.?spec` does not.
+    pub(super) fn rewrite(&self, text: &str, fields: MovedFields, compat: Compat) -> String {
+        let text = self.redirect(text, "spec", |_| false);
+        match fields {
+            MovedFields::SpecAndMetadata if compat.cel_autogen_keeps_own_namespace() => {
+                self.redirect(&text, "metadata", starts_with_namespace)
+            }
+            MovedFields::SpecAndMetadata => self.redirect(&text, "metadata", |_| false),
+            MovedFields::SpecLabelsAndAnnotations => {
+                let text = self.redirect(&text, "metadata.labels", |_| false);
+                self.redirect(&text, "metadata.annotations", |_| false)
+            }
+        }
     }
 
     /// Points one field of `object` and `oldObject` at the template, except where `stays` accepts

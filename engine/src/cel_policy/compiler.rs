@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::autogen::Template;
+use super::autogen::{MovedFields, Template};
 use crate::cel::{CompileError, Dialect, Env, Error, Expression, Global, Scope, Type, Val};
 use crate::policy::{Node, Parsed};
 use crate::{Arena, Compat, Need, PolicyError, Value};
@@ -14,6 +14,8 @@ pub(super) struct Compiler {
     /// The Pod template to which expressions are redirected, while compiling for autogen's
     /// controllers.
     pub(super) template: Option<&'static Template>,
+    /// The fields that are redirected to that template.
+    pub(super) moved_fields: MovedFields,
 }
 
 /// A compiled expression, with the text that messages quote.
@@ -40,6 +42,7 @@ impl Compiler {
             env: Env::new(dialect, &globals).with_compat(compat),
             needs: BTreeSet::new(),
             template: None,
+            moved_fields: MovedFields::SpecAndMetadata,
         }
     }
 
@@ -68,7 +71,7 @@ impl Compiler {
         let text = node.str()?;
         Ok(self.template.map_or_else(
             || text.to_owned(),
-            |template| template.rewrite(text, node.compat),
+            |template| template.rewrite(text, self.moved_fields, node.compat),
         ))
     }
 

@@ -42,6 +42,11 @@ impl Rule {
         node.expect_fields(FIELDS)?;
         let name = node.field("name").required_str()?;
         let validate = node.field("validate");
+        if let Some(conditions) = node.optional("celPreconditions")
+            && validate.optional("cel").is_none()
+        {
+            conditions.warn("this has no effect without `validate.cel`; use `preconditions`");
+        }
         let properties = node.field("reportProperties").entries()?;
         let rule = Rule {
             included: Selection::read(&node.field("match"))?,

@@ -6,6 +6,7 @@ use super::targets::Targets;
 use super::{Family, Job};
 use crate::cel::{Dialect, Error, Global, Scope};
 use crate::cel_policy::annotations::AuditAnnotations;
+use crate::cel_policy::autogen::MovedFields;
 use crate::cel_policy::compiler::Compiler;
 use crate::cel_policy::conditions::Conditions;
 use crate::cel_policy::mutation::{AtomicFields, Mutations};
@@ -47,6 +48,7 @@ impl Family for Mutating {
         )?;
         let audit_annotations = AuditAnnotations::read(&spec.field("auditAnnotations"), compiler)?;
         compiler.template = template;
+        compiler.moved_fields = MovedFields::SpecLabelsAndAnnotations;
         let server_side_apply = spec
             .field("evaluation")
             .field("useServerSideApply")

@@ -88,12 +88,8 @@ impl Mutation {
                 .compile_text(&expression, source.to_owned(), &[Type::List])
                 .map(Mutation::JsonPatch);
         }
-        let source = compiler.template.map_or_else(
-            || source.to_owned(),
-            |template| template.rewrite_spec(source),
-        );
         Ok(Mutation::ApplyConfiguration(
-            compiler.compile_text(&expression, source, &[Type::Map])?,
+            compiler.compile(&expression, &[Type::Map])?,
             compiler.template,
         ))
     }

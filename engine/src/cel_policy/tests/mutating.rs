@@ -138,6 +138,19 @@ fn json_patches() {
 }
 
 #[test]
+fn autogen_reads_the_templates_labels_but_the_controllers_name() {
+    let tier_and_name = "object.metadata.labels.tier + object.metadata.name";
+    let mutation = configuration(&format!(
+        "Object{{spec: Object.spec{{hostname: {tier_and_name}}}}}"
+    ));
+    let condition =
+        format!("matchConditions: [{{name: a, expression: \"{tier_and_name} == 'weba'\"}}]");
+    let bench = mutating(&format!("{ON_PODS}, {condition}"), &[&mutation]);
+    let hostname = ["spec", "template", "spec", "hostname"];
+    assert_eq!(bench.mutated(DEPLOYMENT, &hostname), "\"weba\"");
+}
+
+#[test]
 fn autogen_moves_a_configuration_into_the_template() {
     let bench = pod_spec("hostname: object.spec.containers[0].name");
     assert_eq!(

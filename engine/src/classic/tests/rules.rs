@@ -261,3 +261,11 @@ fn faults_in_a_policy_name_the_field_and_the_remedy() {
         );
     }
 }
+
+#[test]
+fn cel_preconditions_without_cel_get_a_warning() {
+    assert_eq!(
+        warnings("celPreconditions: [{name: a, expression: 'false'}], validate: {deny: {}}"),
+        ["this has no effect without `validate.cel`; use `preconditions`"]
+    );
+}
