@@ -7,16 +7,14 @@ use std::time::Duration;
 
 use clap::Args;
 use jiff::SignedDuration;
-use kyverno_engine::wildcard_matches;
 
-use super::ClusterScope;
-use super::Shard;
 use super::api::config;
-use super::filter::given;
-use super::labels::Selector;
+use super::{ClusterScope, FilterArgs};
 use crate::model::coverage::Gap;
 
+/// Every flag about a cluster.
 #[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
 pub struct ClusterArgs {
     #[command(flatten)]
     pub connection: ConnectionArgs,
@@ -45,7 +43,9 @@ impl ClusterArgs {
     }
 }
 
+/// The flags that say which cluster to talk to, as whom, and how.
 #[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
 pub struct ConnectionArgs {
     /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the Pod's service account]
     #[arg(long, value_name = "FILE", help_heading = "Cluster", value_parser = any_path)]
@@ -104,7 +104,7 @@ pub struct ConnectionArgs {
     #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Cluster")]
     pub retry_timeout: Option<Duration>,
 
-    /// Objects in each page of a list
+    /// The most objects in a page of a list; fewer if they are large
     #[arg(
         long,
         value_name = "N",
@@ -119,7 +119,7 @@ pub struct ConnectionArgs {
 }
 
 impl ConnectionArgs {
-    /// Whether results have to say which cluster they are of.
+    /// Whether the flags may choose more than one cluster, so that results have to name theirs.
     pub fn has_several(&self) -> bool {
         self.all_contexts
             || self
@@ -128,7 +128,8 @@ impl ConnectionArgs {
                 .any(|name| Some(name) != self.context.first())
     }
 
-    /// The flags for each chosen cluster alone, by the name of its context. An only cluster has no name.
+    /// Returns the flags for each chosen cluster alone, by the name that its results carry: that of
+    /// its context, or an empty one for an only cluster.
     pub fn each_cluster(&self) -> Result<BTreeMap<String, Self>, Gap> {
         if !self.has_several() {
             return Ok([(String::new(), self.clone())].into());
@@ -162,111 +163,25 @@ impl ConnectionArgs {
         first.filter(|name| !name.is_empty())
     }
 
+    /// Returns the value of `--concurrent`.
     pub(super) fn concurrency(&self) -> usize {
         usize::from(u16::try_from(self.concurrent.get()).unwrap_or(u16::MAX))
     }
 }
 
-#[derive(Args, Clone, Debug, Default)]
-pub struct FilterArgs {
-    /// Scan these namespaces, by name or glob [default: all, and the cluster-scoped kinds]
-    #[arg(
-        short,
-        long,
-        value_name = "NAMESPACE",
-        value_delimiter = ',',
-        help_heading = "Cluster filters"
-    )]
-    pub namespace: Vec<String>,
-
-    /// Scan every namespace, as without --namespace
-    #[arg(
-        short = 'A',
-        long,
-        conflicts_with = "namespace",
-        help_heading = "Cluster filters"
-    )]
-    pub all_namespaces: bool,
-
-    /// Leave out these namespaces, by name or glob
-    #[arg(
-        long,
-        value_name = "NAMESPACE",
-        value_delimiter = ',',
-        help_heading = "Cluster filters"
-    )]
-    pub exclude_namespace: Vec<String>,
-
-    /// Scan these kinds: Pod, pods, po, deployments.apps or apps/v1/Deployment
-    #[arg(
-        long,
-        value_name = "KIND",
-        value_delimiter = ',',
-        help_heading = "Cluster filters"
-    )]
-    pub kind: Vec<String>,
-
-    /// Scan objects whose labels match, as in app=web,tier!=db; repeat it for alternatives
-    #[arg(
-        short = 'l',
-        long,
-        value_name = "SELECTOR",
-        help_heading = "Cluster filters"
-    )]
-    pub selector: Vec<Selector>,
-
-    /// Scan the cluster-scoped kinds: alone, or beside the namespaces of -n or -A
-    #[arg(long, help_heading = "Cluster filters")]
-    pub cluster_wide_resources: bool,
-
-    /// Scan one of N shares of the namespaces, counting from 0. Share 0 has the cluster-scoped kinds
-    #[arg(long, value_name = "I/N", help_heading = "Cluster filters")]
-    pub shard: Option<Shard>,
-}
-
-impl FilterArgs {
-    /// Whether any flag leaves out some namespaces, kinds or labels.
-    pub fn narrows(&self) -> bool {
-        !self.namespace.is_empty()
-            || !self.exclude_namespace.is_empty()
-            || !self.kind.is_empty()
-            || !self.selector.is_empty()
-            || self.shard.is_some()
-    }
-
-    /// Whether the flags leave the objects of a namespace in.
-    pub fn allows_namespace(&self, namespace: &str) -> bool {
-        let names = |patterns: &[String]| {
-            given(patterns).any(|pattern| wildcard_matches(pattern, namespace))
-        };
-        let is_chosen = match given(&self.namespace).next() {
-            Some(_) => names(&self.namespace),
-            None => self.all_namespaces || !self.cluster_wide_resources,
-        };
-        is_chosen
-            && !names(&self.exclude_namespace)
-            && self.shard.is_none_or(|shard| shard.owns(namespace))
-    }
-}
-
-/// Unlike clap's own parser this takes an empty value, which a script's unset variable gives.
+/// Parses a path. Unlike clap's own parser it takes an empty one, as from an unset variable.
 fn any_path(text: &str) -> Result<PathBuf, std::convert::Infallible> {
     Ok(text.into())
 }
 
-/// A duration as kubectl takes it: with units, or a number of seconds.
+/// Parses a duration as kubectl does: with units, or as a number of seconds.
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let with_units = || {
-        text.parse::<SignedDuration>()
-            .ok()
-            .and_then(|duration| duration.try_into().ok())
-    };
-    let seconds = text
-        .parse::<u32>()
-        .ok()
-        .map(|seconds| Duration::from_secs(seconds.into()));
-    seconds
-        .or_else(with_units)
+    if let Ok(seconds) = text.parse::<u32>() {
+        return Ok(Duration::from_secs(seconds.into()));
+    }
+    let signed = text.parse::<SignedDuration>().ok();
+    signed
+        .and_then(|duration| duration.try_into().ok())
         .ok_or("expected a duration such as 500ms, 30s or 2m")
 }
 

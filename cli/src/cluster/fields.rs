@@ -1,7 +1,6 @@
 //! Field selectors, such as `spec.nodeName=worker,status.phase!=Failed`.
 //!
 //! A live server applies them itself. They are evaluated here for objects in files and snapshots.
-#![allow(dead_code)]
 
 use std::str::FromStr;
 

@@ -1,242 +1,215 @@
 //! Which objects the user chose. Filters combine with AND, and the values of one filter with OR.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use kyverno_engine::{ResourceType, Value};
 
-use kyverno_engine::{ResourceType, Value, wildcard_matches};
-
-use super::catalog::{Catalog, Served};
-use super::labels::Selector;
+use super::catalog::{Catalog, Served, Spelling, storage_of};
+use super::fields::FieldSelector;
+use super::list::List;
+use super::pattern::{Pattern, given, match_and_remember};
 use super::{FilterArgs, Shard};
 use crate::model::checked::ObjectFilter;
 use crate::model::coverage::{Coverage, Gap};
 
-/// A name or a glob, which remembers whether anything has matched it.
-#[derive(Debug)]
-pub struct Pattern {
-    pub text: String,
-    matched: AtomicBool,
-}
-
-impl Pattern {
-    pub fn new(text: &str) -> Self {
-        Pattern {
-            text: text.into(),
-            matched: AtomicBool::new(false),
-        }
-    }
-
-    /// One for each value of a flag. An empty value, as from an unset variable, is none.
-    pub fn each(values: &[String]) -> Vec<Self> {
-        given(values).map(Pattern::new).collect()
-    }
-
-    pub fn is_glob(&self) -> bool {
-        self.text.contains(['*', '?'])
-    }
-
-    pub fn matches(&self, name: &str) -> bool {
-        wildcard_matches(&self.text, name)
-    }
-
-    /// Matches, and remembers if it did.
-    pub fn claims(&self, name: &str) -> bool {
-        let matches = self.matches(name);
-        if matches {
-            self.matched.store(true, Ordering::Relaxed);
-        }
-        matches
-    }
-
-    pub fn has_matched(&self) -> bool {
-        self.matched.load(Ordering::Relaxed)
-    }
-}
-
-pub fn given(values: &[String]) -> impl Iterator<Item = &str> {
-    values
-        .iter()
-        .map(|value| value.trim())
-        .filter(|value| !value.is_empty())
-}
-
-/// One value of `--resource`.
-#[derive(Debug)]
-pub struct Name {
-    /// As the user wrote it.
-    pub text: String,
-    /// `None` for any type.
-    pub types: Option<Vec<Served>>,
-    pub pattern: Pattern,
-}
-
-impl Name {
-    pub fn covers(&self, resource_type: &ResourceType) -> bool {
-        self.types
-            .as_ref()
-            .is_none_or(|types| includes(types, resource_type))
-    }
-}
-
-fn includes(types: &[Served], resource_type: &ResourceType) -> bool {
-    types
-        .iter()
-        .any(|served| *served.resource_type == *resource_type)
-}
-
+/// The filter flags, with their kinds looked up in a cluster's catalog.
 #[derive(Debug)]
 pub struct Filter {
-    /// None means all.
+    pub args: FilterArgs,
+    /// The values of `--namespace`. Without any, every namespace is chosen.
     pub namespaces: Vec<Pattern>,
-    pub excluded: Vec<Pattern>,
-    args: FilterArgs,
-    pub namespaced_kinds: bool,
-    pub cluster_kinds: bool,
-    /// Each value of `--kind`, with the types that it names.
-    pub kinds: Vec<(String, Vec<Served>)>,
-    pub names: Vec<Name>,
-    pub selectors: Vec<Selector>,
+    /// The values of `--kind`.
+    pub kinds: Vec<NamedKind>,
+    /// The types that `--exclude-kind` names.
+    excluded_types: Vec<Served>,
+    /// The values of `--resource`.
+    pub names: Vec<ObjectName>,
     /// `None` unless there are other shards.
     pub shard: Option<Shard>,
 }
 
-impl Filter {
-    /// The kinds that `--kind` and `KIND/NAME` spell out.
-    pub fn kinds_named<'a>(
-        args: &'a FilterArgs,
-        names: &'a [String],
-    ) -> impl Iterator<Item = &'a str> {
-        given(&args.kind).chain(given(names).filter_map(|name| Some(name.rsplit_once('/')?.0)))
+/// A kind as the user wrote it, and the types that it names.
+#[derive(Debug)]
+pub struct NamedKind {
+    pub text: String,
+    /// Empty if the cluster has no such kind.
+    pub types: Vec<Served>,
+}
+
+/// One value of `--resource`: `NAME` or `KIND/NAME`.
+#[derive(Debug)]
+pub struct ObjectName {
+    /// The value as the user wrote it.
+    pub text: String,
+    /// `None` for any kind.
+    pub kind: Option<NamedKind>,
+    pub pattern: Pattern,
+}
+
+impl NamedKind {
+    /// Looks a kind up. One that the catalog lacks is a gap, and selects nothing.
+    fn resolve(text: &str, catalog: &Catalog, coverage: &Coverage) -> Self {
+        let types: Vec<_> = catalog.named(text).into_iter().cloned().collect();
+        if types.is_empty() {
+            coverage.gap(unknown_kind(text, catalog));
+        }
+        NamedKind {
+            text: text.into(),
+            types,
+        }
     }
 
-    /// A kind that the catalog lacks is a gap, and selects nothing.
+    fn includes(&self, resource_type: &ResourceType) -> bool {
+        self.types
+            .iter()
+            .any(|served| *served.resource_type == *resource_type)
+    }
+}
+
+impl ObjectName {
+    fn resolve(text: &str, catalog: &Catalog, coverage: &Coverage) -> Self {
+        let (kind, name) = match text.rsplit_once('/') {
+            Some((kind, name)) => (Some(NamedKind::resolve(kind, catalog, coverage)), name),
+            None => (None, text),
+        };
+        ObjectName {
+            text: text.into(),
+            kind,
+            pattern: Pattern::new(name),
+        }
+    }
+
+    /// Whether an object of this type can have the name.
+    fn applies_to(&self, resource_type: &ResourceType) -> bool {
+        self.kind
+            .as_ref()
+            .is_none_or(|kind| kind.includes(resource_type))
+    }
+}
+
+impl Filter {
+    /// Looks up the kinds in `args`, and in the `names` of `--resource`.
     pub fn new(
         args: &FilterArgs,
         names: &[String],
         catalog: &Catalog,
         coverage: &Coverage,
     ) -> Self {
-        let resolve = |kind: &str| {
-            let types: Vec<_> = catalog.named(kind).into_iter().cloned().collect();
+        let mut excluded_types = Vec::new();
+        for text in given(&args.exclude_kind) {
+            let types = catalog.named(text);
             if types.is_empty() {
-                coverage.gap(unknown_kind(kind, catalog));
+                // No gap: more is checked than was meant, and not less.
+                let cause = unknown_kind(text, catalog);
+                coverage.notice(format!("--exclude-kind leaves out nothing: {cause}"));
             }
-            types
-        };
-        let name = |text: &str| {
-            let (types, name) = text
-                .rsplit_once('/')
-                .map_or((None, text), |(kind, name)| (Some(resolve(kind)), name));
-            Name {
-                text: text.into(),
-                types,
-                pattern: Pattern::new(name),
-            }
-        };
-        let namespaces = Pattern::each(&args.namespace);
+            excluded_types.extend(types.into_iter().cloned());
+        }
         Filter {
-            namespaced_kinds: !args.cluster_wide_resources
-                || args.all_namespaces
-                || !namespaces.is_empty(),
-            cluster_kinds: args.cluster_wide_resources || namespaces.is_empty(),
-            namespaces,
             args: args.clone(),
-            excluded: Pattern::each(&args.exclude_namespace),
+            namespaces: Pattern::each(&args.namespace),
             kinds: given(&args.kind)
-                .map(|kind| (kind.into(), resolve(kind)))
+                .map(|text| NamedKind::resolve(text, catalog, coverage))
                 .collect(),
-            names: given(names).map(name).collect(),
-            selectors: args.selector.clone(),
+            excluded_types,
+            names: given(names)
+                .map(|text| ObjectName::resolve(text, catalog, coverage))
+                .collect(),
             shard: args.shard.filter(|shard| !shard.is_whole()),
         }
     }
 
-    /// Whether the user has said which kinds, so that no others matter.
+    /// Whether the user has said which kinds to scan, so that no others matter.
     pub fn limits_kinds(&self) -> bool {
-        !self.kinds.is_empty()
-            || (!self.names.is_empty() && self.names.iter().all(|name| name.types.is_some()))
+        let all_names_have_kinds = self.names.iter().all(|name| name.kind.is_some());
+        !self.kinds.is_empty() || (!self.names.is_empty() && all_names_have_kinds)
     }
 
-    /// Whether `--kind` and `--resource` leave this type in.
+    /// Whether `--kind`, `--exclude-kind` and `--resource` leave this type in.
     pub fn allows_type(&self, resource_type: &ResourceType) -> bool {
-        (self.kinds.is_empty()
-            || self
-                .kinds
-                .iter()
-                .any(|(_, types)| includes(types, resource_type)))
-            && (self.names.is_empty() || self.names.iter().any(|name| name.covers(resource_type)))
+        let is_chosen =
+            self.kinds.is_empty() || self.kinds.iter().any(|kind| kind.includes(resource_type));
+        let is_named = self.names.is_empty() || self.names_for(resource_type).next().is_some();
+        is_chosen && is_named && !self.excludes_type(resource_type)
+    }
+
+    /// Whether `--exclude-kind` names this type. Its other versions hold the same objects, and go too.
+    pub fn excludes_type(&self, resource_type: &ResourceType) -> bool {
+        self.excluded_types
+            .iter()
+            .any(|excluded| excluded.storage() == storage_of(resource_type))
     }
 
     pub fn allows_namespace(&self, namespace: &str) -> bool {
         self.args.allows_namespace(namespace)
     }
 
-    /// The empty namespace stands for the cluster-scoped objects.
-    pub fn is_in_shard(&self, namespace: &str) -> bool {
-        self.shard.is_none_or(|shard| shard.owns(namespace))
+    /// Whether it takes the cluster's namespaces to tell which of them a glob or a shard means.
+    pub fn picks_among_namespaces(&self) -> bool {
+        if self.namespaces.is_empty() {
+            self.shard.is_some() && self.args.wants_namespaced_kinds()
+        } else {
+            self.namespaces.iter().any(Pattern::is_glob)
+        }
     }
 
     /// Whether the other filters may select an object that is another shard's.
     pub fn leaves_some_to_other_shards(&self) -> bool {
-        let is_ours = |pattern: &Pattern| !pattern.is_glob() && self.is_in_shard(&pattern.text);
-        let has_namespaces = !self.namespaces.is_empty() && self.namespaces.iter().all(is_ours);
-        self.shard.is_some()
-            && (self.namespaced_kinds && !has_namespaces
-                || self.cluster_kinds && !self.is_in_shard(""))
+        let Some(shard) = self.shard else {
+            return false;
+        };
+        let has_every_namespace = !self.picks_among_namespaces()
+            && self.namespaces.iter().all(|name| shard.owns(&name.text));
+        !has_every_namespace || (self.args.wants_cluster_kinds() && !shard.owns_cluster_scoped())
     }
 
-    /// The last word on an object of an allowed type, whatever the server has filtered already.
+    /// Whether an object of an allowed type passes the filters of namespace, label and name. They
+    /// are all applied here, also those that were sent to the server.
     pub fn selects(&self, object: Value<'_>, resource_type: &ResourceType) -> bool {
         let metadata = object.at(&["metadata"]);
-        let (namespace, name) = (metadata.str_at(&["namespace"]), metadata.str_at(&["name"]));
-        let named = self
-            .names
-            .iter()
-            .filter(|wanted| wanted.covers(resource_type))
-            .map(|wanted| &wanted.pattern);
-        (!resource_type.namespaced
-            || any_claims(&self.namespaces, namespace) && self.allows_namespace(namespace))
-            && (self.selectors.is_empty()
-                || self
-                    .selectors
-                    .iter()
-                    .any(|selector| selector.matches(object)))
-            && any_claims(named, name)
-    }
-
-    /// As much of the label filter as the server can do: it has no OR.
-    pub fn label_selector(&self) -> &str {
-        match self.selectors.as_slice() {
-            [only] => only.as_str(),
-            _ => "",
+        if resource_type.namespaced {
+            let namespace = metadata.str_at(&["namespace"]);
+            let is_chosen = match_and_remember(&self.namespaces, namespace);
+            if !is_chosen || !self.allows_namespace(namespace) {
+                return false;
+            }
         }
+        let selectors = &self.args.selector;
+        let has_labels =
+            selectors.is_empty() || selectors.iter().any(|selector| selector.matches(object));
+        has_labels && match_and_remember(self.names_for(resource_type), metadata.str_at(&["name"]))
     }
 
-    /// As much of the name and namespace filters as the server can do for a list.
-    pub fn field_selector(&self, resource_type: &ResourceType, namespace: &str) -> String {
-        let is_plain =
-            |pattern: &&Pattern| !pattern.is_glob() && !pattern.text.contains([',', '=', '\\']);
-        let names: Vec<_> = self
-            .names
+    /// Returns the selector of `--field-selector`.
+    pub fn fields(&self) -> Option<&FieldSelector> {
+        self.args.fields()
+    }
+
+    /// Adds as much of the filters to `list` as the server can apply.
+    pub fn narrow(&self, mut list: List) -> List {
+        // The server has no OR.
+        if let [only] = self.args.selector.as_slice() {
+            list = list.with_labels(only.as_str());
+        }
+        let mut terms = Vec::new();
+        let names: Vec<_> = self.names_for(&list.resource_type).collect();
+        if let [only] = names.as_slice()
+            && is_plain_value(&only.text)
+        {
+            terms.push(format!("metadata.name={}", only.text));
+        }
+        if list.resource_type.namespaced && list.namespace().is_none() {
+            let excluded = given(&self.args.exclude_namespace).filter(|name| is_plain_value(name));
+            terms.extend(excluded.map(|name| format!("metadata.namespace!={name}")));
+        }
+        list.with_fields(&terms.join(","))
+            .requiring_fields(self.fields())
+    }
+
+    /// Returns the patterns of `--resource` that an object of this type may match.
+    fn names_for(&self, resource_type: &ResourceType) -> impl Iterator<Item = &Pattern> {
+        self.names
             .iter()
-            .filter(|name| name.covers(resource_type))
-            .collect();
-        let only_name = names
-            .first()
-            .filter(|_| names.len() == 1)
+            .filter(move |name| name.applies_to(resource_type))
             .map(|name| &name.pattern)
-            .filter(is_plain);
-        let excluded = self
-            .excluded
-            .iter()
-            .filter(|_| resource_type.namespaced && namespace.is_empty())
-            .filter(is_plain);
-        let terms = only_name
-            .map(|name| format!("metadata.name={}", name.text))
-            .into_iter();
-        terms
-            .chain(excluded.map(|name| format!("metadata.namespace!={}", name.text)))
-            .collect::<Vec<_>>()
-            .join(",")
     }
 }
 
@@ -247,46 +220,38 @@ impl ObjectFilter for Filter {
         namespace: &str,
         name: Option<&str>,
     ) -> bool {
-        let is_named = |wanted: &Name| {
-            wanted.covers(resource_type)
-                && name.map_or(wanted.pattern.text == "*", |name| {
-                    wanted.pattern.matches(name)
-                })
-        };
+        let is_named = self.names_for(resource_type).any(|pattern| match name {
+            Some(name) => pattern.matches(name),
+            None => pattern.text == "*",
+        });
         (!resource_type.namespaced || self.allows_namespace(namespace))
-            && self.selectors.is_empty()
-            && (self.names.is_empty() || self.names.iter().any(is_named))
+            && self.args.selector.is_empty()
+            && self.fields().is_none()
+            && (self.names.is_empty() || is_named)
     }
 }
 
-/// True for no patterns. Every pattern gets its turn, so that each knows whether it has matched.
-pub fn any_claims<'a>(patterns: impl IntoIterator<Item = &'a Pattern>, name: &str) -> bool {
-    patterns
-        .into_iter()
-        .map(|pattern| pattern.claims(name))
-        .reduce(|a, b| a || b)
-        .unwrap_or(true)
+/// Whether `text` can stand in a field selector as it is.
+fn is_plain_value(text: &str) -> bool {
+    !text.contains(['*', '?', ',', '=', '\\'])
 }
 
-fn unknown_kind(kind: &str, catalog: &Catalog) -> Gap {
-    let name = kind
-        .rsplit('/')
-        .next()
-        .and_then(|last| last.split('.').next())
-        .unwrap_or(kind);
+/// Returns the gap for a kind that the cluster does not serve.
+fn unknown_kind(text: &str, catalog: &Catalog) -> Gap {
+    let after_group = text.rsplit('/').next().unwrap_or(text);
+    let name = after_group.split('.').next().unwrap_or(text);
     let unavailable: Vec<_> = catalog
         .unavailable
         .iter()
         .map(ToString::to_string)
         .collect();
-    let remedy = catalog
-        .suggest(name)
-        .unwrap_or_else(|| match unavailable.as_slice() {
-            [] => "see `kubectl api-resources`".into(),
-            groups => format!(
-                "it may be in an unavailable API group ({})",
-                groups.join(", ")
-            ),
-        });
-    Gap::new(format!("the cluster serves no kind {kind}"), remedy)
+    let remedy = match catalog.suggest(name, Spelling::Either, text) {
+        Some(question) => question,
+        None if unavailable.is_empty() => "see `kubectl api-resources`".into(),
+        None => {
+            let groups = unavailable.join(", ");
+            format!("it may be in an unavailable API group ({groups})")
+        }
+    };
+    Gap::new(format!("the cluster serves no kind {text}"), remedy)
 }

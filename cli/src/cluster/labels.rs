@@ -4,11 +4,18 @@ use std::str::FromStr;
 
 use kyverno_engine::Value;
 
-/// Requirements that must all hold.
+/// A label selector: requirements that must all hold.
 #[derive(Clone, Debug)]
 pub struct Selector {
     text: String,
-    requirements: Vec<(String, Test)>,
+    requirements: Vec<Requirement>,
+}
+
+/// A test of the label with one key.
+#[derive(Clone, Debug, PartialEq)]
+struct Requirement {
+    key: String,
+    test: Test,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +28,7 @@ enum Test {
     Below(i64),
 }
 
+/// A part of a label selector that is no requirement.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "cannot read `{0}`: expected key=value, key!=value, key, !key, key in (a,b) or key notin (a,b)"
@@ -28,6 +36,7 @@ enum Test {
 pub struct SelectorError(String);
 
 impl Selector {
+    /// Returns the selector as it was written.
     pub fn as_str(&self) -> &str {
         &self.text
     }
@@ -40,23 +49,28 @@ impl Selector {
             .all(|requirement| self.requirements.contains(requirement))
     }
 
+    /// Whether an object's labels meet every requirement.
     pub fn matches(&self, object: Value<'_>) -> bool {
         let labels = object.at(&["metadata", "labels"]);
-        self.requirements.iter().all(|(key, test)| {
-            let found = labels.get(key).and_then(Value::as_str);
-            let among = |values: &[String]| {
-                found.is_some_and(|found| values.iter().any(|value| value == found))
-            };
-            let number = || found.and_then(|found| found.parse::<i64>().ok());
-            match test {
-                Test::Exists => found.is_some(),
-                Test::Absent => found.is_none(),
-                Test::In(values) => among(values),
-                Test::NotIn(values) => !among(values),
-                Test::Above(bound) => number().is_some_and(|number| number > *bound),
-                Test::Below(bound) => number().is_some_and(|number| number < *bound),
-            }
+        self.requirements.iter().all(|requirement| {
+            let label = labels.get(&requirement.key).and_then(Value::as_str);
+            requirement.test.holds_for(label)
         })
+    }
+}
+
+impl Test {
+    /// Tests a label's value, which is `None` if the object lacks the label.
+    fn holds_for(&self, label: Option<&str>) -> bool {
+        let number = label.and_then(|label| label.parse::<i64>().ok());
+        match self {
+            Test::Exists => label.is_some(),
+            Test::Absent => label.is_none(),
+            Test::In(values) => values.iter().any(|value| label == Some(value)),
+            Test::NotIn(values) => values.iter().all(|value| label != Some(value)),
+            Test::Above(bound) => number.is_some_and(|number| number > *bound),
+            Test::Below(bound) => number.is_some_and(|number| number < *bound),
+        }
     }
 }
 
@@ -65,24 +79,39 @@ impl FromStr for Selector {
 
     fn from_str(text: &str) -> Result<Self, SelectorError> {
         let text = text.trim();
-        let mut in_set = false;
-        let parts = text.split(|character| {
-            in_set = (in_set || character == '(') && character != ')';
-            character == ',' && !in_set
-        });
-        let parts = parts.filter(|_| !text.is_empty()).map(str::trim);
-        let requirements =
-            parts.map(|part| requirement(part).ok_or_else(|| SelectorError(part.into())));
+        let mut requirements = Vec::new();
+        if !text.is_empty() {
+            for part in split_outside_sets(text).map(str::trim) {
+                requirements.push(requirement(part).ok_or_else(|| SelectorError(part.into()))?);
+            }
+        }
         Ok(Selector {
             text: text.into(),
-            requirements: requirements.collect::<Result<_, _>>()?,
+            requirements,
         })
     }
 }
 
-fn requirement(text: &str) -> Option<(String, Test)> {
+/// Splits at each comma that is not between parentheses.
+fn split_outside_sets(text: &str) -> impl Iterator<Item = &str> {
+    let mut is_in_set = false;
+    text.split(move |character| {
+        match character {
+            '(' => is_in_set = true,
+            ')' => is_in_set = false,
+            _ => {}
+        }
+        character == ',' && !is_in_set
+    })
+}
+
+/// Parses one requirement, such as `tier!=db`.
+fn requirement(text: &str) -> Option<Requirement> {
     if let Some(negated) = text.strip_prefix('!') {
-        return Some((key(negated.trim())?, Test::Absent));
+        return Some(Requirement {
+            key: key(negated.trim())?,
+            test: Test::Absent,
+        });
     }
     let (name, rest) = text.split_at(
         text.find(|c| !is_name_character(c) && c != '/')
@@ -104,9 +133,13 @@ fn requirement(text: &str) -> Option<(String, Test)> {
     } else {
         Test::In(set(rest.strip_prefix("in")?)?)
     };
-    Some((key(name)?, test))
+    Some(Requirement {
+        key: key(name)?,
+        test,
+    })
 }
 
+/// Parses values in parentheses, such as `(a, b)`.
 fn set(text: &str) -> Option<Vec<String>> {
     text.trim()
         .strip_prefix('(')?
@@ -116,10 +149,12 @@ fn set(text: &str) -> Option<Vec<String>> {
         .collect()
 }
 
+/// Parses a label's key: a name, with or without a prefix and a `/`.
 fn key(text: &str) -> Option<String> {
     text.splitn(2, '/').all(is_name).then(|| text.into())
 }
 
+/// Parses a label's value, which may be empty.
 fn value(text: &str) -> Option<String> {
     let text = text.trim();
     (text.is_empty() || is_name(text)).then(|| text.into())

@@ -1,33 +1,43 @@
 //! Objects from a live cluster.
 //!
 //! [`discovery`] tells which types the server has, and [`plan`] turns those, the rules and the
-//! [`filter`] into lists. A [`pager`] fetches one list through the [`api`] client.
-//! [`read_ahead`] runs several pagers at once and hands their pages over in order,
-//! unparsed. Tokio stays inside this module: every method of [`Cluster`] blocks.
+//! [`filter`] into lists. A [`pager`] fetches one [`list`] through the [`api`] client.
+//! [`read_ahead`] runs several pagers at once, within a [`budget`] of memory, and hands their pages
+//! over in order, unparsed. Tokio stays inside this module: every public method of [`Cluster`] blocks.
 pub mod access;
 pub mod api;
 mod args;
+mod budget;
 pub mod catalog;
 mod discovery;
 pub mod fields;
 mod filter;
+mod filter_args;
 mod installed;
 pub mod labels;
+mod list;
 mod namespaces;
 mod page;
+mod page_size;
 pub mod pager;
+mod pattern;
 mod plan;
 mod read_ahead;
 mod scan;
 mod scope;
+mod selection;
 mod server;
 mod shard;
+mod split;
+mod targets;
 
 use std::sync::{Arc, LazyLock};
 
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::OnceCell;
 
-pub use args::{ClusterArgs, ConnectionArgs, FilterArgs};
+pub use args::{ClusterArgs, ConnectionArgs};
+pub use filter_args::FilterArgs;
 pub use installed::{Installed, Wanted, is_wanted};
 pub use page::Page;
 pub use scan::{ObjectQuery, discovery_gap};
@@ -41,8 +51,8 @@ use api::failure::Failure;
 use catalog::{Catalog, GroupVersion};
 use discovery::Discovery;
 
-/// One thread moves the bytes for every cluster; parsing them is the workers' job. It is never shut
-/// down, so a request in flight cannot hold up the end of the program.
+/// The one thread that moves the bytes for every cluster; parsing them is the workers' job. It is
+/// never shut down, so a request in flight cannot hold up the end of the program.
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread()
         .worker_threads(1)
@@ -56,9 +66,17 @@ static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
 pub struct Cluster {
     runtime: &'static Runtime,
     client: Client,
-    discovery: Arc<Discovery>,
-    page_size: u32,
+    known: Arc<Known>,
+    /// The most objects in a page.
+    batch_size: u32,
+    /// How many lists are fetched at once.
     concurrency: usize,
+}
+
+/// What is asked of a cluster only once.
+struct Known {
+    discovery: Discovery,
+    namespace_names: OnceCell<Result<Vec<String>, Failure>>,
 }
 
 impl Cluster {
@@ -69,26 +87,30 @@ impl Cluster {
             .as_ref()
             .map_err(|error| Gap::new(format!("cannot start a thread: {error}"), ""))?;
         let client = runtime.block_on(Client::new(args, coverage))?;
-        let discovery = Arc::new(Discovery::new(client.clone()));
-        let started = Arc::clone(&discovery);
-        runtime.spawn(async move { started.catalog(|_, _| false).await });
+        let known = Arc::new(Known {
+            discovery: Discovery::new(client.clone()),
+            namespace_names: OnceCell::new(),
+        });
+        let shared = Arc::clone(&known);
+        runtime.spawn(async move { shared.discovery.catalog(|_, _| false).await });
         Ok(Cluster {
             runtime,
             client,
-            discovery,
-            page_size: args.batch_size.get(),
+            known,
+            batch_size: args.batch_size.get(),
             concurrency: args.concurrency(),
         })
     }
 
-    /// What the server serves, after another try at each unavailable group that `matters`.
+    /// Returns what the server serves, after another try at each unavailable group that `matters`.
     pub fn catalog(
         &self,
         matters: impl Fn(&Catalog, &GroupVersion) -> bool,
     ) -> Result<Arc<Catalog>, Failure> {
-        self.wait(self.discovery.catalog(matters))
+        self.wait(self.known.discovery.catalog(matters))
     }
 
+    /// Returns the client, for requests other than lists.
     pub fn client(&self) -> &Client {
         &self.client
     }

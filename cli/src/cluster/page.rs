@@ -1,28 +1,35 @@
-//! One page of a list: its place among the others, and then its objects one at a time.
+//! Reads one page of a list: first what leads to the next page, and then its objects one at a time.
 
 use std::fmt;
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, ObjectMeta};
 use kyverno_engine::{Arena, ResourceType, Value, ValueSeed};
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::api::body::Body;
-use super::api::failure::{Failure, ListMeta};
+use super::api::failure::Failure;
 
 /// Built-in lists put their metadata within this many bytes of the start.
 pub const HEAD_BYTES: usize = 4096;
 
-/// Where a page stands in its list.
+/// The kind that objects have in a list of metadata, in place of their own.
+const METADATA_KIND: &str = "PartialObjectMetadata";
+
+/// What a page says about its list.
 pub struct Envelope {
-    /// Empty on the last page.
-    pub next_token: String,
+    /// The continue token of the next page. `None` on the last page.
+    pub next_token: Option<String>,
+    /// How many objects follow this page. The server says so only for a list without selectors.
+    pub remaining: Option<u64>,
     pub is_empty: bool,
 }
 
 impl Envelope {
-    /// Looks at only the two ends of a long page, if its metadata comes first.
+    /// Reads a whole page's envelope. Of a long page whose metadata comes first, it looks at only
+    /// the two ends.
     pub fn of(body: &Body) -> Result<Self, Failure> {
         #[derive(Deserialize)]
         struct Whole {
@@ -34,80 +41,89 @@ impl Envelope {
         }
         let is_long = body.stated_size().is_some_and(|size| size > 2 * HEAD_BYTES);
         let looks_whole = body.gzip || body.bytes.trim_ascii_end().ends_with(b"}]}");
-        if let Some(next_token) = early_token(body).filter(|_| is_long && looks_whole) {
-            return Ok(Envelope {
-                next_token,
-                is_empty: false,
-            });
+        if is_long
+            && looks_whole
+            && let Some(envelope) = Envelope::of_start(body)
+        {
+            return Ok(envelope);
         }
-        let Whole { metadata, items } = body.json()?;
+        let whole: Whole = body.json()?;
         Ok(Envelope {
-            next_token: metadata.token.unwrap_or_default(),
-            is_empty: items.unwrap_or_default().is_empty(),
+            is_empty: whole.items.unwrap_or_default().is_empty(),
+            ..Envelope::of_metadata(whole.metadata)
         })
     }
-}
 
-/// The continue token, if it comes before the items. The body may still be arriving.
-pub fn early_token(body: &Body) -> Option<String> {
-    struct UpToItems<'t>(&'t mut Option<String>);
-
-    impl<'de> Visitor<'de> for UpToItems<'_> {
-        type Value = ();
-
-        fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-            formatter.write_str("a list")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-            let mut token = None;
-            while let Some(key) = fields.next_key()? {
-                match key {
-                    "items" => {
-                        *self.0 = token;
-                        break;
-                    }
-                    "metadata" => {
-                        token = Some(fields.next_value::<ListMeta>()?.token.unwrap_or_default())
-                    }
-                    _ => _ = fields.next_value::<IgnoredAny>()?,
-                }
-            }
-            Ok(())
-        }
+    /// Reads the envelope of a page that may still be arriving, if its metadata comes before its
+    /// items. The page is taken not to be empty.
+    pub fn of_start(body: &Body) -> Option<Self> {
+        let mut metadata = None;
+        // Stopping half way is an error to serde, so the metadata comes out by reference.
+        let _ = serde_json::Deserializer::from_slice(&body.start(HEAD_BYTES))
+            .deserialize_map(UpToItems(&mut metadata));
+        metadata.map(Envelope::of_metadata)
     }
 
-    let mut token = None;
-    // Stopping half way is an error to serde, so the token comes out by reference.
-    let _ = serde_json::Deserializer::from_slice(&body.start(HEAD_BYTES))
-        .deserialize_map(UpToItems(&mut token));
-    token
+    fn of_metadata(metadata: ListMeta) -> Self {
+        let remaining = metadata.remaining_item_count;
+        Envelope {
+            next_token: metadata.continue_.filter(|token| !token.is_empty()),
+            remaining: remaining.and_then(|count| count.try_into().ok()),
+            is_empty: false,
+        }
+    }
 }
 
+/// Reads a list as far as its `items`, and then stores the metadata that came before them.
+struct UpToItems<'m>(&'m mut Option<ListMeta>);
+
+impl<'de> Visitor<'de> for UpToItems<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a list")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+        let mut metadata = None;
+        while let Some(key) = fields.next_key()? {
+            match key {
+                "items" => {
+                    *self.0 = metadata;
+                    break;
+                }
+                "metadata" => metadata = Some(fields.next_value()?),
+                _ => _ = fields.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Some objects of one type, as the server sent them.
 #[derive(Clone)]
 pub struct Page {
     pub resource_type: Arc<ResourceType>,
     pub body: Arc<Body>,
-    /// After a list has had to start again: the [`storage_key`] up to which objects were already given.
+    /// Set after a list has had to start again. Objects up to this [`storage_key`] were already given.
     pub skip_through: Option<String>,
 }
 
-/// The order in which the server lists objects.
+/// Returns the key by which the server sorts an object in a list.
 pub fn storage_key(object: Value<'_>) -> String {
-    match (
-        object.str_at(&["metadata", "namespace"]),
-        object.str_at(&["metadata", "name"]),
-    ) {
-        ("", name) => name.to_owned(),
-        (namespace, name) => format!("{namespace}/{name}"),
+    let name = object.str_at(&["metadata", "name"]);
+    match object.str_at(&["metadata", "namespace"]) {
+        "" => name.to_owned(),
+        namespace => format!("{namespace}/{name}"),
     }
 }
 
+/// Why some objects of a page could not be visited.
 #[derive(Debug, thiserror::Error)]
 pub enum PageError {
     #[error(transparent)]
     Page(#[from] Failure),
-    /// The other objects of the page were visited.
+    /// One object could not be parsed. The page's other objects were visited.
     #[error("{name} cannot be read: {cause}")]
     Object {
         name: String,
@@ -124,59 +140,52 @@ impl Page {
     ) -> Result<(), PageError> {
         let text = self.body.text()?;
         let api_version = self.resource_type.api_version();
-        let mut visited = 0;
-        let mut deliver = |arena: &Arena, object: Value<'_>| {
-            if self
-                .skip_through
-                .as_ref()
-                .is_none_or(|last| storage_key(object) > *last)
-            {
-                visit(
-                    arena,
-                    with_type(arena, object, &api_version, &self.resource_type.kind),
-                );
+        let kind = &self.resource_type.kind;
+        let mut visit_if_new = |arena: &Arena, object: Value<'_>| {
+            let last_given = self.skip_through.as_ref();
+            if last_given.is_none_or(|last| storage_key(object) > *last) {
+                visit(arena, with_type(arena, object, &api_version, kind));
             }
         };
-        let mut counting = |arena: &Arena, object: Value<'_>| {
-            visited += 1;
-            deliver(arena, object);
-        };
+        let mut parsed = 0;
         let items = Items {
             arena,
-            visit: &mut counting,
+            visit: &mut |arena, object| {
+                parsed += 1;
+                visit_if_new(arena, object);
+            },
         };
         match serde_json::Deserializer::from_str(&text).deserialize_map(items) {
             Ok(()) => Ok(()),
-            Err(_) => one_by_one(&text, visited, arena, &mut deliver),
+            Err(_) => one_by_one(&text, parsed, arena, &mut visit_if_new),
         }
     }
 }
 
-/// Items of built-in lists do not say what they are.
+/// Gives an object its `apiVersion` and `kind`. Items of built-in lists have neither, and those of
+/// a list of metadata have the wrong ones.
 pub fn with_type<'a>(
     arena: &'a Arena,
     object: Value<'a>,
     api_version: &'a str,
     kind: &'a str,
 ) -> Value<'a> {
-    if object.get("kind").is_some() && object.get("apiVersion").is_some() {
+    let has_kind = !matches!(object.str_at(&["kind"]), "" | METADATA_KIND);
+    if has_kind && object.get("apiVersion").is_some() {
         return object;
     }
-    arena.map(
-        &[
-            &[
-                ("apiVersion", Value::Str(api_version)),
-                ("kind", Value::Str(kind)),
-            ],
-            object.entries(),
-        ]
-        .concat(),
-    )
+    let mut entries = Vec::with_capacity(object.entries().len() + 2);
+    entries.push(("apiVersion", Value::Str(api_version)));
+    entries.push(("kind", Value::Str(kind)));
+    let others = object.entries().iter();
+    entries.extend(others.filter(|(key, _)| !matches!(*key, "apiVersion" | "kind")));
+    arena.map(&entries)
 }
 
 type Visit<'v> = dyn FnMut(&Arena, Value<'_>) + 'v;
 
-/// The slow way through a page, which keeps an object that is nested too deeply from hiding the rest.
+/// Parses the objects after the first `skip` separately. This is slower, and keeps one that is
+/// nested too deeply from hiding the rest.
 fn one_by_one(
     text: &str,
     skip: usize,
@@ -189,10 +198,8 @@ fn one_by_one(
         items: Vec<&'a RawValue>,
     }
     #[derive(Default, Deserialize)]
-    #[serde(default)]
     struct Named {
-        metadata: Option<Box<Named>>,
-        name: String,
+        metadata: ObjectMeta,
     }
     let split: Split<'_> = serde_json::from_str(text).map_err(|_| Failure::Malformed)?;
     let mut outcome = Ok(());
@@ -203,7 +210,7 @@ fn one_by_one(
             Err(cause) => {
                 let named: Named = serde_json::from_str(item.get()).unwrap_or_default();
                 outcome = outcome.and(Err(PageError::Object {
-                    name: named.metadata.unwrap_or_default().name,
+                    name: named.metadata.name.unwrap_or_default(),
                     cause,
                 }));
             }
@@ -212,7 +219,7 @@ fn one_by_one(
     outcome
 }
 
-/// Visits a list, and then the array under its `items`.
+/// A serde visitor that parses each object under a list's `items`, and passes it on.
 struct Items<'s, 'v> {
     arena: &'s mut Arena,
     visit: &'s mut Visit<'v>,

@@ -1,221 +1,200 @@
-//! Fetching one list, page by page, with every object exactly once.
-#![allow(dead_code)]
+//! Fetches one list, page by page, with every object exactly once.
 
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::RemoteHandle;
 use http::StatusCode;
-use kyverno_engine::{Arena, Document, ResourceType, Value};
+use kyverno_engine::{Arena, Document, Value};
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
 use super::Cluster;
-use super::api::address::{self, Address, escape};
-use super::api::body::Body;
+use super::api::body::{Body, RESPONSE_LIMIT};
 use super::api::client::{Call, Client};
 use super::api::failure::Failure;
+use super::budget::{Budget, Reservation, Share};
+pub use super::list::List;
 use super::page::{self, Envelope, HEAD_BYTES, Page, with_type};
-use crate::model::coverage::Gap;
+use super::page_size::{self, PageSize};
 
-/// A list that gives this many empty pages in a row is taken to be endless.
+/// A list that takes this many requests in a row without giving an object is taken to be endless.
 const EMPTY_PAGE_LIMIT: u32 = 100;
 
-const METADATA_ONLY: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+/// What a first page is expected to take on the wire.
+const FIRST_PAGE_BYTES: usize = 256 << 10;
 
-/// What to list.
-#[derive(Clone, Debug)]
-pub struct List {
-    pub resource_type: Arc<ResourceType>,
-    /// Empty for all.
-    pub namespace: String,
-    pub label_selector: String,
-    /// Only saves traffic. It is dropped for a server that refuses it.
-    pub field_selector: String,
-    /// Whether the server may leave out all but the metadata of each object.
-    pub metadata_only: bool,
-}
-
-impl List {
-    pub fn new(resource_type: &Arc<ResourceType>, namespace: &str) -> Self {
-        let (label_selector, field_selector) = Default::default();
-        List {
-            resource_type: Arc::clone(resource_type),
-            namespace: namespace.into(),
-            label_selector,
-            field_selector,
-            metadata_only: false,
-        }
-    }
-
-    /// Lists every object of a type in the whole cluster. The methods below narrow that.
-    pub fn of(resource_type: &Arc<ResourceType>) -> Self {
-        Self::new(resource_type, "")
-    }
-
-    /// Lists one namespace, or all of them for `None`.
-    pub fn in_namespace(mut self, namespace: Option<&str>) -> Self {
-        self.namespace = namespace.unwrap_or_default().into();
-        self
-    }
-
-    /// Lists the objects that a label selector selects.
-    pub fn with_labels(mut self, selector: &str) -> Self {
-        self.label_selector = selector.into();
-        self
-    }
-
-    /// Adds a field selector that only saves traffic. It is dropped for a server that refuses it,
-    /// so the caller has to check the fields again.
-    pub fn with_fields(mut self, selector: &str) -> Self {
-        self.field_selector = selector.into();
-        self
-    }
-
-    /// Lets the server leave out all but the metadata of each object.
-    pub fn only_metadata(mut self) -> Self {
-        self.metadata_only = true;
-        self
-    }
-
-    /// Returns the one namespace that is listed, or `None` for the whole cluster.
-    pub fn namespace(&self) -> Option<&str> {
-        Some(self.namespace.as_str()).filter(|name| !name.is_empty())
-    }
-
-    pub fn path(&self) -> String {
-        address::collection(&self.resource_type, &self.namespace)
-    }
-
-    pub fn gap(&self, failure: &Failure) -> Gap {
-        let gap = failure.gap("list", &Address::of(&self.path()));
-        if failure.is_about_connection() || matches!(failure, Failure::Known(_)) {
-            gap
-        } else {
-            gap.within(&self.resource_type.kind, &self.namespace)
-        }
-    }
-}
-
+/// Walks through the pages of one list. It recovers from expired continue tokens.
 pub(super) struct Pager {
     client: Client,
     list: List,
+    share: Share,
     /// `None` asks for the whole list at once.
-    page_size: Option<u32>,
-    /// `None` after the last page.
+    size: Option<PageSize>,
+    /// What the next page is expected to take on the wire.
+    expected_bytes: usize,
+    /// The request for the next page. `None` after the last page.
     pending: Option<Pending>,
+    /// How many objects follow the last page, if the server has said so.
+    remaining: Option<u64>,
     /// Kept to learn how far we had come, should the list have to start again.
     last_page: Option<Page>,
+    /// After the list has started again: the key of the last object that was already given.
     skip_through: Option<String>,
     has_restarted: bool,
+    /// Whether the pending token is one that the server offered in place of an expired one.
     is_resuming: bool,
 }
 
 /// A request on its way. Dropping it cancels it.
 struct Pending {
-    token: String,
-    next_token: oneshot::Receiver<String>,
-    answer: RemoteHandle<Result<(Envelope, Body), Failure>>,
+    /// The continue token that was sent. `None` for the first page.
+    token: Option<String>,
+    limit: Option<u32>,
+    /// Gets the next page's token as soon as that has arrived, ahead of the objects.
+    early_token: oneshot::Receiver<String>,
+    answer: RemoteHandle<Result<Download, Failure>>,
+}
+
+/// What came of a request that did not fail.
+enum Download {
+    Page(Envelope, Body, Reservation),
+    /// The page was larger than a page should be. This is its size, if it came whole.
+    TooLarge(Option<usize>),
+    /// The page was larger than expected, and the budget had no room for it.
+    NoRoom,
 }
 
 impl Pager {
-    pub fn start(client: Client, list: List, page_size: u32) -> Self {
+    /// Sends the first request. Pages have at most `batch_size` objects.
+    pub fn start(client: Client, list: List, batch_size: u32, share: Share) -> Self {
         let mut pager = Pager {
             client,
+            size: Some(PageSize::new(&list, batch_size)),
             list,
-            page_size: Some(page_size),
+            share,
+            expected_bytes: FIRST_PAGE_BYTES,
             pending: None,
+            remaining: None,
             last_page: None,
             skip_through: None,
             has_restarted: false,
             is_resuming: false,
         };
-        pager.pending = Some(pager.request(String::new()));
+        pager.pending = Some(pager.request(None));
         pager
     }
 
-    /// The next page that has objects. By then the one after it is on its way.
-    pub async fn next(&mut self) -> Result<Option<Page>, Failure> {
+    /// Returns the next page that has objects, and its room in the budget. By then the page after
+    /// it is on its way.
+    pub async fn next(&mut self) -> Result<Option<(Page, Reservation)>, Failure> {
         for _ in 0..EMPTY_PAGE_LIMIT {
-            let Some(Pending {
-                token,
-                next_token,
-                answer,
-            }) = self.pending.take()
-            else {
+            let Some(pending) = self.pending.take() else {
                 return Ok(None);
             };
-            let early = next_token
-                .await
-                .ok()
-                .filter(|next| !next.is_empty())
-                .map(|next| self.request(next));
-            let (
-                Envelope {
-                    next_token,
-                    is_empty,
-                },
-                body,
-            ) = match answer.await {
-                Ok(answer) => answer,
-                Err(failure) => {
-                    let token = self.recover(&token, failure)?;
-                    self.pending = Some(self.request(token));
-                    continue;
-                }
-            };
-            if !next_token.is_empty() {
-                if next_token == token && !is_empty {
-                    return Err(Failure::Paging("repeat themselves"));
-                }
-                // A page that had to be fetched again may end elsewhere than its first attempt did.
-                let early = early.filter(|early| early.token == next_token);
-                self.pending = Some(early.unwrap_or_else(|| self.request(next_token)));
-            }
-            if !is_empty {
-                self.is_resuming = false;
-                let (resource_type, skip_through) = (
-                    Arc::clone(&self.list.resource_type),
-                    self.skip_through.clone(),
-                );
-                self.last_page = Some(Page {
-                    resource_type,
-                    body: Arc::new(body),
-                    skip_through,
-                });
-                return Ok(self.last_page.clone());
+            if let Some(page) = self.receive(pending).await? {
+                return Ok(Some(page));
             }
         }
         Err(Failure::Paging("are empty and never end"))
     }
 
-    /// The token to go on with, after the request with `token` has failed.
-    fn recover(&mut self, token: &str, failure: Failure) -> Result<String, Failure> {
-        let Failure::Refused(refusal) = &failure else {
+    /// Returns how many more requests the list will take, or at least take if the server does not say.
+    pub fn pages_left(&self) -> u64 {
+        match (&self.pending, &self.size, self.remaining) {
+            (None, _, _) => 0,
+            (Some(_), Some(size), Some(objects)) => objects.div_ceil(size.length().into()).max(1),
+            (Some(_), _, _) => 1,
+        }
+    }
+
+    /// Waits for one answer, and sends the request that follows from it. Returns the page, unless it
+    /// is empty or has to be asked for again.
+    async fn receive(&mut self, pending: Pending) -> Result<Option<(Page, Reservation)>, Failure> {
+        let Pending { token, limit, .. } = pending;
+        let early_token = pending.early_token.await.ok();
+        let knows_length = self.size.as_ref().is_some_and(|size| !size.is_guess());
+        let early = early_token
+            .filter(|_| knows_length)
+            .map(|next| self.request(Some(next)));
+        let next_token = match pending.answer.await {
+            Ok(Download::Page(envelope, body, room)) => {
+                if envelope.next_token.is_some() && !envelope.is_empty {
+                    if envelope.next_token == token {
+                        return Err(Failure::Paging("repeat themselves"));
+                    }
+                    self.measure(limit, &body);
+                }
+                self.remaining = envelope.remaining;
+                // A page that had to be fetched again may end elsewhere than its first attempt did.
+                let early = early.filter(|early| early.token == envelope.next_token);
+                self.pending = early.or_else(|| Some(self.request(Some(envelope.next_token?))));
+                return Ok((!envelope.is_empty).then(|| (self.keep(body), room)));
+            }
+            Ok(Download::TooLarge(bytes)) => {
+                if let (Some(size), Some(limit)) = (&mut self.size, limit) {
+                    size.was_too_large(limit, bytes);
+                }
+                self.expected_bytes = page_size::MOST_BYTES;
+                token
+            }
+            Ok(Download::NoRoom) => {
+                self.expected_bytes = page_size::MOST_BYTES;
+                token
+            }
+            Err(failure) => self.recover(token.is_none(), failure)?,
+        };
+        self.pending = Some(self.request(next_token));
+        Ok(None)
+    }
+
+    /// Learns from a full page how long the next one should be, and how large it will be.
+    fn measure(&mut self, limit: Option<u32>, body: &Body) {
+        self.expected_bytes = body.bytes.len();
+        if let (Some(size), Some(limit), Some(bytes)) = (&mut self.size, limit, body.stated_size())
+        {
+            size.measured(limit, bytes);
+        }
+    }
+
+    /// Makes a page of `body`, and remembers it as the last one.
+    fn keep(&mut self, body: Body) -> Page {
+        let page = Page {
+            resource_type: Arc::clone(&self.list.resource_type),
+            body: Arc::new(body),
+            skip_through: self.skip_through.clone(),
+        };
+        self.is_resuming = false;
+        self.last_page = Some(page.clone());
+        page
+    }
+
+    /// Returns the token to go on with after a failure, or `None` to start the list again.
+    fn recover(&mut self, is_first: bool, failure: Failure) -> Result<Option<String>, Failure> {
+        let Failure::Refused(response) = &failure else {
             return Err(failure);
         };
-        match refusal.status {
-            StatusCode::BAD_REQUEST if token.is_empty() && !self.list.field_selector.is_empty() => {
-                self.list.field_selector.clear();
-                Ok(String::new())
-            }
-            StatusCode::GONE if token.is_empty() => Err(failure),
-            StatusCode::GONE if refusal.resume_token.is_some() && !self.is_resuming => {
+        match response.status {
+            StatusCode::BAD_REQUEST if is_first && self.list.drop_optional_fields() => Ok(None),
+            StatusCode::GONE if is_first => Err(failure),
+            StatusCode::GONE if response.resume_token.is_some() && !self.is_resuming => {
                 self.is_resuming = true;
-                Ok(refusal.resume_token.clone().unwrap_or_default().into())
+                Ok(response.resume_token.as_deref().map(str::to_owned))
             }
             StatusCode::GONE => {
                 self.skip_through = self.skip_through.take().max(self.last_key()?);
-                // If tokens keep expiring, only a list that needs none can get to the end.
-                self.page_size = self.page_size.filter(|_| !self.has_restarted);
+                if self.has_restarted {
+                    // If tokens keep expiring, only a list that needs none can get to the end.
+                    self.size = None;
+                }
                 self.has_restarted = true;
-                Ok(String::new())
+                Ok(None)
             }
             _ => Err(failure),
         }
     }
 
+    /// Returns the key of the last object that was given.
     fn last_key(&self) -> Result<Option<String>, Failure> {
         let Some(page) = &self.last_page else {
             return Ok(None);
@@ -232,70 +211,97 @@ impl Pager {
         }
     }
 
-    fn request(&self, token: String) -> Pending {
-        let limit = self
-            .page_size
-            .map(|size| size.to_string())
-            .unwrap_or_default();
-        let List {
-            label_selector,
-            field_selector,
-            ..
-        } = &self.list;
-        let query = [
-            ("limit", &limit),
-            ("labelSelector", label_selector),
-            ("fieldSelector", field_selector),
-            ("continue", &token),
-        ];
-        let given = query.iter().filter(|(_, value)| !value.is_empty());
-        let query: Vec<_> = given
-            .map(|(key, value)| format!("{key}={}", escape(value)))
-            .collect();
-        let mut call = Call::get(format!("{}?{}", self.list.path(), query.join("&")));
-        if self.list.metadata_only {
-            call.accept = METADATA_ONLY;
-        }
-        let (found, next_token) = oneshot::channel();
-        let (work, answer) = fetch(self.client.clone(), call, found).remote_handle();
+    /// Starts the request for the page at `token`. It is sent once the budget has room.
+    fn request(&self, token: Option<String>) -> Pending {
+        let limit = self.size.as_ref().map(PageSize::length);
+        let call = self.list.page_call(limit, token.as_deref());
+        // A page that cannot be made shorter has to be taken as it is.
+        let most_bytes = match limit {
+            Some(2..) => page_size::MOST_BYTES,
+            _ => RESPONSE_LIMIT,
+        };
+        let client = self.client.clone();
+        let room = self.share.clone().reserve(self.expected_bytes);
+        let (sender, early_token) = oneshot::channel();
+        let work = async move { download(&client, &call, most_bytes, room.await, sender).await };
+        let (work, answer) = work.remote_handle();
         tokio::spawn(work);
         Pending {
             token,
-            next_token,
+            limit,
+            early_token,
             answer,
         }
     }
 }
 
 /// Fetches a page, and passes on its continue token as soon as that has arrived.
-async fn fetch(
-    client: Client,
-    call: Call,
-    found: oneshot::Sender<String>,
-) -> Result<(Envelope, Body), Failure> {
-    let mut found = Some(found);
-    let watch = |body: &Body| {
-        let Some(sender) = found.take() else {
-            return Ok(());
-        };
-        match page::early_token(body) {
-            Some(token) => _ = sender.send(token),
-            None => found = (body.bytes.len() < HEAD_BYTES).then_some(sender),
+async fn download(
+    client: &Client,
+    call: &Call,
+    most_bytes: usize,
+    mut room: Reservation,
+    early_token: oneshot::Sender<String>,
+) -> Result<Download, Failure> {
+    let mut early_token = Some(early_token);
+    let mut stopped = None;
+    let observe = |body: &Body| {
+        pass_on_token(body, &mut early_token);
+        let bytes = body.bytes.len();
+        if bytes > most_bytes {
+            stopped = Some(Download::TooLarge(None));
+        } else if !room.cover(bytes) {
+            stopped = Some(Download::NoRoom);
         }
-        Ok(())
+        match stopped {
+            Some(_) => Err(Failure::TooLarge(most_bytes)),
+            None => Ok(()),
+        }
     };
-    client
-        .send_observing(&call, watch, |body| Ok((Envelope::of(&body)?, body)))
-        .await
+    let decode = |body: Body| match body.stated_size() {
+        Some(bytes) if bytes > most_bytes => Ok(Err(bytes)),
+        _ => Ok(Ok((Envelope::of(&body)?, body))),
+    };
+    let answer = client.send_observing(call, observe, decode).await;
+    if let Some(stopped) = stopped {
+        return Ok(stopped);
+    }
+    Ok(match answer? {
+        Ok((envelope, body)) => {
+            room.shrink_to(body.bytes.len());
+            Download::Page(envelope, body, room)
+        }
+        Err(bytes) => Download::TooLarge(Some(bytes)),
+    })
+}
+
+/// Sends the continue token, if the body so far has it. Gives up once it is too late for that.
+fn pass_on_token(body: &Body, sender: &mut Option<oneshot::Sender<String>>) {
+    let Some(waiting) = sender.take() else { return };
+    match Envelope::of_start(body) {
+        Some(envelope) => {
+            if let Some(token) = envelope.next_token {
+                let _ = waiting.send(token);
+            }
+        }
+        None if body.bytes.len() < HEAD_BYTES => *sender = Some(waiting),
+        None => {}
+    }
 }
 
 impl Cluster {
-    /// Visits the objects of a list, with one page in memory at a time.
+    /// Starts a list that is read on its own, with at most `batch_size` objects in a page.
+    pub(super) fn pager(&self, list: &List, batch_size: u32) -> Pager {
+        let _inside_runtime = self.runtime.enter();
+        let share = Budget::default().share(0);
+        Pager::start(self.client.clone(), list.clone(), batch_size, share)
+    }
+
+    /// Visits the objects of a list, with only a few pages in memory at a time.
     pub fn each(&self, list: &List, mut visit: impl FnMut(Value<'_>)) -> Result<(), Failure> {
-        let mut pager =
-            self.wait(async { Pager::start(self.client.clone(), list.clone(), self.page_size) });
+        let mut pager = self.pager(list, self.batch_size);
         let mut arena = Arena::new();
-        while let Some(page) = self.wait(pager.next())? {
+        while let Some((page, _room)) = self.wait(pager.next())? {
             page.for_each(&mut arena, |_, object| visit(object))
                 .map_err(|_| Failure::Malformed)?;
         }
@@ -318,13 +324,14 @@ impl Cluster {
         outcome
     }
 
-    /// A whole list in memory, with its objects under `items`. More than `byte_limit` of JSON is refused.
+    /// Returns a whole list, with its objects under `items`. Fails for more than `byte_limit` of JSON.
     pub fn collect(&self, list: &List, byte_limit: usize) -> Result<Document, Failure> {
-        let mut pager =
-            self.wait(async { Pager::start(self.client.clone(), list.clone(), self.page_size) });
+        let mut pager = self.pager(list, self.batch_size);
         Document::build(|arena| {
-            let (mut items, mut scratch, mut bytes) = (Vec::new(), Arena::new(), 0);
-            while let Some(page) = self.wait(pager.next())? {
+            let mut items = Vec::new();
+            let mut scratch = Arena::new();
+            let mut bytes = 0;
+            while let Some((page, _room)) = self.wait(pager.next())? {
                 bytes += page.body.stated_size().unwrap_or_default();
                 if bytes > byte_limit {
                     return Err(Failure::TooLarge(byte_limit));
@@ -332,17 +339,10 @@ impl Cluster {
                 page.for_each(&mut scratch, |_, object| items.push(arena.copy(object)))
                     .map_err(|_| Failure::Malformed)?;
             }
-            let (api_version, kind) = (
-                list.resource_type.api_version(),
-                format!("{}List", list.resource_type.kind),
-            );
+            let api_version = arena.str(&list.resource_type.api_version());
+            let kind = arena.str(&format!("{}List", list.resource_type.kind));
             let body = arena.map(&[("metadata", arena.map(&[])), ("items", arena.list(&items))]);
-            Ok(with_type(
-                arena,
-                body,
-                arena.str(&api_version),
-                arena.str(&kind),
-            ))
+            Ok(with_type(arena, body, api_version, kind))
         })
     }
 }

@@ -1,15 +1,22 @@
-//! Which lists to fetch: those that a rule can match and the filter allows, each object in one of them.
+//! Chooses the lists to fetch: those that a rule can match and the filter allows, with each object
+//! in exactly one of them.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use kyverno_engine::{ResourceType, RuleInfo, Target, wildcard_matches};
+use kyverno_engine::{ResourceType, RuleInfo};
 
-use super::catalog::{Catalog, GroupVersion, Served};
+use super::catalog::{Catalog, Served};
 use super::filter::Filter;
-use super::pager::List;
+use super::list::List;
+use super::{namespaces, targets};
+use crate::base::phrases::first_and_count;
 use crate::model::coverage::{Coverage, Gap};
 
+/// How many kinds a notice names.
+const KINDS_SHOWN: usize = 5;
+
+/// Plans the lists of one scan, and says what they leave unchecked.
 pub struct Planner<'a> {
     pub catalog: &'a Catalog,
     pub rules: &'a [&'a RuleInfo],
@@ -26,13 +33,15 @@ struct TypeToList<'a> {
 }
 
 impl<'a> Planner<'a> {
-    /// The lists, by group, plural and namespace. `namespaces` are those to list one by one, if not all.
+    /// Returns the lists, by group, plural and namespace. If `namespaces` are given, each is listed
+    /// on its own.
     pub fn lists(&self, namespaces: Option<&[String]>) -> Vec<List> {
-        let (chosen, left_out): (Vec<_>, Vec<_>) = self.choices().partition(|choice| {
-            if choice.served.resource_type.namespaced {
-                self.filter.namespaced_kinds
+        let args = &self.filter.args;
+        let (chosen, left_out): (Vec<_>, Vec<_>) = self.best_versions().partition(|to_list| {
+            if to_list.served.resource_type.namespaced {
+                args.wants_namespaced_kinds()
             } else {
-                self.filter.cluster_kinds
+                args.wants_cluster_kinds()
             }
         });
         self.explain_left_out(&left_out);
@@ -40,302 +49,167 @@ impl<'a> Planner<'a> {
             self.explain_unmatched_kinds();
         }
         if !self.filter.limits_kinds() {
-            self.rules
-                .iter()
-                .filter(|rule| !rule.autogen)
-                .for_each(|rule| self.explain_targets(rule));
-            self.catalog
-                .unavailable
-                .iter()
-                .for_each(|group| self.explain_unavailable(group));
+            targets::explain(self.catalog, self.rules, self.every_kind, self.coverage);
         }
         let mut lists = Vec::new();
-        for choice in chosen {
-            let resource_type = &choice.served.resource_type;
-            if !resource_type.namespaced && !self.filter.is_in_shard("") {
+        for to_list in chosen {
+            let resource_type = &to_list.served.resource_type;
+            if !resource_type.namespaced && !args.allows_cluster_scoped() {
                 continue;
             }
             self.coverage.scanned(resource_type, 0);
-            self.explain_other_versions(&choice);
-            lists.extend(
-                self.places(&choice, namespaces)
-                    .into_iter()
-                    .map(|namespace| List {
-                        label_selector: self.filter.label_selector().into(),
-                        field_selector: self.filter.field_selector(resource_type, namespace),
-                        ..List::new(resource_type, namespace)
-                    }),
-            );
+            self.explain_other_versions(&to_list);
+            let whole = List::of(resource_type);
+            match self.namespaces_to_list(&to_list, namespaces) {
+                None => lists.push(self.filter.narrow(whole)),
+                Some(names) => {
+                    for name in names {
+                        lists.push(self.filter.narrow(whole.clone().in_namespace(Some(name))));
+                    }
+                }
+            }
         }
         lists
     }
 
-    /// Every allowed version of every type that a rule matches.
-    fn candidates(&self) -> impl Iterator<Item = TypeToList<'a>> {
-        let allowed = |served: &&Served| {
-            served.is_listable() && self.filter.allows_type(&served.resource_type)
-        };
-        self.catalog
-            .served
-            .iter()
-            .filter(allowed)
-            .filter_map(|served| {
-                let rules: Vec<_> = self
-                    .rules
-                    .iter()
-                    .copied()
-                    .filter(|rule| applies(rule, &served.resource_type))
-                    .collect();
-                // Events are many and short-lived, so they have to be asked for.
-                let is_spare = served.storage() == ("", "events") && !self.filter.limits_kinds();
-                (!rules.is_empty() || (self.every_kind && !is_spare))
-                    .then_some(TypeToList { served, rules })
-            })
+    /// Returns a type with the rules that match it, if it is worth listing.
+    fn candidate(&self, served: &'a Served) -> Option<TypeToList<'a>> {
+        if !served.is_listable() || !self.filter.allows_type(&served.resource_type) {
+            return None;
+        }
+        let mut rules = self.rules.to_vec();
+        rules.retain(|rule| applies(rule, served));
+        // Events are many and short-lived, so they have to be asked for.
+        let is_spare = served.storage() == ("", "events") && !self.filter.limits_kinds();
+        let is_wanted = !rules.is_empty() || (self.every_kind && !is_spare);
+        is_wanted.then_some(TypeToList { served, rules })
     }
 
-    /// Of each type, the version that most rules match. Between equals, the server's preference.
-    fn choices(&self) -> impl Iterator<Item = TypeToList<'a>> {
+    /// Returns, of each type, the version that most rules match. Between equals the core group
+    /// comes first, and then the server's preference.
+    fn best_versions(&self) -> impl Iterator<Item = TypeToList<'a>> {
         let mut by_storage = BTreeMap::<_, Vec<_>>::new();
-        self.candidates().for_each(|choice| {
-            by_storage
-                .entry(choice.served.storage())
-                .or_default()
-                .push(choice)
-        });
+        for served in &self.catalog.served {
+            if let Some(to_list) = self.candidate(served) {
+                let versions = by_storage.entry(served.storage()).or_default();
+                versions.push(to_list);
+            }
+        }
         by_storage.into_values().filter_map(|versions| {
-            versions.into_iter().min_by_key(|choice| {
-                (
-                    Reverse(choice.rules.len()),
-                    !choice.served.resource_type.group.is_empty(),
-                )
+            versions.into_iter().min_by_key(|to_list| {
+                let is_core = to_list.served.resource_type.group.is_empty();
+                Reverse((to_list.rules.len(), is_core))
             })
         })
     }
 
-    /// The namespaces in which to list a type, or just the empty one for everywhere.
-    fn places<'n>(
+    /// Returns the namespaces in which to list a type, or `None` for one list of the whole cluster.
+    fn namespaces_to_list<'n>(
         &self,
-        choice: &'n TypeToList<'a>,
-        namespaces: Option<&'n [String]>,
-    ) -> Vec<&'n str> {
-        let homes: BTreeSet<_> = choice
-            .rules
-            .iter()
-            .map(|rule| home(rule))
-            .chain(self.every_kind.then_some(""))
-            .collect();
-        let mut places: Vec<_> = match namespaces {
-            _ if !choice.served.resource_type.namespaced => return vec![""],
-            None if homes.contains("") => return vec![""],
-            None => homes.iter().copied().collect(),
-            Some(namespaces) => namespaces.iter().map(String::as_str).collect(),
+        to_list: &'n TypeToList<'a>,
+        chosen: Option<&'n [String]>,
+    ) -> Option<Vec<&'n str>> {
+        if !to_list.served.resource_type.namespaced {
+            return None;
+        }
+        // `None` as soon as one rule applies in every namespace.
+        let of_rules: Option<BTreeSet<&str>> = if self.every_kind {
+            None
+        } else {
+            let rules = to_list.rules.iter();
+            rules.map(|rule| only_namespace(rule)).collect()
         };
-        places.retain(|place| {
-            self.filter.allows_namespace(place) && (homes.contains("") || homes.contains(place))
-        });
-        places.sort_by_cached_key(|place| format!("{place}/"));
-        places
+        let mut names: Vec<&str> = match of_rules {
+            Some(names) => names.into_iter().collect(),
+            None => chosen?.iter().map(String::as_str).collect(),
+        };
+        names.retain(|name| self.filter.allows_namespace(name));
+        namespaces::sort(&mut names);
+        Some(names)
     }
 
+    /// Names the kinds that rules match, and that `-n` or `--cluster-wide-resources` leaves out.
     fn explain_left_out(&self, left_out: &[TypeToList<'_>]) {
-        const SHOWN: usize = 5;
+        if left_out.is_empty() {
+            return;
+        }
         let kinds: BTreeSet<_> = left_out
             .iter()
-            .map(|choice| choice.served.resource_type.kind.as_str())
+            .map(|to_list| &to_list.served.resource_type.kind)
             .collect();
-        let mut listed = kinds
-            .iter()
-            .copied()
-            .take(SHOWN)
-            .collect::<Vec<_>>()
-            .join(", ");
-        if kinds.len() > SHOWN {
-            listed += &format!(" and {} more", kinds.len() - SHOWN);
-        }
-        if !kinds.is_empty() && !self.filter.cluster_kinds {
+        let kinds = first_and_count(kinds, KINDS_SHOWN);
+        if !self.filter.args.wants_cluster_kinds() {
             self.coverage.notice(format!(
-                "-n leaves out the cluster-scoped kinds {listed}; add --cluster-wide-resources"
+                "-n leaves out the cluster-scoped kinds {kinds}; add --cluster-wide-resources"
             ));
-        } else if !kinds.is_empty() && self.filter.limits_kinds() {
+        } else if self.filter.limits_kinds() {
             self.coverage.notice(format!(
-                "--cluster-wide-resources alone leaves out {listed}; add -A or -n"
+                "--cluster-wide-resources alone leaves out {kinds}; add -A or -n"
             ));
         }
     }
 
+    /// Names the kinds that the user asked for, and that no rule matches.
     fn explain_unmatched_kinds(&self) {
-        let by_kind = self.filter.kinds.iter().map(|(text, types)| (text, types));
-        let by_name = self
-            .filter
-            .names
-            .iter()
-            .filter_map(|name| Some((&name.text, name.types.as_ref()?)));
-        for (text, types) in by_kind
-            .chain(by_name)
-            .filter(|(_, types)| !types.is_empty())
-        {
-            if !types.iter().any(|served| {
-                self.rules
-                    .iter()
-                    .any(|rule| applies(rule, &served.resource_type))
-            }) {
+        let of_kinds = self.filter.kinds.iter().map(|kind| (&kind.text, kind));
+        let names = self.filter.names.iter();
+        let of_names = names.filter_map(|name| Some((&name.text, name.kind.as_ref()?)));
+        for (text, kind) in of_kinds.chain(of_names) {
+            let is_matched = kind
+                .types
+                .iter()
+                .any(|served| self.rules.iter().any(|rule| applies(rule, served)));
+            if !kind.types.is_empty() && !is_matched {
                 self.coverage.notice(format!("no rule matches {text}"));
             }
         }
     }
 
-    /// Rules that want only another version of the chosen type would otherwise go unnoticed.
-    fn explain_other_versions(&self, chosen: &TypeToList<'_>) {
-        let listed = &chosen.served.resource_type;
-        let mut covered: BTreeSet<_> = chosen.rules.iter().map(|rule| rule.index).collect();
-        let others = self
-            .catalog
-            .served
-            .iter()
-            .filter(|other| other.storage() == chosen.served.storage());
-        for other in others
-            .map(|other| &other.resource_type)
-            .filter(|other| self.filter.allows_type(other))
-        {
-            let wanted = format!("{}/{}", other.api_version(), other.kind);
-            for rule in self
-                .rules
-                .iter()
-                .filter(|rule| applies(rule, other) && covered.insert(rule.index))
-            {
-                let (policy, read_as) = (&rule.policy.name, listed.api_version());
+    /// Records a gap for each rule that matches only another version of a type than the listed one.
+    fn explain_other_versions(&self, listed: &TypeToList<'_>) {
+        let read_as = listed.served.resource_type.api_version();
+        let mut accounted_for: BTreeSet<_> = listed.rules.iter().map(|rule| rule.index).collect();
+        for other in &self.catalog.served {
+            let other_type = &other.resource_type;
+            if other.storage() != listed.served.storage() || !self.filter.allows_type(other_type) {
+                continue;
+            }
+            let wanted = format!("{}/{}", other_type.api_version(), other_type.kind);
+            for rule in self.rules.iter().filter(|rule| applies(rule, other)) {
+                if !accounted_for.insert(rule.index) {
+                    continue;
+                }
+                let policy = &rule.policy.name;
                 let cause = format!(
                     "policy {policy} matches {wanted}, but those objects were read as {read_as}"
                 );
-                let mut gap = Gap::new(cause, format!("scan again with --kind {wanted}"))
-                    .within(&listed.kind, "");
-                gap.scope.policy.clone_from(policy);
-                self.coverage.gap(gap);
+                let gap = Gap::new(cause, format!("scan again with --kind {wanted}"));
+                let kind = &listed.served.resource_type.kind;
+                self.coverage.gap(gap.of_kind(kind).of_policy(policy));
             }
         }
     }
-
-    /// Says which of a rule's kinds cannot be scanned here.
-    fn explain_targets(&self, rule: &RuleInfo) {
-        let policy = &rule.policy.name;
-        for target in &rule.targets {
-            // A CEL policy has a target for each pairing of its groups and resources, and means only some.
-            let alike = rule
-                .targets
-                .iter()
-                .filter(|other| (&other.kind, &other.plural) == (&target.kind, &target.plural));
-            let scannable = |other: &Target| {
-                served_for(self.catalog, other).any(Served::is_listable) && is_whole(other)
-            };
-            let is_hidden = self
-                .catalog
-                .unavailable
-                .iter()
-                .any(|group| could_hide(self.catalog, group, target));
-            if is_hidden || alike.clone().any(scannable) {
-                continue;
-            }
-            let name = describe(target);
-            if served_for(self.catalog, target).next().is_some() {
-                self.coverage.notice(format!(
-                    "policy {policy} matches {name}, which exists only during admission"
-                ));
-            } else if alike
-                .clone()
-                .all(|other| served_for(self.catalog, other).next().is_none())
-            {
-                let nearest = self
-                    .catalog
-                    .suggest(noun(target))
-                    .map(|question| format!("; {question}"));
-                let nearest = nearest.unwrap_or_default();
-                self.coverage.notice(format!(
-                    "policy {policy} matches {name}, which this cluster does not serve{nearest}"
-                ));
-            }
-        }
-    }
-
-    fn explain_unavailable(&self, group: &GroupVersion) {
-        let targets = || self.rules.iter().flat_map(|rule| &rule.targets);
-        if self.every_kind || targets().any(|target| could_hide(self.catalog, group, target)) {
-            self.coverage.gap(group.gap());
-        } else if targets().any(|target| {
-            is_in(group, target) && !served_for(self.catalog, target).any(is_built_in)
-        }) {
-            self.coverage.notice(format!(
-                "the API group {group} is unavailable; the rules' kinds were found in others"
-            ));
-        }
-    }
 }
 
-/// The one namespace that a namespaced policy reaches, or empty. Other policies may carry one to no effect.
-fn home(rule: &RuleInfo) -> &str {
-    let kind = &rule.policy.kind;
-    if kind == "Policy" || kind.starts_with("Namespaced") {
-        &rule.policy.namespace
-    } else {
-        ""
-    }
+/// Returns the one namespace that a namespaced policy applies in. Other policies may carry a
+/// namespace, to no effect.
+fn only_namespace(rule: &RuleInfo) -> Option<&str> {
+    let policy = &rule.policy;
+    let is_namespaced = policy.kind == "Policy" || policy.kind.starts_with("Namespaced");
+    (is_namespaced && !policy.namespace.is_empty()).then_some(policy.namespace.as_str())
 }
 
-/// A namespaced policy does not reach cluster-scoped objects.
-fn applies(rule: &RuleInfo, resource_type: &ResourceType) -> bool {
-    (resource_type.namespaced || home(rule).is_empty()) && rule.matches(resource_type)
+/// Whether a rule is a reason to list a type.
+fn applies(rule: &RuleInfo, served: &Served) -> bool {
+    let resource_type = &served.resource_type;
+    let is_in_reach = resource_type.namespaced || only_namespace(rule).is_none();
+    is_in_reach && rule.matches(resource_type) && (served.is_stored() || names(rule, resource_type))
 }
 
-/// Whether an unavailable group could hold what `target` means. A bare kind such as `Pod` fits any
-/// group, but is taken to mean the types of that name that we can see, if there are any.
-pub fn could_hide(catalog: &Catalog, group: &GroupVersion, target: &Target) -> bool {
-    let is_bare_kind = target.group == "*" && !noun(target).contains(['*', '?']);
-    is_in(group, target)
-        && is_whole(target)
-        && !(is_bare_kind && served_for(catalog, target).next().is_some())
-}
-
-fn is_in(group: &GroupVersion, target: &Target) -> bool {
-    wildcard_matches(&target.group, &group.group)
-        && wildcard_matches(&target.version, &group.version)
-}
-
-fn is_built_in(served: &Served) -> bool {
-    !served.resource_type.group.contains('.') || served.resource_type.group.ends_with(".k8s.io")
-}
-
-/// Whether the target means objects, and not only a subresource of them.
-fn is_whole(target: &Target) -> bool {
-    wildcard_matches(&target.subresource, "")
-}
-
-/// The types that the target means, or means a subresource of.
-fn served_for<'c>(
-    catalog: &'c Catalog,
-    target: &Target,
-) -> impl Iterator<Item = &'c Served> + use<'c> {
-    let mut whole = target.clone();
-    whole.subresource.clear();
-    catalog
-        .served
-        .iter()
-        .filter(move |served| whole.matches(&served.resource_type))
-}
-
-fn noun(target: &Target) -> &str {
-    if target.kind == "*" {
-        &target.plural
-    } else {
-        &target.kind
-    }
-}
-
-fn describe(target: &Target) -> String {
-    let qualifiers = [&target.group, &target.version]
-        .into_iter()
-        .map(String::as_str)
-        .filter(|part| *part != "*");
-    let parts = qualifiers
-        .chain([noun(target), &target.subresource])
-        .filter(|part| !part.is_empty());
-    parts.collect::<Vec<_>>().join("/")
+/// Whether a rule spells out a type's group or its kind, and does not just meet it with a wildcard.
+fn names(rule: &RuleInfo, resource_type: &ResourceType) -> bool {
+    rule.targets.iter().any(|target| {
+        let is_spelt_out = target.group == resource_type.group || target.kind == resource_type.kind;
+        is_spelt_out && target.matches(resource_type)
+    })
 }

@@ -4,18 +4,26 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use kyverno_engine::{Arena, RuleInfo};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::api::address::Address;
 use super::api::failure::Failure;
 use super::catalog::{Catalog, GroupVersion};
 use super::filter::Filter;
+use super::list::List;
 use super::page::{Page, PageError};
-use super::pager::List;
-use super::plan::{self, Planner};
-use super::{FilterArgs, Pages, Server, namespaces};
+use super::pattern::{given, match_and_remember};
+use super::plan::Planner;
+use super::read_ahead::ReadAhead;
+use super::selection::Selection;
+use super::split::Splitter;
+use super::{FilterArgs, Pages, Server, namespaces, targets};
 use crate::model::batch::{Batch, Batches, Origin, Visit};
 use crate::model::checked::Listing;
 use crate::model::coverage::{Coverage, Gap};
+
+/// The memory of the pages that are being judged, inflated. Without a limit it grows with the cores.
+const JUDGED_BYTES: u32 = 40 << 20;
 
 /// What a scan wants of a cluster: the objects that `rules` can match and the filters select.
 #[derive(Clone, Copy)]
@@ -29,14 +37,11 @@ pub struct ObjectQuery<'a> {
 }
 
 impl ObjectQuery<'_> {
-    /// Names that matched nothing are reported when the iterator and its last batch have been dropped.
+    /// Starts to read the objects. What can be said only at the end, such as that a name matched
+    /// nothing, is recorded once the iterator has ended and every batch has been visited.
+    ///
+    /// Batches count against a limit on memory until they are dropped, so do not collect them.
     pub fn fetch(self, server: Arc<dyn Server>, coverage: &Coverage) -> Batches {
-        let ObjectQuery {
-            args,
-            names,
-            rules,
-            every_kind,
-        } = self;
         let catalog = match server.discover(&|catalog, group| self.may_need(catalog, group)) {
             Ok(catalog) => catalog,
             Err(failure) => {
@@ -44,183 +49,153 @@ impl ObjectQuery<'_> {
                 return Box::new(std::iter::empty());
             }
         };
-        let filter = Arc::new(Filter::new(args, names, &catalog, coverage));
-        let chosen = namespaces::expand(&*server, &filter, coverage);
+        let filter = Arc::new(Filter::new(self.args, self.names, &catalog, coverage));
         let planner = Planner {
             catalog: &catalog,
-            rules,
-            every_kind,
+            rules: self.rules,
+            every_kind: self.every_kind,
             filter: &filter,
             coverage,
         };
-        let lists = match chosen {
-            Some(chosen) => server.merged(&chosen, planner.lists(Some(&chosen.names))),
-            None => planner.lists(None),
-        };
-        for List {
-            resource_type,
-            namespace,
-            ..
-        } in lists.iter().cloned()
-        {
+        let mut lists = planner.lists(namespaces_to_plan(&*server, &filter, coverage).as_deref());
+        let selection = Selection::new(Arc::clone(&server), Arc::clone(&filter), coverage);
+        lists.retain(|list| selection.can_filter(list));
+        for list in &lists {
             coverage.listed(Listing {
                 cluster: String::new(),
-                resource_type,
-                namespace,
+                resource_type: Arc::clone(&list.resource_type),
+                namespace: list.namespace().unwrap_or_default().into(),
                 filter: filter.clone(),
             });
         }
-        let pages = Arc::clone(&server).pages(lists);
-        let selection = Selection {
-            filter,
-            coverage: coverage.clone(),
-            is_whole: AtomicBool::new(false),
+        let pages: Pages = match server.live().filter(|_| filter.picks_among_namespaces()) {
+            Some(cluster) => {
+                let splitter = Arc::new(Splitter::new(cluster, &filter, coverage));
+                Box::new(ReadAhead::start(cluster, lists, Some(splitter)))
+            }
+            None => Arc::clone(&server).pages(lists),
         };
         Box::new(Scan {
-            server,
             pages: Some(pages),
             selection: Arc::new(selection),
-            has_failed: false,
+            memory: Arc::new(Semaphore::new(JUDGED_BYTES as usize)),
         })
     }
 
-    /// Whether an unavailable group is worth another try.
+    /// Whether an unavailable group could hold objects for this scan, and so is worth another try.
     fn may_need(&self, catalog: &Catalog, group: &GroupVersion) -> bool {
+        let in_names = given(self.names).filter_map(|name| Some(name.rsplit_once('/')?.0));
+        let mut kinds = given(&self.args.kind).chain(in_names);
+        if kinds.any(|kind| catalog.named(kind).is_empty()) {
+            return true;
+        }
         let mut targets = self.rules.iter().flat_map(|rule| &rule.targets);
-        Filter::kinds_named(self.args, self.names).any(|kind| catalog.named(kind).is_empty())
-            || self.args.kind.is_empty()
-                && targets.any(|target| plan::could_hide(catalog, group, target))
+        self.args.kind.is_empty()
+            && targets.any(|target| targets::could_hide(catalog, group, target))
     }
 }
 
+/// Returns the namespaces to list one by one, or `None` to start with lists of the whole cluster.
+fn namespaces_to_plan(
+    server: &dyn Server,
+    filter: &Filter,
+    coverage: &Coverage,
+) -> Option<Vec<String>> {
+    // For a live cluster, the splitter decides when it has seen how long each list is.
+    if !filter.picks_among_namespaces() || server.live().is_some() {
+        return filter.args.named_namespaces().map(Vec::from_iter);
+    }
+    match server.namespace_names() {
+        Ok(all) => Some(namespaces::allowed(&all, filter)),
+        Err(failure) => {
+            namespaces::note_unlisted(&failure, filter, coverage);
+            None
+        }
+    }
+}
+
+/// Returns the gap that is left when discovery fails.
 pub fn discovery_gap(failure: &Failure) -> Gap {
     failure.gap("get", &Address::of("/apis"))
 }
 
+/// The iterator over a scan's batches, one for each page.
 struct Scan {
-    server: Arc<dyn Server>,
     /// `None` after the last page.
     pages: Option<Pages>,
     selection: Arc<Selection>,
-    has_failed: bool,
+    /// Has a permit for each of [`JUDGED_BYTES`].
+    memory: Arc<Semaphore>,
+}
+
+impl Scan {
+    /// Makes a batch of a page, once the earlier batches have left enough memory for it.
+    fn batch(&self, list: Arc<List>, page: Page) -> PageBatch {
+        if let Some(namespace) = list.namespace() {
+            match_and_remember(&self.selection.filter.namespaces, namespace);
+        }
+        let bytes = u32::try_from(page.body.memory_when_read()).unwrap_or(u32::MAX);
+        let memory = Arc::clone(&self.memory).acquire_many_owned(bytes.min(JUDGED_BYTES));
+        self.selection.batch_started();
+        PageBatch {
+            page,
+            list,
+            selection: Arc::clone(&self.selection),
+            is_visited: AtomicBool::new(false),
+            _memory: futures::executor::block_on(memory).ok(),
+        }
+    }
 }
 
 impl Iterator for Scan {
     type Item = Box<dyn Batch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let Selection {
-            filter,
-            coverage,
-            is_whole,
-        } = &*self.selection;
-        for (list, fetched) in self.pages.as_mut()? {
+        while let Some((list, fetched)) = self.pages.as_mut()?.next() {
             match fetched {
-                Ok(page) => {
-                    for pattern in filter
-                        .namespaces
-                        .iter()
-                        .filter(|_| !list.namespace.is_empty())
-                    {
-                        pattern.claims(&list.namespace);
-                    }
-                    return Some(Box::new(SelectedPage {
-                        page,
-                        list,
-                        selection: Arc::clone(&self.selection),
-                    }));
-                }
-                Err(failure) => {
-                    self.has_failed = true;
-                    coverage.gap(list.gap(&failure));
-                }
+                Ok(page) => return Some(Box::new(self.batch(list, page))),
+                Err(failure) => self.selection.lost(list.gap(&failure)),
             }
         }
         self.pages = None;
-        namespaces::check_exist(&*self.server, &filter.namespaces, coverage);
-        is_whole.store(!self.has_failed, Ordering::Relaxed);
+        self.selection.part_finished();
         None
     }
 }
 
-/// What the batches of one scan share.
-struct Selection {
-    filter: Arc<Filter>,
-    coverage: Coverage,
-    /// Whether every list was read to its end. Only then does an unmatched name mean anything.
-    is_whole: AtomicBool,
-}
-
-impl Drop for Selection {
-    fn drop(&mut self) {
-        if !*self.is_whole.get_mut() {
-            return;
-        }
-        for name in self
-            .filter
-            .names
-            .iter()
-            .filter(|name| !name.pattern.has_matched())
-        {
-            // A kind that is not served is a gap already.
-            if name.types.as_ref().is_none_or(|types| !types.is_empty()) {
-                let cause = format!(
-                    "no object that the rules and filters cover is named {}",
-                    name.text
-                );
-                if self.filter.leaves_some_to_other_shards() {
-                    self.coverage
-                        .notice(format!("{cause} in this shard; it may be in another"));
-                } else {
-                    self.coverage.gap(Gap::new(
-                        cause,
-                        "check the name and namespace, or start a file's path with ./",
-                    ));
-                }
-            }
-        }
-        for glob in self
-            .filter
-            .namespaces
-            .iter()
-            .filter(|pattern| pattern.is_glob() && !pattern.has_matched())
-        {
-            self.coverage.gap(namespaces::missing(glob, &[]));
-        }
-    }
-}
-
-struct SelectedPage {
+/// The objects of one page that the filters select.
+struct PageBatch {
     page: Page,
     list: Arc<List>,
     selection: Arc<Selection>,
+    is_visited: AtomicBool,
+    _memory: Option<OwnedSemaphorePermit>,
 }
 
-impl Batch for SelectedPage {
+impl Batch for PageBatch {
     fn for_each(&self, arena: &mut Arena, visit: &mut Visit<'_>) {
-        let (
-            Selection {
-                filter, coverage, ..
-            },
-            resource_type,
-        ) = (&*self.selection, &*self.page.resource_type);
+        let resource_type = &*self.page.resource_type;
         let outcome = self.page.for_each(arena, |arena, object| {
-            if filter.selects(object, resource_type) {
+            if self.selection.selects(object, resource_type) {
                 visit(arena, object, resource_type, Origin::Cluster);
             }
         });
         if let Err(error) = outcome {
-            coverage.gap(page_gap(&self.list, &error));
+            self.selection.lost(page_gap(&self.list, &error));
+        }
+        if !self.is_visited.swap(true, Ordering::Relaxed) {
+            self.selection.part_finished();
         }
     }
 }
 
+/// Returns the gap that is left when a page of `list`, or an object in it, cannot be read.
 pub fn page_gap(list: &List, error: &PageError) -> Gap {
     let kind = &list.resource_type.kind;
     match error {
         PageError::Page(failure) => list.gap(failure),
         PageError::Object { .. } => {
-            Gap::new(format!("{kind} {error}"), "check it by hand").within(kind, &list.namespace)
+            list.narrow(Gap::new(format!("{kind} {error}"), "check it by hand"))
         }
     }
 }

@@ -14,18 +14,20 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// Whether the objects of a namespace are this shard's. The empty name stands for cluster-scoped objects.
+    /// Whether the objects in a namespace are this shard's.
     ///
     /// Shards may run different releases, so the hash must never change.
     pub fn owns(self, namespace: &str) -> bool {
-        if namespace.is_empty() {
-            return self.index == 0;
-        }
         let hash = Sha256::digest(namespace)
             .iter()
             .take(4)
             .fold(0, |hash, byte| hash << 8 | u32::from(*byte));
         hash % self.count == self.index
+    }
+
+    /// Whether the cluster-scoped objects are this shard's.
+    pub fn owns_cluster_scoped(self) -> bool {
+        self.index == 0
     }
 
     /// Whether there are no other shards.
@@ -65,7 +67,6 @@ mod tests {
     fn a_namespace_stays_in_its_shard() {
         // From `printf %s NAME | sha256sum`.
         for (namespace, owner) in [
-            ("", 0),
             ("default", 0x37a8eec1 % 1000),
             ("kube-system", 0x88007f70_u32 % 1000),
         ] {

@@ -1,6 +1,6 @@
 //! Tells the objects that still run something from those that are only history.
 
-use kyverno_engine::{Value, split_api_version};
+use kyverno_engine::{ResourceType, Value, split_api_version};
 
 /// Whether an object is history: a ReplicaSet or ReplicationController that is scaled to zero, or
 /// a Pod or Job that has finished.
@@ -20,6 +20,14 @@ pub fn is_inactive(object: Value<'_>) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether [`is_inactive`] can be true for objects of this type.
+pub fn can_be_inactive(resource_type: &ResourceType) -> bool {
+    matches!(
+        (resource_type.group.as_str(), resource_type.kind.as_str()),
+        ("apps", "ReplicaSet") | ("", "ReplicationController" | "Pod") | ("batch", "Job")
+    )
 }
 
 /// Whether a Job's condition says that it is over. A suspended Job is not, since it may be resumed.

@@ -4,7 +4,6 @@
 //! counts. What could not be checked goes to the [`coverage`]. At the end both make a [`summary`],
 //! from which [`checked`] tells whether the scan looked for a given result.
 
-#[cfg_attr(not(test), expect(dead_code, reason = "no command filters by it yet"))]
 pub mod activity;
 pub mod batch;
 pub mod checked;

@@ -113,7 +113,8 @@ impl PolicySources {
     }
 }
 
-/// Adds what a cluster has installed. If its policies were wanted and it has none, adds the fallback.
+/// Adds what a cluster has installed. If its policies were wanted and none is Kyverno's, adds the
+/// fallback: vendors install Kubernetes' admission policies, which say nothing of workloads.
 fn load_installed(
     installed: &Installed,
     wanted: Wanted,
@@ -123,19 +124,26 @@ fn load_installed(
     for document in &installed.documents {
         loader.installed(document.value());
     }
+    if wanted != Wanted::Everything {
+        return;
+    }
     let has_policies = installed
         .documents
         .iter()
         .any(|found| found.value().str_at(&["kind"]).ends_with("Policy"));
-    if wanted == Wanted::Everything && has_policies {
+    if has_policies {
         coverage.notice(format!(
             "using the policies installed in the cluster: {}",
             loader.policy_count()
         ));
-    } else if wanted == Wanted::Everything && installed.gaps.is_empty() {
-        coverage.notice(format!(
-            "the cluster has no policies installed: using {FALLBACK_POLICY}"
-        ));
-        loader.policies(&[FALLBACK_POLICY.into()]);
     }
+    if installed.has_kyverno_policies() || !installed.gaps.is_empty() {
+        return;
+    }
+    coverage.notice(if has_policies {
+        format!("the cluster has no Kyverno policies installed: using {FALLBACK_POLICY} too")
+    } else {
+        format!("the cluster has no policies installed: using {FALLBACK_POLICY}")
+    });
+    loader.policies(&[FALLBACK_POLICY.into()]);
 }

@@ -8,6 +8,7 @@ use kyverno_engine::{ResourceType, RuleInfo};
 use super::Snapshot;
 use super::index::{StoredGap, type_key};
 use crate::cluster::FilterArgs;
+use crate::model::activity::can_be_inactive;
 use crate::model::coverage::{Coverage, Gap};
 use crate::model::finding::policy_name;
 
@@ -33,6 +34,12 @@ impl Snapshot {
         }
         merged.kind = own_or_inherited(&args.kind, &taken.kind);
         merged.selector = own_or_inherited(&args.selector, &taken.selector);
+        merged.exclude_kind = args.exclude_kind.clone();
+        if args.kind.is_empty() {
+            merged.exclude_kind.extend_from_slice(&taken.exclude_kind);
+        }
+        merged.field_selector = args.fields().or(taken.fields()).cloned();
+        merged.active_only = args.active_only || taken.active_only;
         merged.shard = args.shard.or(taken.shard);
         merged
     }
@@ -42,7 +49,7 @@ impl Snapshot {
         own_or_inherited(names, &self.index.filters.resource)
     }
 
-    /// Returns a gap if the scan selects by labels or names more widely than the snapshot did.
+    /// Returns a gap if the scan selects by labels, fields or names more widely than the snapshot did.
     /// Nothing tells which objects it would have found outside the snapshot.
     pub(super) fn missing_objects(&self, args: &FilterArgs, names: &[String]) -> Option<Gap> {
         let taken = &self.index.filters;
@@ -53,7 +60,9 @@ impl Snapshot {
                 .selector
                 .iter()
                 .all(|own| selectors.iter().any(|taken| own.implies(taken)));
-        if has_names && has_labels {
+        let fields = self.taken_with.fields();
+        let has_fields = fields.is_none() || fields == args.fields();
+        if has_names && has_labels && has_fields {
             return None;
         }
         let flags = taken.describe();
@@ -124,6 +133,8 @@ impl Snapshot {
         let missing = self.missing_from_list(resource_type, namespace, &no_filters);
         self.index.filters.resource.is_empty()
             && self.taken_with.selector.is_empty()
+            && self.taken_with.fields().is_none()
+            && !(self.taken_with.active_only && can_be_inactive(resource_type))
             && missing.is_none()
             && self.stored_gaps(resource_type, namespace).next().is_none()
     }
@@ -133,6 +144,7 @@ impl Snapshot {
     pub(super) fn report_policies_without_objects(&self, rules: &[&RuleInfo], coverage: &Coverage) {
         let taken = &self.taken_with;
         if taken.kind.is_empty()
+            && taken.exclude_kind.is_empty()
             && taken.namespace.is_empty()
             && !taken.cluster_wide_resources
             && self.index.filters.resource.is_empty()

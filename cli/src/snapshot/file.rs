@@ -20,7 +20,8 @@ use crate::base::error::Result;
 use crate::cluster::api::client::Body;
 
 const FORMAT: &str = "kyverno-snapshot";
-const VERSION: u64 = 1;
+/// The version that is written. Every earlier one is read too: it only lacks fields.
+const VERSION: u64 = 2;
 /// The most bytes that the header may have, in any version.
 const HEADER_LIMIT: u64 = 4096;
 /// The level of compression. It is quick enough to keep up with the server, and higher levels save
@@ -42,7 +43,7 @@ pub enum ReadError {
     #[error("it is not a snapshot; take one with `kyverno snapshot`")]
     Foreign,
     #[error(
-        "its format is version {0}, and this program reads version {VERSION}; use a newer kyverno"
+        "its format is version {0}, and this program reads up to {VERSION}; use a newer kyverno"
     )]
     Version(u64),
     #[error("it is cut short; copy it or take it again")]
@@ -229,7 +230,7 @@ fn seekable(path: &Path) -> io::Result<File> {
     copy.rewind().map(|()| copy)
 }
 
-/// Checks that the file starts as a snapshot of the version that we read.
+/// Checks that the file starts as a snapshot of a version that we read.
 fn check_header(file: impl BufRead) -> Result<(), ReadError> {
     let mut line = Vec::new();
     let read = BufReader::new(GzDecoder::new(file).take(HEADER_LIMIT)).read_until(b'\n', &mut line);
@@ -240,7 +241,7 @@ fn check_header(file: impl BufRead) -> Result<(), ReadError> {
     if header.format != FORMAT {
         return Err(ReadError::Foreign);
     }
-    if header.version != VERSION {
+    if !(1..=VERSION).contains(&header.version) {
         return Err(ReadError::Version(header.version));
     }
     Ok(())

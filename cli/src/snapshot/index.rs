@@ -56,6 +56,12 @@ pub struct Filters {
     pub selector: Vec<String>,
     pub shard: Option<String>,
     pub exception_namespace: Vec<String>,
+    // Version 1 lacks the fields below.
+    #[serde(default)]
+    pub exclude_kind: Vec<String>,
+    pub field_selector: Option<String>,
+    #[serde(default)]
+    pub active_only: bool,
 }
 
 impl Filters {
@@ -74,6 +80,9 @@ impl Filters {
                 .collect(),
             shard: args.shard.map(|shard| shard.to_string()),
             exception_namespace: exception_namespace.to_vec(),
+            exclude_kind: args.exclude_kind.clone(),
+            field_selector: args.fields().map(|fields| fields.as_str().to_owned()),
+            active_only: args.active_only,
         }
     }
 
@@ -91,6 +100,14 @@ impl Filters {
                 .map(|text| text.parse().ok())
                 .collect::<Option<_>>()?,
             shard: self.shard.as_deref().map(str::parse).transpose().ok()?,
+            exclude_kind: self.exclude_kind.clone(),
+            field_selector: self
+                .field_selector
+                .as_deref()
+                .map(str::parse)
+                .transpose()
+                .ok()?,
+            active_only: self.active_only,
         })
     }
 
@@ -100,8 +117,10 @@ impl Filters {
             ("-n", self.namespace.as_slice()),
             ("--exclude-namespace", &self.exclude_namespace),
             ("--kind", &self.kind),
+            ("--exclude-kind", &self.exclude_kind),
             ("-r", &self.resource),
             ("-l", &self.selector),
+            ("--field-selector", self.field_selector.as_slice()),
             ("--shard", self.shard.as_slice()),
         ];
         let mut text = String::new();
@@ -115,6 +134,9 @@ impl Filters {
         }
         if self.cluster_wide_resources {
             text += " --cluster-wide-resources";
+        }
+        if self.active_only {
+            text += " --active-only";
         }
         text
     }

@@ -6,6 +6,7 @@ use super::Snapshot;
 use super::contents::lacks;
 use crate::cluster::api::failure::Failure;
 use crate::cluster::catalog::{Catalog, GroupVersion};
+use crate::cluster::fields::FieldSelector;
 use crate::cluster::pager::List;
 use crate::cluster::{FilterArgs, ObjectQuery, Page, Pages, Server};
 use crate::model::batch::Batches;
@@ -89,6 +90,10 @@ impl Server for Replay {
 
     fn have_namespaces(&self, names: &[&str]) -> Vec<Result<bool, Failure>> {
         names.iter().map(|name| Ok(self.may_exist(name))).collect()
+    }
+
+    fn applies(&self, selector: &FieldSelector) -> bool {
+        self.snapshot.taken_with.fields() == Some(selector)
     }
 
     fn pages(self: Arc<Self>, lists: Vec<List>) -> Pages {

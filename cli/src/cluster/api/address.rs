@@ -1,5 +1,4 @@
 //! Builds paths on the API server, and parses them.
-#![allow(dead_code)]
 
 use std::borrow::Cow;
 
@@ -46,11 +45,6 @@ pub struct Address<'a> {
     /// The objects that the path names. `None` for other paths, such as `/version` or `/apis/apps`.
     pub target: Option<ResourcePath<'a>>,
     parameters: Vec<(Cow<'a, str>, Cow<'a, str>)>,
-    pub group: &'a str,
-    pub namespace: &'a str,
-    pub plural: &'a str,
-    pub name: &'a str,
-    pub subresource: &'a str,
 }
 
 /// The parts of a path to a list, an object or a subresource. They are not percent-decoded.
@@ -72,16 +66,10 @@ impl<'a> Address<'a> {
         let (path, query) = path_and_query
             .split_once('?')
             .unwrap_or((path_and_query, ""));
-        let target = ResourcePath::parse(path);
         Address {
             path,
-            target,
+            target: ResourcePath::parse(path),
             parameters: url::form_urlencoded::parse(query.as_bytes()).collect(),
-            group: target.map_or("", |target| target.group),
-            namespace: target.and_then(|target| target.namespace).unwrap_or(""),
-            plural: target.map_or("", |target| target.plural),
-            name: target.and_then(|target| target.name).unwrap_or(""),
-            subresource: target.and_then(|target| target.subresource).unwrap_or(""),
         }
     }
 

@@ -49,6 +49,12 @@ impl Body {
         serde_json::from_str(&self.text()?).map_err(|_| Failure::Malformed)
     }
 
+    /// Returns the memory that the body and its text take together.
+    pub fn memory_when_read(&self) -> usize {
+        let inflated = self.stated_size().filter(|_| self.gzip);
+        self.bytes.len() + inflated.unwrap_or_default()
+    }
+
     /// Returns at most `length` bytes from the start of the text. The body may still be arriving.
     pub fn start(&self, length: usize) -> Cow<'_, [u8]> {
         if !self.gzip {

@@ -49,13 +49,6 @@ pub enum Failure {
     Known(Gap),
 }
 
-/// The `metadata` of a list.
-#[derive(Default, serde::Deserialize)]
-pub struct ListMeta {
-    #[serde(rename = "continue")]
-    pub token: Option<String>,
-}
-
 impl Failure {
     /// Describes an answer with an error status.
     pub fn of_response(head: &Parts, body: &str) -> Self {

@@ -11,8 +11,7 @@ pub fn publisher(plan: &Plan<'_>, clusters: Vec<(String, Cluster)>) -> Option<Pu
     flags.publish?;
     let scope = &plan.spec.scope;
     let policies = &plan.spec.policies;
-    let has_all_objects =
-        scope.filter.kind.is_empty() && scope.filter.selector.is_empty() && scope.names.is_empty();
+    let has_all_objects = !scope.filter.narrows_objects() && scope.names.is_empty();
     let has_all_rules = !policies.background_only && policies.filter.is_everything();
     Some(Publisher {
         flags,

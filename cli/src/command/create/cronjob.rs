@@ -58,6 +58,11 @@ impl Args {
         if self.shards > 1 && self.scan.scope.filter.shard.is_some() {
             return Err(Error::Usage("give --shards or --shard, not both".into()));
         }
+        if self.more.iter().any(|flag| is_token_flag(flag)) {
+            return Err(Error::usage(
+                "--token after -- would be written into the manifest; the Pod uses its ServiceAccount",
+            ));
+        }
         let Requirements { roles, documents } =
             self.scan.requirements(self.shards > 1, coverage)?;
         let files = files(&documents, coverage)?;
@@ -171,41 +176,32 @@ impl Args {
     }
 }
 
+fn is_token_flag(argument: &str) -> bool {
+    argument == "--token" || argument.starts_with("--token=")
+}
+
 /// The flags that were given for the scan. Those of the connection are for this command alone.
 fn scan_flags(scan: &scan_role::Args) -> Vec<String> {
-    let (filter, publishing) = (&scan.scope.filter, scan.publishing);
-    let selectors: Vec<_> = filter
-        .selector
-        .iter()
-        .map(|selector| selector.as_str().to_owned())
-        .collect();
+    let publishing = scan.publishing;
     let severities: Vec<_> = scan
         .choice
         .severity
         .iter()
         .map(|severity| severity.label().to_owned())
         .collect();
-    let shard: Vec<_> = filter.shard.iter().map(ToString::to_string).collect();
     let api = publishing
         .publish
         .flatten()
         .and_then(|api| api.to_possible_value());
     let api: Vec<_> = api.iter().map(|api| api.get_name().to_owned()).collect();
     let valued = [
-        ("namespace", &filter.namespace),
-        ("exclude-namespace", &filter.exclude_namespace),
-        ("kind", &filter.kind),
-        ("selector", &selectors),
         ("resource", &scan.resource),
-        ("shard", &shard),
         ("policy", &scan.choice.policies),
         ("severity", &severities),
         ("exception-namespace", &scan.scope.exception_namespace),
         ("publish", &api),
     ];
     let switches = [
-        ("all-namespaces", filter.all_namespaces),
-        ("cluster-wide-resources", filter.cluster_wide_resources),
         ("background", scan.policy.background),
         ("allow-http", scan.policy.allow_http),
         ("publish", publishing.publish == Some(None)),
@@ -214,7 +210,9 @@ fn scan_flags(scan: &scan_role::Args) -> Vec<String> {
     let valued = valued
         .into_iter()
         .flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag}={value}")));
-    valued
+    let filters = scan.scope.filter.to_flags().into_iter();
+    filters
+        .chain(valued)
         .chain(
             switches
                 .into_iter()

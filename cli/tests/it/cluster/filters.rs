@@ -5,7 +5,7 @@ use serde_json::json;
 use super::world::{self, judging};
 use super::{assert_notice, assert_one_gap};
 use crate::sandbox::{Run, Sandbox};
-use crate::support::{Action, ApiServer, Proxy, objects, pod, policy, scan};
+use crate::support::{Action, Proxy, objects, pod, policy, scan};
 
 const TEAMS: [&str; 3] = ["Pod team-a/api", "Pod team/a-api", "Pod team/db"];
 
@@ -52,6 +52,7 @@ fn namespaces_are_chosen_by_name_list_or_glob() {
     assert_selects("-n team", &TEAMS[1..]);
     assert_selects("-n team-a", &TEAMS[..1]);
     assert_selects("-n team-empty", &[]);
+    assert_selects("-n team-e*", &[]);
     for filters in [
         "-n team,team-a",
         "-n team-a -n team -n team",
@@ -261,25 +262,28 @@ fn a_glob_needs_no_right_to_list_namespaces() {
 }
 
 #[test]
-fn a_glob_for_most_namespaces_takes_one_list_if_that_is_allowed() {
-    let server = ApiServer::start();
-    let mut expected = Vec::new();
-    for namespace in ('a'..='n')
-        .map(|letter| format!("shop-{letter}"))
-        .chain(["default".into()])
-    {
-        if namespace != "default" {
-            server.create_namespace(&namespace, json!({}));
-            expected.push(format!("Pod {namespace}/web"));
-        }
-        server.create(&pod(&namespace, "web", json!({})));
-    }
-    for (faults, requests) in [(vec![], 2), (vec![Action::Status(403).on("/v1/pods")], 15)] {
-        let proxy = Proxy::start(&server, faults);
-        let run = run_in(proxy.sandbox(), "-n shop-*");
+fn a_glob_takes_one_list_unless_that_is_forbidden_or_long() {
+    let of_each = [
+        "namespaces/team-a",
+        "namespaces/team-empty",
+        "namespaces/team",
+    ];
+    let forbidden = Action::Status(403).on("/v1/pods");
+    for (faults, flags, expected) in [
+        (vec![], "", &[][..]),
+        (vec![forbidden], "", &of_each),
+        (vec![], "--batch-size 2", &of_each),
+    ] {
+        let proxy = Proxy::start(world::server(), faults);
+        let run = run_in(proxy.sandbox(), &format!("-n team* --concurrent 1 {flags}"));
         assert_eq!(
-            (run.code, &objects(&run), proxy.requests_to("/pods").len()),
-            (1, &expected, requests)
+            (run.code, objects(&run)),
+            (1, TEAMS.map(String::from).into())
         );
+        let requests = proxy.requests_to("/pods");
+        let scopes = requests
+            .iter()
+            .filter_map(|request| request.path.strip_prefix("/api/v1/")?.strip_suffix("/pods"));
+        assert_eq!(scopes.collect::<Vec<_>>(), expected, "{flags}");
     }
 }

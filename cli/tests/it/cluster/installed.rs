@@ -49,6 +49,18 @@ metadata: {name: allowed, namespace: default}
 data: {name: b}
 ";
 
+/// A policy such as Gateway API installs, which says nothing of workloads.
+const VENDOR_POLICY: &str = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: vendor}
+spec:
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [storage.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [csidrivers]}
+  validations: [{expression: 'true'}]
+";
+
 fn exception(namespace: &str, pod: &str) -> Value {
     json!({
         "apiVersion": "kyverno.io/v2", "kind": "PolicyException", "metadata": {"namespace": namespace, "name": "excuse"},
@@ -71,6 +83,14 @@ fn installed_policies_bindings_and_exceptions_are_used() {
     assert_notice(&run, "builtin:baseline");
     assert_eq!(results(&run), results(&scan(&sandbox, "builtin:baseline")));
     assert!(!results(&run).is_empty());
+
+    server.create_yaml(VENDOR_POLICY);
+    let beside_vendor = scan(&sandbox, "");
+    assert_notice(
+        &beside_vendor,
+        "no Kyverno policies installed: using builtin:baseline too",
+    );
+    assert_eq!(results(&beside_vendor), results(&run));
 
     server.define("kyverno.io", "ClusterPolicy", &["v1", "v2beta1"], false);
     server.define("kyverno.io", "Policy", &["v1"], true);

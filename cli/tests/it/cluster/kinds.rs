@@ -5,6 +5,7 @@ use serde_json::json;
 use super::world::{self, judging, object};
 use super::{assert_notice, assert_one_gap};
 use crate::sandbox::Run;
+use crate::support::wire::{Request, Response};
 use crate::support::{Action, ApiServer, Proxy, objects, policy, results, scan};
 
 fn run(kinds: &[&str], filters: &str) -> Run {
@@ -136,6 +137,47 @@ fn a_wildcard_reads_every_listable_kind() {
     );
 }
 
+/// Returns a CEL policy that matches one resource in some groups.
+fn cel_policy(group: &str, resource: &str) -> String {
+    let rule = json!({"apiGroups": [group], "apiVersions": ["v1"], "resources": [resource], "operations": ["*"]});
+    let policy = json!({
+        "apiVersion": "policies.kyverno.io/v1", "kind": "ValidatingPolicy", "metadata": {"name": "cel"},
+        "spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "true"}]},
+    });
+    policy.to_string()
+}
+
+/// ComponentStatus is the one such kind that a bare server has. PodMetrics is another.
+#[test]
+fn a_kind_that_cannot_be_watched_is_listed_only_if_a_rule_names_it() {
+    for (policy, is_listed) in [
+        (policy("any", &["Component*"]).to_string(), false),
+        (cel_policy("*", "componentstatuses"), false),
+        (policy("named", &["ComponentStatus"]).to_string(), true),
+        (cel_policy("", "componentstatuses"), true),
+    ] {
+        // The real server would probe the scheduler and the controller manager.
+        let empty = Action::reply(|| Response::new(200, r#"{"items": []}"#));
+        let proxy = Proxy::start(world::server(), [empty.on("/componentstatuses")]);
+        scan(proxy.sandbox().write("policy.json", &policy), "policy.json");
+        assert_eq!(proxy.strikes(), usize::from(is_listed), "{policy}");
+    }
+}
+
+#[test]
+fn a_suggestion_is_near_and_fits_where_it_would_stand() {
+    let sandbox = world::server().sandbox();
+    for (resource, end) in [
+        ("Deployment", "serve; did you mean apps/v1/deployments?\n"),
+        ("deploymnets", "serve; did you mean deployments?\n"),
+        ("databases", "serve\n"),
+    ] {
+        sandbox.write("policy.json", cel_policy("apps", resource));
+        let run = scan(&sandbox, "policy.json");
+        assert!(run.stderr.contains(end), "{run}");
+    }
+}
+
 #[test]
 fn what_is_never_stored_gets_a_notice() {
     assert_notice(
@@ -183,21 +225,21 @@ fn an_unavailable_group_is_a_gap_only_if_a_rule_could_match_it() {
     });
     server.create(&object("v1", "ConfigMap", "default", "settings"));
     let plain = Proxy::start(&server, [Action::plain_discovery().on("")]);
-    for connect in [&(|| server.sandbox()) as &dyn Fn() -> _, &|| {
-        plain.sandbox()
-    }] {
+    for sandbox in [server.sandbox(), plain.sandbox()] {
         let run = |kind: &str| {
-            scan(
-                &judging(connect(), &["ConfigMap", kind]),
-                "policy.json -n default --retry-timeout 1s",
-            )
+            let policy = policy("labelled", &["ConfigMap", kind]).to_string();
+            sandbox.write("policy.json", policy);
+            scan(&sandbox, "policy.json -n default --retry-timeout 1s")
         };
         let unrelated = run("Pod");
         assert_eq!((unrelated.code, unrelated.stderr.as_str()), (1, ""));
-        for kind in ["broken.test/v1/Thing", "Thing", "Conf*"] {
+        for kind in ["broken.test/v1/Thing", "Conf*", "Deploymnet"] {
             let run = run(kind);
             assert_one_gap(&run, "the API group broken.test/v1 is unavailable");
             assert_eq!(objects(&run), ["ConfigMap default/settings"]);
+            let named = "policy labelled matches Deploymnet, which no available API group serves; \
+                         did you mean Deployment?";
+            assert_eq!(run.stderr.contains(named), kind == "Deploymnet", "{run}");
         }
     }
 }
@@ -211,8 +253,7 @@ fn an_object_that_is_nested_too_deeply_does_not_hide_its_neighbours() {
         let depth = if name == "b" { 200 } else { 1 };
         let mut nest = object("deep.test/v1", "Nest", "deep", name);
         nest["spec"] = (0..depth).fold(json!(1), |inner, _| json!([inner]));
-        let mut request =
-            crate::support::wire::Request::new("POST", "/apis/deep.test/v1/namespaces/deep/nests");
+        let mut request = Request::new("POST", "/apis/deep.test/v1/namespaces/deep/nests");
         request.body = nest.to_string().into();
         assert_eq!(server.forward(&request).status, 201);
     }

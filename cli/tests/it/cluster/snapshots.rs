@@ -344,14 +344,14 @@ fn a_file_that_is_not_whole_is_an_error() {
     flipped[whole.len() / 2] ^= 1;
     let mut newer = GzEncoder::new(Vec::new(), flate2::Compression::fast());
     newer
-        .write_all(b"{\"format\":\"kyverno-snapshot\",\"version\":2}\n")
+        .write_all(b"{\"format\":\"kyverno-snapshot\",\"version\":99}\n")
         .unwrap();
     let cut = [0, 20, whole.len() / 2, whole.len() - 119, whole.len() - 1]
         .map(|end| (whole[..end].to_vec(), "cut short"));
     let others = [
         (flipped, "damaged"),
         (LOOKUPS.into(), "not a snapshot"),
-        (newer.finish().unwrap(), "version 2"),
+        (newer.finish().unwrap(), "version 99"),
     ];
     for (bytes, cause) in cut.into_iter().chain(others) {
         let run = replay(sandbox.write("saved", bytes), "policy.json");

@@ -3,6 +3,7 @@
 mod fault;
 mod proxy;
 mod server;
+pub mod synthetic;
 pub mod tls;
 pub mod wire;
 

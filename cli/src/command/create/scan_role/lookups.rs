@@ -106,13 +106,14 @@ impl Lookups<'_> {
 
 /// A request for discovery, which every user may make, has no resource.
 fn request(address: &Address<'_>, is_post: bool) -> Grant {
+    let Some(target) = address.target else {
+        return Grant::default();
+    };
     Grant {
-        namespace: address.namespace.into(),
-        group: address.group.into(),
-        resource: format!("{}/{}", address.plural, address.subresource)
-            .trim_end_matches('/')
-            .into(),
-        name: address.name.into(),
+        namespace: target.namespace.unwrap_or_default().into(),
+        group: target.group.into(),
+        resource: target.rbac_resource(),
+        name: target.name.unwrap_or_default().into(),
         verb: if is_post {
             "create"
         } else {

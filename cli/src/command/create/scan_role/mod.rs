@@ -213,7 +213,9 @@ impl Args {
             let judged = lists
                 .iter()
                 .filter(|list| rule.matches(&list.resource_type));
-            let namespaces: BTreeSet<_> = judged.map(|list| list.namespace.as_str()).collect();
+            let namespaces: BTreeSet<_> = judged
+                .map(|list| list.namespace().unwrap_or_default())
+                .collect();
             if !namespaces.is_empty() {
                 lookups.grant(rule, &namespaces, &mut grants);
             }
@@ -239,7 +241,7 @@ fn listing(list: &List) -> Grant {
         list.resource_type.plural.clone(),
     );
     Grant {
-        namespace: list.namespace.clone(),
+        namespace: list.namespace().unwrap_or_default().into(),
         group,
         resource,
         name: String::new(),
@@ -252,7 +254,7 @@ fn to_publish(apis: &[Api], reach: &NamespaceScope) -> Vec<(String, Value)> {
     let named = reach.named_namespaces();
     let cluster_wide = [
         named.is_none().then_some(true),
-        reach.includes("").then_some(false),
+        reach.includes_cluster_scoped().then_some(false),
     ];
     let mut scopes = vec![(
         String::new(),

@@ -83,7 +83,7 @@ fn noun(target: &Target) -> &str {
 
 fn served(resource_type: ResourceType, short_name: &str) -> Served {
     let traits = Traits {
-        verbs: Some(vec!["list".into()]),
+        verbs: Some(vec!["list".into(), "watch".into()]),
         short_names: Some(vec![short_name.into()]),
         categories: None,
     };
