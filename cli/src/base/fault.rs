@@ -16,15 +16,29 @@ pub struct Fault {
     pub message: String,
     /// The offending line with a caret below it. Empty if it is unknown or may hold a Secret.
     pub excerpt: String,
+    pub place: Option<FaultPlace>,
+}
+
+/// Where a fault is, for putting those of one file in order.
+#[derive(Clone, Debug)]
+pub struct FaultPlace {
+    pub file: String,
+    pub offset: usize,
 }
 
 impl Fault {
+    /// A fault that belongs to no one place in a file.
+    pub fn unplaced(message: String) -> Self {
+        Fault {
+            message,
+            excerpt: String::new(),
+            place: None,
+        }
+    }
+
     /// The fault of a file that cannot be read at all.
     pub fn unreadable(name: &str, cause: impl fmt::Display) -> Self {
-        Fault {
-            message: format!("cannot read {name}: {cause}"),
-            excerpt: String::new(),
-        }
+        Fault::unplaced(format!("cannot read {name}: {cause}"))
     }
 
     /// A fault `offset` bytes into one document of a file.
@@ -46,6 +60,10 @@ impl Fault {
         Fault {
             message: format!("{}:{line}:{column}: {message}", text.name),
             excerpt,
+            place: Some(FaultPlace {
+                file: text.name.clone(),
+                offset,
+            }),
         }
     }
 }

@@ -3,6 +3,7 @@
 pub mod destination;
 pub mod error;
 pub mod fault;
+pub mod fault_log;
 pub mod http;
 pub mod interrupt;
 pub mod log;

@@ -144,7 +144,7 @@ impl Files {
 
     /// Records a fault as a gap.
     pub fn report(&self, fault: Fault) {
-        self.coverage.gap(fault.into());
+        self.coverage.fault(fault);
     }
 
     /// Returns what to call a path in messages. A URL loses its credentials.

@@ -107,11 +107,8 @@ impl Files {
             return None;
         }
         if has_miscased_kind(manifest.value) {
-            self.coverage.notice(
-                manifest
-                    .fault("kind", "Kubernetes has no such kind; check its case")
-                    .message,
-            );
+            let message = "Kubernetes has no such kind; check its case";
+            self.coverage.warning(manifest.fault("kind", message));
         }
         resource(arena, manifest)
             .map_err(|fault| self.report(fault))

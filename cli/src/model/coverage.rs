@@ -8,6 +8,7 @@ use kyverno_engine::ResourceType;
 use serde::{Deserialize, Serialize};
 
 use super::checked::Listing;
+use crate::base::fault_log::FaultLog;
 use crate::base::fault::Fault;
 use crate::base::log::{self, Level};
 
@@ -117,6 +118,9 @@ struct State {
     /// The value says whether the gap has been printed, as it does for a notice.
     gaps: BTreeMap<Gap, bool>,
     notices: BTreeMap<String, bool>,
+    /// The faults that will become gaps, and those that will become notices.
+    faults: FaultLog,
+    warnings: FaultLog,
     scanned: BTreeMap<ResourceType, u64>,
     listings: Vec<Listing>,
 }
@@ -137,6 +141,22 @@ impl Coverage {
             gap.scope.cluster = self.cluster.to_string();
         }
         self.state().gaps.entry(gap).or_default();
+    }
+
+    /// Records a fault in a file as a gap. Past the first few of one file, they are only counted.
+    pub fn fault(&self, mut fault: Fault) {
+        match fault.place.take() {
+            Some(place) if self.cluster.is_empty() => self.state().faults.add(place, fault),
+            _ => self.gap(fault.into()),
+        }
+    }
+
+    /// Records something doubtful in a file as a notice, in the same way.
+    pub fn warning(&self, mut warning: Fault) {
+        match warning.place.take() {
+            Some(place) if self.cluster.is_empty() => self.state().warnings.add(place, warning),
+            _ => self.notice(warning.message),
+        }
     }
 
     /// Records a line for standard error that leaves the exit status alone.
@@ -172,15 +192,16 @@ impl Coverage {
 
     /// Whether no gap has been recorded so far.
     pub fn is_complete(&self) -> bool {
-        self.state().gaps.is_empty()
+        let state = self.state();
+        state.gaps.is_empty() && state.faults.is_empty()
     }
 
     pub fn gaps(&self) -> Vec<Gap> {
-        self.state().gaps.keys().cloned().collect()
+        self.summed_up().gaps.keys().cloned().collect()
     }
 
     pub fn notices(&self) -> Vec<String> {
-        self.state().notices.keys().cloned().collect()
+        self.summed_up().notices.keys().cloned().collect()
     }
 
     /// How many objects of each type were judged.
@@ -191,7 +212,7 @@ impl Coverage {
     /// Prints the notices that have come since the last call.
     pub fn print_notices(&self) {
         for (notice, printed) in self
-            .state()
+            .summed_up()
             .notices
             .iter_mut()
             .filter(|(_, printed)| !**printed)
@@ -205,7 +226,7 @@ impl Coverage {
     pub fn print_new(&self) {
         self.print_notices();
         for (gap, printed) in self
-            .state()
+            .summed_up()
             .gaps
             .iter_mut()
             .filter(|(_, printed)| !**printed)
@@ -213,6 +234,18 @@ impl Coverage {
             log::write(Level::Incomplete, &gap.to_string(), &gap.excerpt);
             *printed = true;
         }
+    }
+
+    /// Returns the state, after turning the faults that have come so far into gaps and notices.
+    fn summed_up(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state();
+        for fault in state.faults.take("faults") {
+            state.gaps.entry(fault.into()).or_default();
+        }
+        for warning in state.warnings.take("warnings") {
+            state.notices.entry(warning.message).or_default();
+        }
+        state
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -10,6 +10,8 @@ mod create;
 mod diff;
 mod files;
 mod formats;
+#[cfg(target_os = "linux")]
+mod growth;
 mod jp;
 mod layers;
 #[cfg(target_os = "linux")]
