@@ -8,8 +8,8 @@ use kyverno_engine::ResourceType;
 use serde::{Deserialize, Serialize};
 
 use super::checked::Listing;
-use crate::base::fault_log::FaultLog;
 use crate::base::fault::Fault;
+use crate::base::fault_log::FaultLog;
 use crate::base::log::{self, Level};
 
 /// Something that was asked for and not checked. It makes the scan incomplete.

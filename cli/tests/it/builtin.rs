@@ -110,7 +110,8 @@ const POD_CASES: &[(&str, &str)] = &[
     ),
 ];
 
-fn changed(mut value: Value, change: Value) -> Value {
+/// Merges `change` into `value`, map by map.
+pub fn changed(mut value: Value, change: Value) -> Value {
     let (Value::Object(fields), Value::Object(changes)) = (&mut value, &change) else {
         return change;
     };
@@ -254,7 +255,7 @@ fn an_unknown_name_is_a_gap() {
         run.code == 2
             && run
                 .stderr
-                .contains("use builtin:baseline or builtin:restricted"),
+                .contains("use one of builtin:baseline, builtin:restricted, "),
         "{run}"
     );
 }

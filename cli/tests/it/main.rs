@@ -3,6 +3,7 @@
 
 mod apply;
 mod builtin;
+mod builtin_sets;
 mod cel;
 mod cel_policies;
 mod cluster;
