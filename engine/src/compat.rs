@@ -129,6 +129,12 @@ impl Compat {
         self >= Compat::V1_19
     }
 
+    /// Whether, without a cluster, an `apiCall` for an object that the manifests lack is answered
+    /// with "not found". Before, it had no answer, so that its `default` was not used.
+    pub fn api_calls_take_manifests_for_the_cluster(self) -> bool {
+        self >= Compat::V1_19
+    }
+
     /// Whether a test compares the outcome of a generate rule that made no object. Before, it
     /// passed as `Excluded`.
     pub fn test_checks_rules_that_generate_nothing(self) -> bool {

@@ -135,6 +135,8 @@ impl ValueScope {
 pub struct Inputs {
     pub(crate) user: Option<User>,
     variables: Vec<Variable>,
+    /// Whether a supplied variable outranks the lookup of a context entry of its name.
+    pub(crate) prefers_variables: bool,
 }
 
 /// One supplied value.
@@ -152,7 +154,14 @@ impl Inputs {
         Inputs {
             user: None,
             variables: Vec::new(),
+            prefers_variables: false,
         }
+    }
+
+    /// Lets a variable stand in for an `apiCall` or `globalReference` entry of its name even if the
+    /// [`Lookup`](crate::Lookup) has an answer. Use it when those answers are stand-ins themselves.
+    pub fn prefer_variables_to_lookups(&mut self) {
+        self.prefers_variables = true;
     }
 
     /// Makes every request as `user`.

@@ -195,6 +195,7 @@ fn take(
         ),
         context: StreamContext {
             mode: Mode::Live,
+            background: false,
             policies: Arc::clone(&set),
             lookup: stand_ins.lookup,
             withheld: (!include_secret_data)

@@ -15,7 +15,8 @@ const BATCH_BYTES: usize = 64 << 10;
 
 /// The Kubernetes objects in files, folders, `-` and URLs.
 pub fn open(files: &Files, paths: &[String], types: Arc<Types>) -> Batches {
-    batches(files, paths, Content::Objects(types))
+    let files = files.clone().with_types(Arc::clone(&types));
+    batches(&files, paths, Content::Objects(types))
 }
 
 /// Each document of the files as it is, for policies that judge any JSON.

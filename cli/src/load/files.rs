@@ -5,8 +5,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use kyverno_engine::Compat;
 use rustc_hash::FxHashMap;
 
+use super::Types;
 use super::builtin;
 use super::remote::{self, Checkout, GitAccess, Repository};
 use super::walk::{Search, Visited, WalkError};
@@ -21,6 +23,10 @@ const STDIN: &str = "-";
 pub struct Files {
     pub coverage: Coverage,
     git: GitAccess,
+    /// The release of Kyverno whose way of reading objects is followed.
+    compat: Compat,
+    /// The scopes of kinds, which decide whether an object gets a namespace.
+    types: Arc<Types>,
     shared: Arc<Mutex<Shared>>,
 }
 
@@ -54,6 +60,8 @@ impl Files {
         Files {
             coverage: coverage.clone(),
             git: GitAccess::default(),
+            compat: Compat::default(),
+            types: Arc::default(),
             shared: Arc::default(),
         }
     }
@@ -61,6 +69,24 @@ impl Files {
     /// Sets the branch and the credentials for git URLs.
     pub fn with_git(self, git: GitAccess) -> Self {
         Files { git, ..self }
+    }
+
+    /// Reads objects as this release of Kyverno does, and not as the newest.
+    pub fn with_compat(self, compat: Compat) -> Self {
+        Files { compat, ..self }
+    }
+
+    /// Takes the scopes of kinds from `types`, and not from guesses alone.
+    pub fn with_types(self, types: Arc<Types>) -> Self {
+        Files { types, ..self }
+    }
+
+    pub fn compat(&self) -> Compat {
+        self.compat
+    }
+
+    pub fn types(&self) -> &Types {
+        &self.types
     }
 
     /// Lists the YAML and JSON files that the arguments name, each once. What cannot be listed is a

@@ -124,7 +124,8 @@ impl PolicyLoader {
         }
     }
 
-    /// Loads policies and bindings from files, folders, `-`, URLs and `builtin:NAME`.
+    /// Loads policies and bindings from files, folders, `-`, URLs and `builtin:NAME`. An exception
+    /// among them gets a notice, unless it has been loaded before.
     pub fn policies(&mut self, arguments: &[String]) {
         let without = self.load(arguments, Role::Policy);
         self.notice_of("no policy in", &without);
@@ -224,8 +225,10 @@ impl PolicyLoader {
         let mut wanted = Vec::new();
         document.flatten(arena, &mut |manifest| match Role::of(manifest.value) {
             found if found == role => wanted.push(manifest),
+            Role::Exception if self.loaded.contains_key(&title(manifest.value)) => {}
             Role::Exception => self.files.coverage.notice(format!(
-                "the PolicyException in {} counts only if the file is also given to --exception",
+                "the PolicyException in {} counts only if the file is also given to --exception, \
+                 or with --exceptions-within-policies",
                 manifest.text.name
             )),
             _ => {}

@@ -15,8 +15,7 @@ const MAP_FIELDS: [&str; 6] = [
     "stringData",
 ];
 
-/// Checks the header of a manifest, and returns its object. As in Kyverno, one without a namespace
-/// is in `default`, whatever its scope.
+/// Checks the header of a manifest, and returns its object.
 fn resource<'a>(arena: &'a Arena, manifest: &Manifest<'a>) -> Result<Value<'a>, Fault> {
     let object = manifest.value;
     for path in [
@@ -51,11 +50,7 @@ fn resource<'a>(arena: &'a Arena, manifest: &Manifest<'a>) -> Result<Value<'a>, 
     if !matches!(object.at(&["metadata"]), Value::Map(_) | Value::Null) {
         return Err(manifest.fault("metadata", "metadata is not a map; check its indentation"));
     }
-    let object = with_empty_maps(arena, object).unwrap_or(object);
-    Ok(match object.str_at(&["metadata", "namespace"]) {
-        "" => arena.with(object, &["metadata", "namespace"], Value::Str("default")),
-        _ => object,
-    })
+    Ok(with_empty_maps(arena, object).unwrap_or(object))
 }
 
 /// Whether the kind is written like `pod` or `POD`, as only that of a custom resource can be.
@@ -110,9 +105,23 @@ impl Files {
             let message = "Kubernetes has no such kind; check its case";
             self.coverage.warning(manifest.fault("kind", message));
         }
-        resource(arena, manifest)
+        let object = resource(arena, manifest)
             .map_err(|fault| self.report(fault))
-            .ok()
+            .ok()?;
+        Some(self.with_namespace(arena, object))
+    }
+
+    /// Puts an object that names no namespace in `default`, unless its kind is cluster-scoped.
+    fn with_namespace<'a>(&self, arena: &'a Arena, object: Value<'a>) -> Value<'a> {
+        if !object.str_at(&["metadata", "namespace"]).is_empty() {
+            return object;
+        }
+        if self.compat().cluster_scoped_objects_have_no_namespace()
+            && !self.types().of(object).namespaced
+        {
+            return object;
+        }
+        arena.with(object, &["metadata", "namespace"], Value::Str("default"))
     }
 
     /// Reads every object that the arguments name into memory.

@@ -97,6 +97,11 @@ impl Values {
         }
     }
 
+    /// Returns the global value of a variable.
+    pub fn global(&self, name: &str) -> Option<Value<'_>> {
+        self.global_values.get(name).map(Document::value)
+    }
+
     /// Returns the Namespace objects that the file gives whole, and those that it describes.
     pub fn namespaces(&self) -> Vec<Document> {
         let arena = Arena::new();

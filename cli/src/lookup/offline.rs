@@ -11,7 +11,7 @@ use crate::model::coverage::Coverage;
 
 /// Asks the files first, and then another lookup.
 pub struct OfflineLookup {
-    pub store: Store,
+    pub store: Arc<Store>,
     /// Whether the files stand for a whole cluster, so that any other object does not exist.
     pub is_whole_cluster: bool,
     /// What registries would say of images. Each document names its own under `image`.

@@ -54,6 +54,11 @@ impl Store {
         Store { objects }
     }
 
+    /// Returns every object.
+    pub fn documents(&self) -> impl Iterator<Item = &Document> {
+        self.objects.iter().map(|object| &*object.document)
+    }
+
     /// Finds the object of this name.
     pub fn get(&self, collection: Collection<'_>, name: &str) -> Option<Arc<Document>> {
         let mut candidates = self.select(collection);

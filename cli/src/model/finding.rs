@@ -369,6 +369,16 @@ fn is_named_after(derived: &RuleInfo, original: &RuleInfo) -> bool {
     names.any(|name| name == original.name || (cut_short && original.name.starts_with(name)))
 }
 
+/// Whether a rule with these effects would generate an object, or leave one different from how it
+/// found it.
+pub fn changes_something(effects: &[Effect<'_>]) -> bool {
+    effects.iter().any(|effect| match effect {
+        Effect::Patch { before, after } | Effect::PatchTarget { before, after } => before != after,
+        Effect::Generate(_) => true,
+        _ => false,
+    })
+}
+
 /// Names the first few of `policies` in a message, and counts the others.
 pub fn some_names<'a>(policies: impl IntoIterator<Item = &'a PolicyInfo>) -> String {
     const POLICIES_NAMED: usize = 5;

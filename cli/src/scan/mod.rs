@@ -5,6 +5,7 @@
 //! writer drains the channels in the order of the queue, so the output does not depend on timing.
 //! The queue and the channels are bounded, so memory does not depend on the size of the cluster.
 
+mod background;
 mod object;
 mod part;
 mod policies;
@@ -61,6 +62,8 @@ pub struct ObjectStream {
 /// The policies and data that the objects of one stream are judged with.
 pub struct StreamContext {
     pub mode: Mode,
+    /// Whether to report as Kyverno's background scan does.
+    pub background: bool,
     /// One of the sets that were added to the scan's [`Policies`].
     pub policies: Arc<PolicySet>,
     pub lookup: Arc<dyn Lookup + Send>,

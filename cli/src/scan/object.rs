@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use kyverno_engine::{Arena, Evaluation, Request, ResourceType, Value, Verdict};
+use kyverno_engine::{Arena, Evaluation, Mode, Request, ResourceType, Value, Verdict};
 
 use super::part::{Part, Stopwatch};
-use super::{ScanConfig, StreamContext};
+use super::{ScanConfig, StreamContext, background};
 use crate::model::batch::Origin;
 use crate::model::coverage::in_cluster;
 use crate::model::finding::{Finding, Judged, Resource};
@@ -49,7 +49,13 @@ impl ObjectProcessor {
 
         let secrets = lookup.secrets(object.value, evaluation.verdicts);
         count_missing_variables(arena, &evaluation, &secrets, &mut part.tally);
-        let verdicts = drop_withheld(context, object, evaluation.verdicts, &mut part.tally);
+        let mut verdicts = drop_withheld(context, object, evaluation.verdicts, &mut part.tally);
+        if context.background {
+            background::amend(verdicts.to_mut(), context.policies.compat());
+        }
+        if context.mode == Mode::Live {
+            part.tally.add_pending_changes(&verdicts);
+        }
         let findings = self.findings(arena, context, &verdicts, &secrets, &mut part.tally);
 
         let resource = Resource::of(object.value);

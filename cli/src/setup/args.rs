@@ -51,6 +51,14 @@ pub struct ObjectArgs {
     #[arg(long, value_name = "FILE", value_delimiter = ',')]
     pub json: Vec<String>,
 
+    /// Not supported: requests for policies whose evaluation mode is HTTP go unchecked
+    #[arg(long, value_name = "FILE", value_delimiter = ',')]
+    pub http_payload: Vec<String>,
+
+    /// Not supported: requests for policies whose evaluation mode is Envoy go unchecked
+    #[arg(long, value_name = "FILE", value_delimiter = ',')]
+    pub envoy_payload: Vec<String>,
+
     /// With =false, stop as soon as something cannot be read
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(
@@ -79,10 +87,14 @@ pub struct PolicyArgs {
     pub exception: Vec<String>,
 
     /// Also use the policy exceptions that stand among the manifests
-    #[arg(long)]
+    #[arg(long, visible_alias = "exceptions-within-resources")]
     pub exceptions_with_resources: bool,
 
-    /// Leave out policies that turn background scanning off, as Kyverno's own scan does
+    /// Also use the policy exceptions that stand among the policies
+    #[arg(long, alias = "exceptions-with-policies")]
+    pub exceptions_within_policies: bool,
+
+    /// Run the policies that Kyverno's background scan runs, and report as it does
     #[arg(long)]
     pub background: bool,
 
@@ -119,14 +131,17 @@ impl PolicyArgs {
         filter: PolicyFilter,
         manifests: &[String],
     ) -> PolicySources {
+        let mut exceptions_among = Vec::new();
+        if self.exceptions_with_resources {
+            exceptions_among.extend_from_slice(manifests);
+        }
+        if self.exceptions_within_policies {
+            exceptions_among.extend_from_slice(named);
+        }
         PolicySources {
             named: named.to_vec(),
             exceptions: self.exception.clone(),
-            exceptions_among: if self.exceptions_with_resources {
-                manifests.to_vec()
-            } else {
-                Vec::new()
-            },
+            exceptions_among,
             git: GitAccess {
                 branch: self.git_branch.clone(),
                 username: self.username.clone(),

@@ -2,6 +2,7 @@
 
 use kyverno_engine::{Document, PolicySetBuilder};
 
+use super::background;
 use super::policies::{LoadedPolicies, PolicySources};
 use crate::cluster::Installed;
 use crate::load::Files;
@@ -71,7 +72,9 @@ fn load_side(
     loader.report_unenforced();
     let exceptions = loader.exception_count();
     let (mut builder, documents) = loader.finish_with_sources();
-    builder.retain(|policy| policy.background || !sources.background_only);
+    if sources.background_only {
+        background::keep_scanned_policies(&mut builder, coverage);
+    }
     Side {
         builder,
         exceptions,

@@ -5,6 +5,7 @@
 //! in for a request or a cluster, and [`scan`] puts them together.
 
 pub mod args;
+mod background;
 pub mod clusters;
 mod comparison;
 pub mod compat;
@@ -13,3 +14,4 @@ pub mod policy_filter;
 pub mod scan;
 pub mod spec;
 pub mod stand_ins;
+mod user_filters;

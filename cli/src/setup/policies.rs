@@ -2,6 +2,7 @@
 
 use kyverno_engine::{Compat, Document, PolicySet};
 
+use super::background;
 use super::comparison;
 use super::policy_filter::PolicyFilter;
 use crate::cluster::{Installed, Wanted};
@@ -18,10 +19,10 @@ pub struct PolicySources {
     pub named: Vec<String>,
     /// Files and folders that are meant to hold exceptions.
     pub exceptions: Vec<String>,
-    /// Files and folders of other objects, whose exceptions count too.
+    /// Files and folders of policies or other objects, whose exceptions count too.
     pub exceptions_among: Vec<String>,
     pub git: GitAccess,
-    /// Whether to leave out the policies that turn background scanning off.
+    /// Whether to run only the policies that Kyverno's background scan runs, and report as it does.
     pub background_only: bool,
     pub filter: PolicyFilter,
     /// The names, or globs, of policies to switch to Enforce.
@@ -45,7 +46,9 @@ impl PolicySources {
     /// Makes the reader for a run's files. Use one for the whole run: it remembers standard input
     /// and downloads, which cannot be read twice.
     pub fn files(&self, coverage: &Coverage) -> Files {
-        Files::new(coverage).with_git(self.git.clone())
+        Files::new(coverage)
+            .with_git(self.git.clone())
+            .with_compat(self.compat.unwrap_or_default())
     }
 
     /// Whether the policies that a cluster has installed are to run.
@@ -63,9 +66,9 @@ impl PolicySources {
         files.coverage = coverage.clone();
         let mut loader = PolicyLoader::new(&files, self.compat.unwrap_or_default());
         loader.enforce(&self.enforced);
-        loader.policies(&self.named);
         loader.exceptions(&self.exceptions);
         loader.exceptions_among(&self.exceptions_among);
+        loader.policies(&self.named);
         loader
     }
 
@@ -90,7 +93,9 @@ impl PolicySources {
         let (mut builder, documents) = loader.finish_with_sources();
         let unfiltered = self.filter.retain(&mut builder);
         self.filter.report(&unfiltered, coverage);
-        builder.retain(|policy| policy.background || !self.background_only);
+        if self.background_only {
+            background::keep_scanned_policies(&mut builder, coverage);
+        }
         let set = builder.build();
         if set.rules().is_empty() && coverage.is_complete() {
             coverage.gap(if loaded > 0 && self.background_only {

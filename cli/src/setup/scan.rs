@@ -9,8 +9,9 @@ use kyverno_engine::{Document, Inputs, Mode, PolicySet, RuleInfo};
 
 use super::clusters::{Access, ClusterSource};
 use super::policies::LoadedPolicies;
-use super::spec::ScanSpec;
+use super::spec::{ClusterChoice, ScanSpec};
 use super::stand_ins::StandIns;
+use super::user_filters;
 use crate::base::error::Result;
 use crate::base::parallel::map_in_parallel;
 use crate::cluster::Cluster;
@@ -58,6 +59,8 @@ struct PreparedCluster<'a> {
     policies: Arc<PolicySet>,
     withheld: Option<Arc<Withheld>>,
     stand_ins: StandIns,
+    /// Whether to report as Kyverno's background scan does.
+    background: bool,
 }
 
 impl PreparedScan {
@@ -136,11 +139,18 @@ impl<'a> PreparedCluster<'a> {
         policies: NumberedPolicies,
         files: &Files,
     ) -> Option<Self> {
-        let stand_ins = spec.stand_ins.load(files, source.lookup(spec.allow_http));
-        let stand_ins = stand_ins.map_err(|fault| files.report(fault)).ok()?;
+        let files = files.clone().with_compat(policies.set.compat());
+        let stand_ins = spec.stand_ins.load(&files, source.lookup(spec.allow_http));
+        let mut stand_ins = stand_ins.map_err(|fault| files.report(fault)).ok()?;
         let rules = policies.set.rules();
         if rules.is_empty() {
             return None;
+        }
+        if matches!(spec.cluster, ClusterChoice::None) {
+            stand_ins.answer_from_manifests(&files, &spec.manifests, &policies.set);
+        }
+        if spec.stand_ins.userinfo.is_none() {
+            user_filters::notice_of_ignored(rules, &files.coverage);
         }
         let lacks_secret_data =
             matches!(&source.access, Access::Saved(snapshot) if !snapshot.has_secret_data());
@@ -151,6 +161,7 @@ impl<'a> PreparedCluster<'a> {
             policies: policies.set,
             withheld,
             stand_ins,
+            background: spec.policies.background_only,
         })
     }
 
@@ -184,6 +195,7 @@ impl<'a> PreparedCluster<'a> {
     }
 
     fn manifest_objects(&self, spec: &ScanSpec, need: OwnerNeed, files: &Files) -> ObjectStream {
+        let files = &files.clone().with_compat(self.policies.compat());
         let types = self.types();
         let owners = (need != OwnerNeed::Unneeded).then(|| {
             let first_pass = batches::open(files, &spec.manifests, Arc::clone(&types));
@@ -199,6 +211,7 @@ impl<'a> PreparedCluster<'a> {
     fn stream(&self, batches: Batches, mode: Mode, owners: Option<Owners>) -> ObjectStream {
         let context = StreamContext {
             mode,
+            background: self.background,
             policies: Arc::clone(&self.policies),
             lookup: self.stand_ins.lookup.clone(),
             withheld: self.withheld.clone(),

@@ -9,7 +9,7 @@ use super::stand_ins::StandInSources;
 use crate::base::error::{Error, Result};
 use crate::cluster::{ClusterScope, ConnectionArgs};
 use crate::load::has_manifest_extension;
-use crate::model::coverage::Coverage;
+use crate::model::coverage::{Coverage, Gap};
 
 /// Everything that decides which objects are judged, and by what. It says nothing about output.
 #[derive(Clone)]
@@ -57,7 +57,15 @@ impl ScanSpec {
             None => ClusterChoice::None,
         };
         let has_cluster = !matches!(cluster, ClusterChoice::None);
-        if !has_cluster && objects.resource.is_empty() && objects.json.is_empty() {
+        report_unsupported_payloads("HTTP", &objects.http_payload, coverage);
+        report_unsupported_payloads("Envoy", &objects.envoy_payload, coverage);
+        let file_lists = [
+            &objects.resource,
+            &objects.json,
+            &objects.http_payload,
+            &objects.envoy_payload,
+        ];
+        if !has_cluster && file_lists.iter().all(|files| files.is_empty()) {
             return Err(Error::usage(
                 "nothing to check: give --cluster, --resource or --json",
             ));
@@ -97,6 +105,14 @@ impl ScanSpec {
     /// Whether the objects to judge are a cluster's own, live or saved, and not manifests.
     pub fn judges_cluster(&self) -> bool {
         !matches!(self.cluster, ClusterChoice::None) && self.manifests.is_empty()
+    }
+}
+
+/// Records a gap for each request that only Kyverno's evaluation `mode` HTTP or Envoy can judge.
+pub fn report_unsupported_payloads(mode: &str, paths: &[String], coverage: &Coverage) {
+    for path in paths {
+        let cause = format!("{path} was not checked: `evaluation.mode: {mode}` is not supported");
+        coverage.gap(Gap::new(cause, ""));
     }
 }
 

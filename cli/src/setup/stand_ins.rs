@@ -4,12 +4,16 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
-use kyverno_engine::{Document, Inputs, Lookup};
+use kyverno_engine::{Document, Inputs, Lookup, PolicySet, Value};
 
 use crate::base::fault::Fault;
 use crate::load::{Context, Files, Types, UserInfo, Values};
+use crate::lookup::manifests::ManifestLookup;
 use crate::lookup::offline::OfflineLookup;
 use crate::lookup::store::Store;
+
+/// The variable that says what the request does.
+pub const OPERATION: &str = "request.operation";
 
 // The flags that name stand-ins. A doc comment here would become a part of `--help`.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -69,6 +73,23 @@ pub struct StandIns {
     pub lookup: Arc<dyn Lookup + Send>,
     /// The plurals and scopes of kinds, and the subresources that the values file defines.
     pub types: Arc<Types>,
+    /// The objects of the files.
+    objects: Arc<Store>,
+}
+
+impl StandIns {
+    /// Lets `apiCall` and global context also find the `manifests` that are judged. A variable
+    /// that the user gives for such a lookup still outranks them.
+    pub fn answer_from_manifests(&mut self, files: &Files, manifests: &[String], set: &PolicySet) {
+        self.inputs.prefer_variables_to_lookups();
+        self.lookup = Arc::new(ManifestLookup::new(
+            Arc::clone(&self.lookup),
+            Arc::clone(&self.objects),
+            &files.clone().with_types(Arc::clone(&self.types)),
+            manifests,
+            set,
+        ));
+    }
 }
 
 /// What `--context-file` and a test's `clusterResources` hold, taken together.
@@ -97,6 +118,7 @@ impl StandInSources {
             types.define(definition.value());
         }
 
+        let files = &files.clone().with_types(Arc::new(types.clone()));
         let mut objects = values.namespaces();
         objects.extend(files.resources(&self.parameter_resource));
         objects.extend(files.resources(&self.target_resource));
@@ -106,8 +128,9 @@ impl StandInSources {
             objects.extend(files.resources(&self.tested_resources));
             objects.extend(definitions);
         }
+        let objects = Arc::new(Store::new(objects, &types));
         let lookup = OfflineLookup {
-            store: Store::new(objects, &types),
+            store: Arc::clone(&objects),
             is_whole_cluster,
             images: contexts.images.into_iter().map(Arc::new).collect(),
             fallback,
@@ -119,6 +142,7 @@ impl StandInSources {
             inputs,
             lookup: Arc::new(lookup),
             types: Arc::new(types),
+            objects,
         })
     }
 
@@ -141,12 +165,35 @@ impl StandInSources {
     }
 
     fn inputs_from(&self, values: &Values, files: &Files) -> Result<Inputs, Fault> {
+        if files.compat().cel_policies_see_the_operation() {
+            self.check_operation(values)?;
+        }
         let mut inputs = Inputs::new();
         values.set_variables(&mut inputs, &self.set);
         if let Some(path) = &self.userinfo {
             inputs.set_user(files.typed::<UserInfo>(path)?.into());
         }
         Ok(inputs)
+    }
+
+    /// Refuses a global `request.operation` that is none of Kubernetes' four, such as `update`.
+    fn check_operation(&self, values: &Values) -> Result<(), Fault> {
+        let from_flag = self.set.iter().rfind(|(name, _)| name == OPERATION);
+        let given = match from_flag {
+            Some((_, value)) => Value::Str(value),
+            None => values.global(OPERATION).unwrap_or_default(),
+        };
+        match given {
+            Value::Null | Value::Str("" | "CREATE" | "UPDATE" | "DELETE" | "CONNECT") => Ok(()),
+            other => {
+                let cause = format!("{other} is not CREATE, UPDATE, DELETE or CONNECT");
+                let name = match (from_flag, &self.values_file) {
+                    (None, Some(file)) => format!("{OPERATION} in {file}"),
+                    _ => OPERATION.to_owned(),
+                };
+                Err(Fault::unreadable(&name, cause))
+            }
+        }
     }
 
     fn read_contexts(&self, files: &Files) -> Result<Contexts, Fault> {

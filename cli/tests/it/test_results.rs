@@ -176,7 +176,7 @@ fn http_and_envoy_payloads_are_a_gap() {
         let sandbox = suite(&format!("{field}: [request.json]\n{results}"));
         assert_rows(&sandbox, "", 2, &["good Pass: Ok"]);
         let stderr = sandbox.run("test .").stderr;
-        let cause = format!("{field} were not checked: `evaluation.mode: {mode}` is not supported");
+        let cause = format!("request.json was not checked: `evaluation.mode: {mode}`");
         assert!(stderr.contains(&cause), "{stderr}");
     }
 }
@@ -218,4 +218,60 @@ fn selecting_only_excluded_rows_is_no_fault() {
         &["good Pass: Excluded"],
     );
     assert_eq!(sandbox.run("test . --strict").stderr, "");
+}
+
+#[test]
+fn each_result_clones_from_its_own_source() {
+    let rule = "generate: {apiVersion: v1, kind: ConfigMap, name: c, namespace: to, \
+                clone: {name: c, namespace: from}}";
+    let results = ["good", "bad"].map(|name| {
+        json!({
+            "policy": "team", "resources": [name], "result": "pass",
+            "cloneSourceResource": format!("from-{name}.json"),
+            "generatedResource": format!("to-{name}.json"),
+        })
+    });
+    let sandbox = suite_of_rule(rule, &format!("results: {}", json!(results)));
+    for name in ["good", "bad"] {
+        for namespace in ["from", "to"] {
+            let object = json!({
+                "apiVersion": "v1", "kind": "ConfigMap", "data": {"for": name},
+                "metadata": {"name": "c", "namespace": namespace},
+            });
+            sandbox.write(&format!("{namespace}-{name}.json"), object.to_string());
+        }
+    }
+    assert_rows(&sandbox, "--strict", 0, &["c Pass: Ok", "c Pass: Ok"]);
+}
+
+#[test]
+fn an_operation_reaches_a_cel_policy() {
+    let spec = json!({"validations": [{"expression": "oldObject.metadata.name == 'good'"}]});
+    let sandbox = suite(&result(
+        "resources: [good, bad], operation: DELETE, result: pass",
+    ));
+    let policy = cel_policy("ValidatingPolicy", spec).replace("CREATE", "DELETE");
+    sandbox.write("policy.yaml", policy);
+    assert_rows(
+        &sandbox,
+        "",
+        1,
+        &["good Pass: Ok", "bad Fail: Want pass, got fail"],
+    );
+}
+
+#[test]
+fn an_expected_deletion_fails_if_the_policy_does_not_select_the_object() {
+    let spec = json!({
+        "schedule": "0 * * * *",
+        "matchConstraints": {"objectSelector": {"matchLabels": {"team": "web"}}},
+    });
+    for (wanted, code, row) in [
+        ("pass", 1, "bad Fail: Not found"),
+        ("skip", 0, "bad Pass: Excluded"),
+    ] {
+        let sandbox = suite(&result(&format!("resources: [bad], result: {wanted}")));
+        sandbox.write("policy.yaml", cel_policy("DeletingPolicy", spec.clone()));
+        assert_rows(&sandbox, "", code, &[row]);
+    }
 }

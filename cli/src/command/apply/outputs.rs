@@ -105,6 +105,11 @@ fn files(plan: &Plan<'_>, config: &ScanConfig, coverage: &Coverage) -> Vec<Route
         Some(ManifestOutput::Folder(folder)) => {
             let renderer = ManifestFolder {
                 folder: folder.clone(),
+                has_mutations: config
+                    .policies
+                    .rules()
+                    .iter()
+                    .any(|rule| rule.stage == Stage::Mutate),
                 coverage: coverage.clone(),
             };
             routes.push(Route::new(renderer, Destination::Log));

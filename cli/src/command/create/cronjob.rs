@@ -203,6 +203,10 @@ fn scan_flags(scan: &scan_role::Args) -> Vec<String> {
     ];
     let switches = [
         ("background", scan.policy.background),
+        (
+            "exceptions-within-policies",
+            scan.policy.exceptions_within_policies,
+        ),
         ("allow-http", scan.policy.allow_http),
         ("publish", publishing.publish == Some(None)),
         ("publish-passes", publishing.publish_passes),

@@ -106,7 +106,9 @@ pub fn run(args: &Args) -> Result<Status> {
     };
     let runner = Runner {
         args,
-        files: Files::new(&coverage).with_git(git),
+        files: Files::new(&coverage)
+            .with_git(git)
+            .with_compat(args.compat.chosen().unwrap_or_default()),
         report: Report {
             detailed: args.detailed_results,
             paint: Paint::for_stdout(args.remove_color),
@@ -188,8 +190,7 @@ impl Runner<'_> {
             return Ok(Vec::new());
         }
         self.print_heading(&suite)?;
-        let compat = self.args.compat.chosen().unwrap_or_default();
-        let session = match Session::load(&self.files, &suite, self.args.allow_http, compat) {
+        let session = match Session::load(&self.files, &suite, self.args.allow_http) {
             Ok(session) => session,
             Err(fault) => {
                 self.files.report(fault);

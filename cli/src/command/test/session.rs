@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kyverno_engine::{
-    Arena, Compat, Document, Inputs, Mode, PolicySet, Request, ResourceType, RuleInfo, Value,
+    Arena, Document, Inputs, Lookup, Mode, PolicySet, Request, ResourceType, RuleInfo, Value,
     Verdict, yaml,
 };
 use rustc_hash::FxHashSet;
@@ -15,16 +15,18 @@ use super::suite::{self, Operation, Suite};
 use crate::base::fault::Fault;
 use crate::load::{Files, Manifest, PolicyLoader};
 use crate::lookup::live::LiveLookup;
-use crate::model::coverage::Gap;
+use crate::lookup::offline::OfflineLookup;
+use crate::lookup::store::Store;
 use crate::secrets::{RecordingLookup, Secrets};
-use crate::setup::stand_ins::{StandInSources, StandIns};
+use crate::setup::spec::report_unsupported_payloads;
+use crate::setup::stand_ins::{OPERATION, StandInSources, StandIns};
 
 /// One suite's compiled policies, with the objects to judge and the answers to their lookups.
 pub struct Session {
     pub policies: PolicySet,
     /// The policies as they are written.
     pub sources: Vec<Document>,
-    pub stand_ins: StandIns,
+    stand_ins: StandIns,
     pub global_context: GlobalContext,
     /// The objects of `targetResources`.
     pub targets: Vec<Document>,
@@ -65,29 +67,42 @@ impl<'a> Subject<'a> {
 impl Session {
     /// Reads what `suite` names. A faulty policy or resource is a gap, and is left out. A faulty
     /// file of values, context or JSON is the error, since every verdict may depend on it.
-    pub fn load(
-        files: &Files,
-        suite: &Suite,
-        allow_http: bool,
-        compat: Compat,
-    ) -> Result<Self, Fault> {
+    pub fn load(files: &Files, suite: &Suite, allow_http: bool) -> Result<Self, Fault> {
         let sources = stand_in_sources(suite);
         let stand_ins = sources.load(files, Arc::new(LiveLookup::new(None, allow_http)))?;
-        let mut loader = PolicyLoader::new(files, compat);
-        loader.policies(&suite.policies);
+        let files = &files.clone().with_types(Arc::clone(&stand_ins.types));
+        let mut loader = PolicyLoader::new(files, files.compat());
         loader.exceptions(&suite.exceptions);
-        report_unsupported_payloads(files, suite);
+        loader.policies(&suite.policies);
+        report_unsupported_payloads("HTTP", &suite.http_payloads, &files.coverage);
+        report_unsupported_payloads("Envoy", &suite.envoy_payloads, &files.coverage);
         Ok(Session {
             global_context: canned::load_global_context(files, suite)?,
             targets: files.resources(&suite.target_resources),
             inputs_by_operation: inputs_by_operation(files, suite, &sources)?,
-            resources: read_resources(files, suite, &stand_ins),
+            resources: read_resources(files, suite),
             payloads: read_payloads(files, suite)?,
             policy_count: loader.policy_count(),
             exception_count: loader.exception_count(),
             sources: loader.sources().cloned().collect(),
             policies: loader.finish().build(),
             stand_ins,
+        })
+    }
+
+    /// Returns what answers lookups from the suite's files. A `clone_source` outranks the others.
+    pub fn lookup(&self, files: &Files, clone_source: Option<&str>) -> Arc<dyn Lookup + Send> {
+        let all_files = Arc::clone(&self.stand_ins.lookup);
+        let Some(path) = clone_source else {
+            return all_files;
+        };
+        let objects = files.resources(&[path.to_owned()]);
+        Arc::new(OfflineLookup {
+            store: Arc::new(Store::new(objects, &self.stand_ins.types)),
+            is_whole_cluster: false,
+            images: Vec::new(),
+            fallback: all_files,
+            coverage: files.coverage.clone(),
         })
     }
 
@@ -182,7 +197,7 @@ fn inputs_by_operation(
             continue;
         }
         let with_operation = StandInSources {
-            set: vec![("request.operation".into(), operation.name().into())],
+            set: vec![(OPERATION.into(), operation.name().into())],
             ..sources.clone()
         };
         by_operation.insert(operation, with_operation.inputs(files)?);
@@ -191,7 +206,7 @@ fn inputs_by_operation(
 }
 
 /// Reads the resources. Of two with one name only the first counts, since results go by name.
-fn read_resources(files: &Files, suite: &Suite, stand_ins: &StandIns) -> Vec<Input> {
+fn read_resources(files: &Files, suite: &Suite) -> Vec<Input> {
     let mut seen = FxHashSet::default();
     let mut inputs = Vec::new();
     for object in files.resources(&suite.resources) {
@@ -205,7 +220,7 @@ fn read_resources(files: &Files, suite: &Suite, stand_ins: &StandIns) -> Vec<Inp
         }
         inputs.push(Input {
             label,
-            resource_type: stand_ins.types.of(object.value()),
+            resource_type: files.types().of(object.value()),
             object,
             mode: Mode::Admission,
         });
@@ -233,21 +248,4 @@ pub fn read_payload(files: &Files, path: &str) -> Result<Document, Fault> {
     let arena = Arena::new();
     let manifest = Manifest::read(&arena, &text, document)?;
     Ok(Document::new(manifest.value))
-}
-
-/// Records a gap for the requests that only Kyverno's authorisation modes can judge.
-fn report_unsupported_payloads(files: &Files, suite: &Suite) {
-    let fields = [
-        ("httpPayloads", "HTTP", &suite.http_payloads),
-        ("envoyPayloads", "Envoy", &suite.envoy_payloads),
-    ];
-    for (field, mode, paths) in fields {
-        if !paths.is_empty() {
-            let file = &suite.file;
-            let cause = format!(
-                "{file}: {field} were not checked: `evaluation.mode: {mode}` is not supported"
-            );
-            files.coverage.gap(Gap::new(cause, ""));
-        }
-    }
 }

@@ -184,6 +184,8 @@ impl Suite {
             &mut self.policies,
             &mut self.exceptions,
             &mut self.resources,
+            &mut self.http_payloads,
+            &mut self.envoy_payloads,
             &mut self.target_resources,
             &mut self.param_resources,
             &mut self.cluster_resources,

@@ -34,14 +34,16 @@ impl SuiteRun<'_> {
 
 /// What may differ between two runs of one suite's policies.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Conditions {
+struct Conditions<'a> {
     operation: Option<Operation>,
+    /// The file of the objects to clone. Two results may each have their own of one name.
+    clone_source: Option<&'a str>,
     caller: Caller,
 }
 
 /// Returns the rows of the suite's results, in their order, and then those of its checks.
 pub fn rows(files: &Files, suite: &Suite, session: &Session, strict: bool) -> Vec<Row> {
-    let mut results_by_conditions: BTreeMap<Conditions, Vec<usize>> = BTreeMap::new();
+    let mut results_by_conditions: BTreeMap<Conditions<'_>, Vec<usize>> = BTreeMap::new();
     for (index, expected) in suite.results.iter().enumerate() {
         let conditions = conditions_of(expected, suite, session);
         results_by_conditions
@@ -51,6 +53,7 @@ pub fn rows(files: &Files, suite: &Suite, session: &Session, strict: bool) -> Ve
     }
     let for_checks = Conditions {
         operation: None,
+        clone_source: None,
         caller: caller_of(session.policies.rules().iter(), suite),
     };
     if !suite.checks.is_empty() {
@@ -60,11 +63,12 @@ pub fn rows(files: &Files, suite: &Suite, session: &Session, strict: bool) -> Ve
     let mut result_rows = vec![Vec::new(); suite.results.len()];
     let mut check_rows = Vec::new();
     for (conditions, indexes) in results_by_conditions {
+        let from_files = session.lookup(files, conditions.clone_source);
         let canned = CannedLookup {
             responses: &suite.api_call_responses,
             global_context: &session.global_context,
             caller: conditions.caller,
-            fallback: &*session.stand_ins.lookup,
+            fallback: &*from_files,
         };
         let lookup = RecordingLookup::new(&canned);
         let arena = Arena::new();
@@ -94,11 +98,12 @@ pub fn rows(files: &Files, suite: &Suite, session: &Session, strict: bool) -> Ve
     rows
 }
 
-fn conditions_of(expected: &Expected, suite: &Suite, session: &Session) -> Conditions {
+fn conditions_of<'a>(expected: &'a Expected, suite: &Suite, session: &Session) -> Conditions<'a> {
     let rules = session.policies.rules().iter();
     let own_rules = rules.filter(|rule| expected.is_about(&rule.policy.name));
     Conditions {
         operation: expected.operation,
+        clone_source: expected.clone_source_resource.as_deref(),
         caller: caller_of(own_rules, suite),
     }
 }

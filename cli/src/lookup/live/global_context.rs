@@ -15,7 +15,13 @@ const KIND: &str = "GlobalContextEntry";
 /// Returns the data of the entry `name`, or its `projection` unless that is empty.
 pub fn read(lookup: &dyn Lookup, cluster: &Cluster, name: &str, projection: &str) -> Answer {
     let entry = entry(lookup, cluster, name)?;
-    let spec = entry.value().at(&["spec"]);
+    data_of(lookup, entry.value(), projection)
+}
+
+/// Fetches what a GlobalContextEntry describes, and applies its `projection` unless that is empty.
+pub fn data_of(lookup: &dyn Lookup, entry: Value<'_>, projection: &str) -> Answer {
+    let name = entry.str_at(&["metadata", "name"]);
+    let spec = entry.at(&["spec"]);
     if projection.is_empty() {
         return match spec.get("kubernetesResource") {
             Some(resource) => objects(lookup, resource),

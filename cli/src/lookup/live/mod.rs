@@ -2,7 +2,7 @@
 
 mod api;
 pub mod cache;
-mod global_context;
+pub mod global_context;
 mod guard;
 mod objects;
 mod web;

@@ -9,9 +9,9 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kyverno_engine::{ResourceType, RuleInfo};
+use kyverno_engine::{Outcome, ResourceType, RuleInfo, Verdict};
 
-use super::finding::{Counts, Judged, written_rule};
+use super::finding::{Counts, Judged, changes_something, written_rule};
 
 /// How many different causes are kept for a rule. A cause that quotes the object would otherwise
 /// give a line for each object.
@@ -37,6 +37,8 @@ pub struct RuleTally {
     pub counts: Counts,
     /// Failures that the baseline knows, which are not in `counts`.
     pub known: u64,
+    /// For how many of a cluster's objects the rule passed, and would patch or generate something.
+    pub pending_changes: u64,
     /// How many objects the rule matched and could not judge.
     pub unchecked: u64,
     /// The first few reasons for that.
@@ -82,6 +84,16 @@ impl Tally {
         }
         for finding in judged.known {
             self.rules[finding.rule.index].known += 1;
+        }
+    }
+
+    /// Counts, for one of a cluster's objects, the rules whose `pass` stands for a change that has
+    /// not been made.
+    pub fn add_pending_changes(&mut self, verdicts: &[Verdict<'_>]) {
+        for verdict in verdicts {
+            if verdict.outcome == Outcome::Pass && changes_something(verdict.effects) {
+                self.rules[verdict.rule.index].pending_changes += 1;
+            }
         }
     }
 
@@ -153,6 +165,7 @@ impl RuleTally {
     fn add(&mut self, more: RuleTally) {
         self.counts += more.counts;
         self.known += more.known;
+        self.pending_changes += more.pending_changes;
         self.unchecked += more.unchecked;
         for cause in more.causes.iter() {
             self.causes.add(cause);

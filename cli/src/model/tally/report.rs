@@ -1,12 +1,14 @@
 //! The gaps and notices that only the counts of a finished scan show.
 
-use kyverno_engine::RuleInfo;
+use std::collections::BTreeMap;
+
+use kyverno_engine::{RuleInfo, Stage};
 
 use super::Tally;
 use crate::base::interrupt;
 use crate::base::phrases::first_and_count;
 use crate::model::coverage::{Coverage, Gap};
-use crate::model::finding::{policy_name, rule_name};
+use crate::model::finding::{policy_name, rule_name, written_rule};
 
 /// How many rules a notice names before it counts the rest.
 const RULES_NAMED: usize = 5;
@@ -20,6 +22,7 @@ impl Tally {
         }
         report_unchecked(rules, self, coverage);
         report_missing_variables(rules, self, coverage);
+        report_pending_changes(rules, self, coverage);
         if self.interrupted {
             coverage.gap(Gap::new(interrupt::MESSAGE, ""));
         } else {
@@ -46,6 +49,29 @@ fn report_missing_variables(rules: &[RuleInfo], tally: &Tally, coverage: &Covera
                 how_to_supply(name)
             ));
         }
+    }
+}
+
+/// Says for each written mutate or generate rule how many of a cluster's objects it would act on,
+/// since its results say only `pass`.
+fn report_pending_changes(rules: &[RuleInfo], tally: &Tally, coverage: &Coverage) {
+    let mut by_written_rule = BTreeMap::new();
+    for (rule, counted) in rules.iter().zip(&tally.rules) {
+        if counted.pending_changes > 0 {
+            let written = written_rule(rules, rule);
+            *by_written_rule.entry(written.index).or_insert(0) += counted.pending_changes;
+        }
+    }
+    for (index, objects) in by_written_rule {
+        let rule = &rules[index];
+        let change = match rule.stage {
+            Stage::Generate => "generate resources, which may exist already, for",
+            _ => "still change",
+        };
+        coverage.notice(format!(
+            "{} would {change} {objects} object(s); --show-diff shows how",
+            rule_name(rule)
+        ));
     }
 }
 

@@ -23,6 +23,8 @@ const MAX_STEM_LEN: usize = 200;
 
 pub struct ManifestFolder {
     pub folder: PathBuf,
+    /// Whether any policy mutates. If none does, only what was generated is written, as in Kyverno.
+    pub has_mutations: bool,
     pub coverage: Coverage,
 }
 
@@ -32,6 +34,9 @@ type Entry = (String, String, String);
 impl Renderer for ManifestFolder {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
         for Manifest { object, generator } in manifests(judged) {
+            if generator.is_none() && !self.has_mutations {
+                continue;
+            }
             let Resource {
                 kind,
                 namespace,

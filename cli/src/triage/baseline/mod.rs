@@ -220,9 +220,14 @@ fn subject(judged: &Judged<'_>) -> Subject {
         (name, ..) => name,
     };
     let owner = format!("{}/{name}", top.qualified_kind());
+    // Version 1 has the cluster-scoped objects of files under `default`. A JSON payload has no kind.
+    let namespace = match (judged.resource.namespace, judged.origin) {
+        ("", Origin::File { .. }) if !judged.resource_type.kind.is_empty() => "default",
+        (namespace, _) => namespace,
+    };
     Subject {
         cluster: judged.cluster.into(),
-        namespace: judged.resource.namespace.into(),
+        namespace: namespace.into(),
         owner,
     }
 }

@@ -1,11 +1,14 @@
 //! What `kyverno apply` prints and writes, on files.
 
+mod background;
 mod coverage;
 mod exceptions;
 mod flags;
+mod inputs;
 #[cfg(target_os = "linux")]
 mod interruptions;
 mod live;
+mod lookups;
 mod manifests;
 #[cfg(target_os = "linux")]
 mod pipeline;

@@ -138,11 +138,17 @@ impl Entry {
     pub(super) fn load<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Option<Value<'a>>> {
         let arena = scope.arena();
         let name = &self.name;
+        let inputs = scope.request().inputs;
         let activity = match &self.source {
             Source::Variable(value) => return self.compute(value.as_ref(), scope).map(Some),
             // A values file stands in for a ConfigMap even on a cluster, as it does for the
             // reference.
             Source::ConfigMap { .. } if scope.has(name) => return Ok(None),
+            Source::Api { .. } | Source::Global(_)
+                if inputs.prefers_variables && inputs.supplies(name) && scope.has(name) =>
+            {
+                return Ok(None);
+            }
             Source::ConfigMap { .. } => {
                 format_args!("failed to retrieve config map for context entry {name}")
             }
