@@ -52,6 +52,7 @@ impl Args {
     }
 }
 
+/// Parses `POLICY,RULE,...` into an item of `spec.exceptions`.
 fn policy_rules(text: &str) -> Result<Value, &'static str> {
     let (policy, rules) = text
         .split_once(',')
@@ -59,6 +60,7 @@ fn policy_rules(text: &str) -> Result<Value, &'static str> {
     Ok(json!({ "policyName": policy, "ruleNames": rules.split(',').collect::<Value>() }))
 }
 
+/// Parses `kind=Pod,name=web` into an item of `match.any` or `match.all`.
 fn filter(text: &str) -> Result<Value, String> {
     let mut resources = BTreeMap::<_, Vec<_>>::new();
     for term in text.split(',') {

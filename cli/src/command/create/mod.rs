@@ -19,7 +19,8 @@ use crate::model::coverage::Coverage;
 
 const CLI_API_VERSION: &str = "cli.kyverno.io/v1alpha1";
 
-/// Tells whether some arguments are a valid command line. Only the root command knows.
+/// Checks that some arguments, without the program's name, are a valid command line. Only the root
+/// command can, which lies a layer above.
 pub type CommandLineCheck = fn(&[String]) -> Result<(), clap::Error>;
 
 #[derive(Debug, clap::Args)]
@@ -53,7 +54,10 @@ impl Template {
         Ok(match self {
             Template::Cronjob(args) => args.documents(check, coverage)?,
             Template::Exception(args) => vec![args.document()],
-            Template::ScanRole(args) => args.requirements(false, coverage)?.roles,
+            Template::ScanRole(args) => {
+                args.requirements(scan_role::Extras::default(), coverage)?
+                    .roles
+            }
             Template::Test(args) => vec![args.document()],
             Template::UserInfo(args) => vec![args.document()],
             Template::Values(args) => vec![args.document()],
@@ -61,6 +65,7 @@ impl Template {
     }
 }
 
+/// Prints the documents, unless a gap means that they may be wrong.
 pub fn run(args: &Args, check: CommandLineCheck) -> Result<Status> {
     let coverage = Coverage::default();
     let documents = args.template.documents(check, &coverage);
@@ -83,7 +88,7 @@ pub fn run(args: &Args, check: CommandLineCheck) -> Result<Status> {
     Ok(Status::Clean)
 }
 
-/// The document as YAML, without the fields that no flag gave a value.
+/// Returns the document as YAML, without the fields that no flag gave a value.
 fn to_yaml(mut document: Value) -> Result<String> {
     drop_unset(&mut document);
     let document: Document =
@@ -91,9 +96,14 @@ fn to_yaml(mut document: Value) -> Result<String> {
     Ok(yaml::to_string(document.value()))
 }
 
+/// Removes the fields that are null or empty, at any depth.
 fn drop_unset(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_unset),
+        Value::Array(items) => {
+            for item in items {
+                drop_unset(item);
+            }
+        }
         Value::Object(fields) => fields.retain(|_, field| {
             drop_unset(field);
             match field {

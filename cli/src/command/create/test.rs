@@ -36,6 +36,7 @@ pub struct Args {
     skip: Vec<Expected>,
 }
 
+/// An item of the test's `results`.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Expected {
@@ -61,6 +62,7 @@ impl Args {
     }
 }
 
+/// Parses the value of `--pass`, `--fail` or `--skip`.
 fn expected(text: &str, result: &'static str) -> Result<Expected, String> {
     match text.split(',').collect::<Vec<_>>()[..] {
         [policy, rule, name, namespace, kind, ref patched @ ..] if patched.len() < 2 => {

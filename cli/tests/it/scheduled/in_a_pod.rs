@@ -30,9 +30,9 @@ struct Installation {
 impl Installation {
     fn new(server: &ApiServer, flags: &str) -> Self {
         let sandbox = server.sandbox();
-        let run = sandbox
-            .write("team.yaml", WITH_LOOKUPS)
-            .run(&format!("create cronjob --image scanner:1 {flags}"));
+        sandbox.write("team.yaml", WITH_LOOKUPS);
+        sandbox.run("apply team.yaml --cluster --write-baseline known.yaml");
+        let run = sandbox.run(&format!("create cronjob --image scanner:1 {flags}"));
         let installation = Installation {
             server: server.clone(),
             manifests: documents(&run),
@@ -199,4 +199,12 @@ fn a_cronjob_scans_and_publishes_with_no_more_than_it_needs() {
         outline(&reports(&server, "bank")),
         "polr-ns-bank: 1/1 stray"
     );
+
+    for flags in [
+        "--name green --exit-zero",
+        "--name known -- --baseline known.yaml",
+    ] {
+        let run = Installation::new(&server, &format!("team.yaml --publish {flags}")).run(0);
+        assert_eq!(run.code, 0, "{flags}: {run}");
+    }
 }

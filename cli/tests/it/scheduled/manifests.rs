@@ -201,6 +201,14 @@ fn what_could_not_run_is_not_printed() {
         ("--name Scan", "lower-case"),
         ("--shards 2 --shard 0/2", "not both"),
         ("-- --no-such-flag", "would refuse"),
+        ("--exit-zero -- --warn-no-pass", "would refuse"),
+        ("-- --baseline missing.yaml", "cannot copy missing.yaml"),
+        ("-- --crd-path=.", "it is a folder"),
+        ("-- -f -", "no standard input"),
+        ("-- more-policies.yaml", "cannot copy more-policies.yaml"),
+        ("-- --kubeconfig config", "cannot be passed on"),
+        ("-- --report csv=report.csv", "read-only"),
+        ("-- --write-baseline known.yaml", "read-only"),
     ] {
         let run = Sandbox::new().run(&format!("create cronjob --image scanner:1 {flags}"));
         assert!(
@@ -208,4 +216,76 @@ fn what_could_not_run_is_not_printed() {
             "{flags}: {run}"
         );
     }
+}
+
+fn arguments(printed: &[Value]) -> String {
+    let pod = &of_kind(printed, "CronJob")["spec"]["jobTemplate"]["spec"]["template"]["spec"];
+    let arguments = pod["containers"][0]["args"].as_array().unwrap();
+    let words: Vec<_> = arguments.iter().filter_map(Value::as_str).collect();
+    words.join(" ")
+}
+
+#[test]
+fn files_that_passed_on_flags_name_go_into_the_config_map() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("known", "the baseline")
+        .write("a/é $x.yaml", "first")
+        .write("b/é $x.yaml", b"\xff\xfe")
+        .write("values.json", "{}");
+    let mut command = sandbox.command(
+        "create cronjob --image scanner:1 --exit-zero --compat 1.18 -- --policy known --baseline known \
+         -tfvalues.json -r known --log-format json",
+    );
+    let run = Run::of(command.arg("--crd-path=a/é $x.yaml,b/é $x.yaml"), "");
+    let printed = documents(&run);
+    assert_snapshot!(arguments(&printed), @"apply /etc/kyverno/policies.yaml --cluster --compat=1.18 --exit-zero --policy known --baseline /etc/kyverno/1-known -tf/etc/kyverno/2-values.json -r known --log-format json --crd-path=/etc/kyverno/3----x.yaml,/etc/kyverno/4----x.yaml");
+    let config_map = of_kind(&printed, "ConfigMap");
+    assert_eq!(config_map["data"]["1-known"], "the baseline");
+    assert_eq!(config_map["data"]["3----x.yaml"], "first");
+    assert_eq!(config_map["binaryData"]["4----x.yaml"], "//4=");
+    assert!(
+        run.stderr.contains("holds a copy of known, values.json"),
+        "{run}"
+    );
+    server().create(config_map);
+
+    sandbox.write("known", "x".repeat(1 << 20));
+    let run = sandbox.run("create cronjob --image scanner:1 -- --baseline known");
+    assert!(
+        run.code == 2 && run.stderr.contains("the policies and known take"),
+        "{run}"
+    );
+}
+
+#[test]
+fn each_shard_writes_its_own_reports() {
+    let reports = "--report prometheus=/metrics/kyverno.prom --report=csv=/out.d/all --report json=/dev/stderr";
+    let printed = |shards: u32| {
+        let command = format!("create cronjob --image scanner:1 --shards {shards} -- {reports}");
+        arguments(&documents(&Sandbox::new().run(&command)))
+    };
+    assert!(printed(1).ends_with(reports));
+    assert_snapshot!(printed(3), @"apply /etc/kyverno/policies.yaml --cluster --report prometheus=/metrics/kyverno-$(JOB_COMPLETION_INDEX).prom --report=csv=/out.d/all-$(JOB_COMPLETION_INDEX) --report json=/dev/stderr --shard=$(JOB_COMPLETION_INDEX)/3");
+}
+
+#[test]
+fn a_scan_that_finds_owners_may_list_them() {
+    let sandbox = Sandbox::new();
+    sandbox.write("pods.json", policy("p", &["Pod"]).to_string());
+    let granted = |flag: &str| {
+        rules(&sandbox.run(&format!(
+            "create cronjob pods.json --image scanner:1 -n shop -- {flag}"
+        )))
+    };
+    assert_eq!(granted("--table"), "shop: [list] [] [pods]\n");
+    assert_eq!(
+        granted("--report html=/tmp/report.html"),
+        granted("--by-owner")
+    );
+    assert_snapshot!(granted("--by-owner"), @"
+    shop: [list] [] [pods,replicationcontrollers]
+    shop: [list] [apps] [daemonsets,deployments,replicasets,statefulsets]
+    shop: [list] [batch] [cronjobs,jobs]
+    ");
 }

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod in_a_pod;
+mod jobs;
 mod manifests;
 mod many_namespaces;
 mod publish;

@@ -1,15 +1,18 @@
 //! The permissions that policies' lookups take.
+//!
+//! In what a rule [needs](Need), a `*` stands for a part that is known only at run time.
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use kyverno_engine::{Need, ResourceType, RuleInfo};
-use serde_json::json;
 
 use super::grants::{Grant, Grants};
 use crate::cluster::api::address::Address;
 use crate::cluster::catalog::Catalog;
 use crate::model::coverage::Coverage;
 
+/// Works out what the lookups of rules must be allowed.
 pub struct Lookups<'a> {
     pub catalog: &'a Catalog,
     pub allow_http: bool,
@@ -17,12 +20,9 @@ pub struct Lookups<'a> {
 }
 
 impl Lookups<'_> {
-    /// `namespaces` are the namespaces in which the rule judges objects, or the empty one for everywhere.
-    pub fn grant(&self, rule: &RuleInfo, namespaces: &BTreeSet<&str>, grants: &mut Grants) {
-        let warn = |text: String| {
-            self.coverage
-                .notice(format!("policy {} {text}", rule.policy.name))
-        };
+    /// Adds to `grants` what the lookups of `rule` take, or gives a notice where it cannot tell.
+    /// `namespaces` are those in which the rule judges objects, with `None` for the whole cluster.
+    pub fn grant(&self, rule: &RuleInfo, namespaces: &BTreeSet<Option<&str>>, grants: &mut Grants) {
         for need in &rule.needs {
             let grant = match need {
                 Need::Objects {
@@ -30,131 +30,143 @@ impl Lookups<'_> {
                     resource,
                     namespace,
                     name,
-                } => self.objects(api_version, resource, namespace, name),
-                Need::Api { path, post }
-                    if path.trim_start_matches('/').starts_with("api") || is_open(path) =>
-                {
-                    request(&Address::of(path), *post)
+                } => Some(self.to_read_objects(api_version, resource, namespace, name)),
+                Need::Api { path, post } if is_api_path(path) || has_variable(path) => {
+                    to_request(path, *post)
                 }
                 Need::Api { path, .. } => {
-                    let path = Address::of(path).path;
-                    grants.rules.push((
-                        String::new(),
-                        json!({ "nonResourceURLs": [path], "verbs": ["get"] }),
-                    ));
+                    grants.add_rule(None, to_get_url(path));
                     continue;
                 }
                 Need::GlobalContext(name) => {
-                    warn(format!(
-                        "reads the GlobalContextEntry {name}; add a rule for what that entry fetches"
-                    ));
-                    request(
-                        &Address::of(&format!("/apis/kyverno.io/v2/globalcontextentries/{name}")),
+                    self.warn(rule, &format!("reads the GlobalContextEntry {name}; add a rule for what that entry fetches"));
+                    to_request(
+                        &format!("/apis/kyverno.io/v2/globalcontextentries/{name}"),
                         false,
                     )
                 }
                 Need::Http if !self.allow_http => {
-                    warn("calls a URL, so the scan is incomplete without --allow-http".into());
+                    self.warn(
+                        rule,
+                        "calls a URL, so the scan is incomplete without --allow-http",
+                    );
                     continue;
                 }
                 _ => continue,
             };
-            if is_open(&grant.group) || is_open(&grant.resource) || is_unknown_path(need, &grant) {
-                warn(format!(
-                    "looks up {}, which is known only at run time; add a rule for it",
-                    describe(need)
-                ));
-            } else if !grant.resource.is_empty() {
-                grants.reads.extend(settle(&grant, namespaces));
+            let is_unknown = match &grant {
+                Some(grant) => has_variable(&grant.group) || has_variable(&grant.resource),
+                None => matches!(need, Need::Api { path, .. } if has_variable(path)),
+            };
+            if is_unknown {
+                let what = describe(need);
+                self.warn(
+                    rule,
+                    &format!("looks up {what}, which is known only at run time; add a rule for it"),
+                );
+            } else if let Some(grant) = grant {
+                grants.reads.extend(without_variables(grant, namespaces));
             }
         }
     }
 
-    fn objects(&self, api_version: &str, resource: &str, namespace: &str, name: &str) -> Grant {
-        let known = self
-            .catalog
-            .find(if api_version == "*" { "" } else { api_version }, resource);
-        let resource_type = known
-            .map(|served| (*served.resource_type).clone())
-            .unwrap_or_else(|| {
-                let mut guessed = ResourceType::guess(
-                    if api_version == "*" {
-                        "*/*"
-                    } else {
-                        api_version
-                    },
-                    resource,
-                );
-                if !resource.starts_with(char::is_uppercase) {
-                    guessed.plural = resource.into();
-                }
-                guessed
-            });
+    fn warn(&self, rule: &RuleInfo, text: &str) {
+        self.coverage
+            .notice(format!("policy {} {text}", rule.policy.name));
+    }
+
+    /// Returns the grant for a [`Need::Objects`] with these fields.
+    fn to_read_objects(
+        &self,
+        api_version: &str,
+        resource: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Grant {
+        let resource_type = self.resource_type(api_version, resource);
+        let is_in_namespace = resource_type.namespaced && !namespace.is_empty();
         Grant {
-            namespace: if resource_type.namespaced {
-                namespace.into()
-            } else {
-                String::new()
-            },
+            namespace: is_in_namespace.then(|| namespace.into()),
             group: resource_type.group,
             resource: resource_type.plural,
-            name: name.into(),
+            name: (!name.is_empty()).then(|| name.into()),
             verb: if name.is_empty() { "list" } else { "get" },
         }
     }
+
+    /// Finds a type by its kind or its plural, or else guesses it.
+    fn resource_type(&self, api_version: &str, resource: &str) -> ResourceType {
+        let is_any_version = api_version == "*";
+        let wanted = if is_any_version { "" } else { api_version };
+        if let Some(served) = self.catalog.find(wanted, resource) {
+            return (*served.resource_type).clone();
+        }
+        let mut guessed =
+            ResourceType::guess(if is_any_version { "*/*" } else { api_version }, resource);
+        if !resource.starts_with(char::is_uppercase) {
+            guessed.plural = resource.into();
+        }
+        guessed
+    }
 }
 
-/// A request for discovery, which every user may make, has no resource.
-fn request(address: &Address<'_>, is_post: bool) -> Grant {
-    let Some(target) = address.target else {
-        return Grant::default();
-    };
-    Grant {
-        namespace: target.namespace.unwrap_or_default().into(),
+fn is_api_path(path: &str) -> bool {
+    path.trim_start_matches('/').starts_with("api")
+}
+
+/// Returns the grant for a request to an API path. Returns `None` if the path names no resource, as
+/// those of discovery do, which every user may read.
+fn to_request(path: &str, is_post: bool) -> Option<Grant> {
+    let address = Address::of(path);
+    let target = address.target.as_ref()?;
+    Some(Grant {
+        namespace: target.namespace.map(String::from),
         group: target.group.into(),
         resource: target.rbac_resource(),
-        name: target.name.unwrap_or_default().into(),
+        name: target.name.map(String::from),
         verb: if is_post {
             "create"
         } else {
             address.read_verb()
         },
+    })
+}
+
+/// Returns the rule that allows reading a path outside the APIs, such as `/healthz`.
+fn to_get_url(path: &str) -> PolicyRule {
+    PolicyRule {
+        non_resource_urls: Some(vec![Address::of(path).path.into()]),
+        verbs: vec!["get".into()],
+        ..PolicyRule::default()
     }
 }
 
-/// A namespace that is known only at run time is taken to be the judged object's, and such a name to be any.
-fn settle(grant: &Grant, namespaces: &BTreeSet<&str>) -> Vec<Grant> {
+/// Replaces the parts of a grant that are known only at run time. Such a name becomes any name. A
+/// namespace that is one variable is taken to be the judged object's, and so one of `namespaces`.
+fn without_variables(mut grant: Grant, namespaces: &BTreeSet<Option<&str>>) -> Vec<Grant> {
+    let had_variable_name = grant.name.take_if(|name| has_variable(name)).is_some();
     // A Role can allow reading the Namespace that it is in.
     let is_own_namespace =
-        grant.group.is_empty() && grant.resource == "namespaces" && is_open(&grant.name);
-    let name = if is_open(&grant.name) {
-        ""
-    } else {
-        &grant.name
-    };
-    let within = |namespace: &str| Grant {
-        namespace: namespace.into(),
-        name: name.into(),
-        ..grant.clone()
-    };
-    match &*grant.namespace {
-        namespace if namespace == "*" || is_own_namespace => {
-            namespaces.iter().copied().map(within).collect()
-        }
-        namespace if is_open(namespace) => vec![within("")],
-        namespace => vec![within(namespace)],
+        had_variable_name && grant.group.is_empty() && grant.resource == "namespaces";
+    if is_own_namespace || grant.namespace.as_deref() == Some("*") {
+        return namespaces
+            .iter()
+            .map(|namespace| Grant {
+                namespace: namespace.map(String::from),
+                ..grant.clone()
+            })
+            .collect();
     }
-}
-
-fn is_unknown_path(need: &Need, grant: &Grant) -> bool {
-    grant.resource.is_empty() && matches!(need, Need::Api { path, .. } if is_open(path))
+    grant.namespace.take_if(|namespace| has_variable(namespace));
+    vec![grant]
 }
 
 /// Whether part of the text is known only at run time.
-fn is_open(text: &str) -> bool {
+fn has_variable(text: &str) -> bool {
     text.contains('*')
 }
 
+/// Names what is looked up, for a notice.
 fn describe(need: &Need) -> String {
     match need {
         Need::Objects {

@@ -6,8 +6,9 @@ mod offline;
 
 use std::collections::BTreeSet;
 
-use kyverno_engine::{Document, PolicySet, RuleInfo};
-use serde_json::{Value, json};
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use kyverno_engine::{Document, PolicySet, ResourceType, RuleInfo};
+use serde_json::Value;
 
 use crate::base::error::{Error, Result};
 use crate::cluster::access::{self, NamespaceScope};
@@ -25,6 +26,17 @@ use lookups::Lookups;
 /// The longest that a CronJob's name can be.
 const NAME_LIMIT: usize = 52;
 const NAMESPACE_LIMIT: usize = 63;
+/// The groups and plurals of Kubernetes' own workloads, among which top owners are looked for.
+const WORKLOADS: [(&str, &str); 8] = [
+    ("", "pods"),
+    ("", "replicationcontrollers"),
+    ("apps", "daemonsets"),
+    ("apps", "deployments"),
+    ("apps", "replicasets"),
+    ("apps", "statefulsets"),
+    ("batch", "cronjobs"),
+    ("batch", "jobs"),
+];
 
 #[derive(Debug, clap::Args)]
 #[group(id = "scan")]
@@ -49,7 +61,7 @@ pub struct Args {
     pub policy: PolicyArgs,
 
     #[command(flatten)]
-    pub choice: PolicyFilter,
+    pub policy_filter: PolicyFilter,
 
     #[command(flatten)]
     pub scope: ClusterArgs,
@@ -68,6 +80,13 @@ pub struct Args {
     pub publishing: PublishArgs,
 }
 
+/// What a scan does that its [`Args`] do not show.
+#[derive(Clone, Copy, Default)]
+pub struct Extras {
+    pub is_sharded: bool,
+    pub finds_owners: bool,
+}
+
 /// What a scan has to be given.
 pub struct Requirements {
     pub roles: Vec<Value>,
@@ -76,8 +95,9 @@ pub struct Requirements {
 }
 
 impl Args {
-    /// A gap in `coverage` means that the roles may fall short.
-    pub fn requirements(&self, is_sharded: bool, coverage: &Coverage) -> Result<Requirements> {
+    /// Works out the roles, and loads the policies. A gap in `coverage` means that the roles may fall
+    /// short.
+    pub fn requirements(&self, extras: Extras, coverage: &Coverage) -> Result<Requirements> {
         if self.scope.connection.has_several() {
             return Err(Error::Usage(
                 "roles are made for one cluster: give one --context".into(),
@@ -103,13 +123,13 @@ impl Args {
         let catalog = discovered.unwrap_or_else(|| offline::catalog(&rules, coverage).into());
 
         let mut grants = self.to_judge(&catalog, &rules, coverage);
-        let reach = NamespaceScope::of(&self.scope.filter);
-        if (is_sharded || self.scope.filter.shard.is_some()) && reach.named_namespaces().is_none() {
-            grants.reads.insert(Grant {
-                resource: "namespaces".into(),
-                verb: "list",
-                ..Grant::default()
-            });
+        if extras.finds_owners {
+            grant_owners(&mut grants);
+        }
+        let namespaces = NamespaceScope::of(&self.scope.filter);
+        let is_sharded = extras.is_sharded || self.scope.filter.shard.is_some();
+        if is_sharded && namespaces.named_namespaces().is_none() {
+            grants.reads.insert(Grant::list(None, "", "namespaces"));
         }
         if let Some(wanted) = self.installed() {
             grants.reads.extend(
@@ -125,18 +145,17 @@ impl Args {
                 .then(|| Api::served(asked, &catalog))
                 .transpose()
                 .map_err(Error::Usage)?;
-            grants
-                .rules
-                .extend(to_publish(&Api::candidates(served.or(asked)), &reach));
+            let apis = Api::candidates(served.or(asked));
+            self.grant_publishing(&apis, &namespaces, &mut grants);
         }
-        self.warn(&grants, &reach, coverage);
+        self.warn(&grants, &namespaces, coverage);
         Ok(Requirements {
             roles: grants.manifests(&self.name, &self.install_namespace),
             documents,
         })
     }
 
-    /// What the scan reads of the cluster's own policies and exceptions.
+    /// Says which of the cluster's own policies and exceptions the scan reads, if any.
     fn installed(&self) -> Option<Wanted> {
         let exceptions = (!self.scope.exception_namespace.is_empty()).then_some(Wanted::Exceptions);
         if self.cluster && self.policies.is_empty() {
@@ -146,12 +165,15 @@ impl Args {
         }
     }
 
+    /// Returns all the policies that the scan would run, and the documents of those that it must be
+    /// given because the cluster does not have them.
     fn load(
         &self,
         cluster: Option<&Cluster>,
         coverage: &Coverage,
     ) -> Result<(PolicySet, Vec<Document>)> {
-        let (mut named, fallback) = (&self.policies[..], [FALLBACK_POLICY.into()]);
+        let fallback = [FALLBACK_POLICY.into()];
+        let mut named = &self.policies[..];
         if named.is_empty() && cluster.is_none() {
             coverage.notice(format!(
                 "using {FALLBACK_POLICY}; name policies, or add --cluster to use the cluster's"
@@ -170,11 +192,10 @@ impl Args {
             }
             (_, None) => None,
         };
-        installed
-            .iter()
-            .flat_map(|(found, _)| &found.gaps)
-            .for_each(|gap| coverage.gap(gap.clone()));
-        let asked = self.policy.sources(named, self.choice.clone(), &[]);
+        for gap in installed.iter().flat_map(|(found, _)| &found.gaps) {
+            coverage.gap(gap.clone());
+        }
+        let asked = self.policy.sources(named, self.policy_filter.clone(), &[]);
         let loaded = asked.load(&asked.files(coverage), installed.as_ref(), coverage);
         let mut sources = loaded.documents;
         if let Some((found, _)) = &installed {
@@ -192,6 +213,7 @@ impl Args {
         Ok((loaded.set, sources))
     }
 
+    /// Returns the grants for listing the objects to judge, and for the rules' lookups.
     fn to_judge(&self, catalog: &Catalog, rules: &[&RuleInfo], coverage: &Coverage) -> Grants {
         let lists = access::lists(catalog, &self.scope.filter, &self.resource, rules, coverage);
         if lists.is_empty() && coverage.is_complete() {
@@ -200,10 +222,8 @@ impl Args {
                 "check the policies and the filters",
             ));
         }
-        let mut grants = Grants {
-            reads: lists.iter().map(listing).collect(),
-            ..Grants::default()
-        };
+        let mut grants = Grants::default();
+        grants.reads.extend(lists.iter().map(listing));
         let lookups = Lookups {
             catalog,
             allow_http: self.policy.allow_http,
@@ -213,9 +233,7 @@ impl Args {
             let judged = lists
                 .iter()
                 .filter(|list| rule.matches(&list.resource_type));
-            let namespaces: BTreeSet<_> = judged
-                .map(|list| list.namespace().unwrap_or_default())
-                .collect();
+            let namespaces: BTreeSet<_> = judged.map(List::namespace).collect();
             if !namespaces.is_empty() {
                 lookups.grant(rule, &namespaces, &mut grants);
             }
@@ -223,65 +241,80 @@ impl Args {
         grants
     }
 
-    fn warn(&self, grants: &Grants, reach: &NamespaceScope, coverage: &Coverage) {
+    /// Adds one rule for reports to each role that needs one.
+    fn grant_publishing(&self, apis: &[Api], namespaces: &NamespaceScope, grants: &mut Grants) {
+        let namespaced: Vec<_> = apis.iter().map(|api| api.report_type(true)).collect();
+        let mut everywhere = Vec::new();
+        match namespaces.named_namespaces() {
+            Some(names) => {
+                for name in names {
+                    grants.add_rule(Some(name), to_publish(&namespaced));
+                }
+            }
+            None => everywhere = namespaced,
+        }
+        if publish::is_cluster_wide(&self.scope.filter) {
+            everywhere.extend(apis.iter().map(|api| api.report_type(false)));
+        }
+        if !everywhere.is_empty() {
+            grants.add_rule(None, to_publish(&everywhere));
+        }
+    }
+
+    /// Gives a notice if the roles are wider than the user may expect.
+    fn warn(&self, grants: &Grants, namespaces: &NamespaceScope, coverage: &Coverage) {
         if grants.reads.iter().any(Grant::reads_secrets) {
             coverage.notice(
                 "the role can read Secrets, and so can whoever may run a Pod as its ServiceAccount",
             );
         }
-        if !self.scope.filter.namespace.is_empty() && reach.named_namespaces().is_none() {
+        if !self.scope.filter.namespace.is_empty() && namespaces.named_namespaces().is_none() {
             coverage.notice("a glob in -n takes a ClusterRole; name each namespace to get Roles");
         }
     }
 }
 
+/// Returns the grant that a list takes.
 fn listing(list: &List) -> Grant {
-    let (group, resource) = (
-        list.resource_type.group.clone(),
-        list.resource_type.plural.clone(),
-    );
-    Grant {
-        namespace: list.namespace().unwrap_or_default().into(),
-        group,
-        resource,
-        name: String::new(),
-        verb: "list",
+    Grant::list(
+        list.namespace(),
+        &list.resource_type.group,
+        &list.resource_type.plural,
+    )
+}
+
+/// Allows listing the controllers of workloads, wherever a workload is listed.
+fn grant_owners(grants: &mut Grants) {
+    let namespaces: BTreeSet<_> = grants
+        .reads
+        .iter()
+        .filter(|grant| WORKLOADS.contains(&(&grant.group, &grant.resource)))
+        .map(|grant| grant.namespace.clone())
+        .collect();
+    for namespace in namespaces {
+        for (group, plural) in WORKLOADS {
+            if plural != "pods" {
+                grants
+                    .reads
+                    .insert(Grant::list(namespace.as_deref(), group, plural));
+            }
+        }
     }
 }
 
-/// One rule for each role that needs one, with its namespace.
-fn to_publish(apis: &[Api], reach: &NamespaceScope) -> Vec<(String, Value)> {
-    let named = reach.named_namespaces();
-    let cluster_wide = [
-        named.is_none().then_some(true),
-        reach.includes_cluster_scoped().then_some(false),
-    ];
-    let mut scopes = vec![(
-        String::new(),
-        cluster_wide.into_iter().flatten().collect::<Vec<_>>(),
-    )];
-    scopes.extend(
-        named
-            .into_iter()
-            .flatten()
-            .map(|namespace| (namespace, vec![true])),
-    );
-    let rule = |scopes: &[bool]| {
-        let types = || {
-            apis.iter()
-                .flat_map(|api| scopes.iter().map(|namespaced| api.report_type(*namespaced)))
-        };
-        let groups: BTreeSet<_> = types().map(|report| report.group).collect();
-        let resources: BTreeSet<_> = types().map(|report| report.plural).collect();
-        json!({ "apiGroups": groups, "resources": resources, "verbs": publish::VERBS })
-    };
-    scopes
-        .into_iter()
-        .filter(|(_, scopes)| !scopes.is_empty())
-        .map(|(place, scopes)| (place, rule(&scopes)))
-        .collect()
+/// Returns the rule that allows publishing reports of these types.
+fn to_publish(reports: &[ResourceType]) -> PolicyRule {
+    let groups: BTreeSet<_> = reports.iter().map(|report| report.group.clone()).collect();
+    let plurals: BTreeSet<_> = reports.iter().map(|report| report.plural.clone()).collect();
+    PolicyRule {
+        api_groups: Some(groups.into_iter().collect()),
+        resources: Some(plurals.into_iter().collect()),
+        verbs: publish::VERBS.map(String::from).into(),
+        ..PolicyRule::default()
+    }
 }
 
+/// Parses a name that must be a DNS label of at most `LIMIT` characters.
 fn label<const LIMIT: usize>(text: &str) -> Result<String, String> {
     let is_allowed =
         |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '-';

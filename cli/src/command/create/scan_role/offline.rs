@@ -7,12 +7,14 @@ use kyverno_engine::{ResourceType, RuleInfo, Target};
 use crate::cluster::catalog::{Catalog, Served, Traits};
 use crate::model::coverage::Coverage;
 
-/// Each line has an `apiVersion` and some of its kinds, with their short names.
+/// Kubernetes' own kinds. Each line has an `apiVersion` and some of its kinds, as `Kind` or
+/// `Kind:shortname`.
 const BUILT_IN: &str = include_str!("built_in.txt");
 
 /// Kinds that the server answers and never stores.
 const REQUESTS: [&str; 3] = ["Binding", "Eviction", "TokenRequest"];
 
+/// Returns the types that a cluster is taken to serve. Each guess gets a notice.
 pub fn catalog(rules: &[&RuleInfo], coverage: &Coverage) -> Catalog {
     let mut catalog = Catalog::default();
     for (api_version, kinds) in BUILT_IN.lines().filter_map(|line| line.split_once(' ')) {
@@ -23,12 +25,6 @@ pub fn catalog(rules: &[&RuleInfo], coverage: &Coverage) -> Catalog {
                 .push(served(ResourceType::guess(api_version, kind), short_name));
         }
     }
-    let is_known = |target: &Target| {
-        catalog
-            .served
-            .iter()
-            .any(|known| target.matches(&known.resource_type))
-    };
     let mut guesses = Vec::new();
     for rule in rules {
         for target in rule.targets.iter().filter(|target| is_stored(target)) {
@@ -37,7 +33,7 @@ pub fn catalog(rules: &[&RuleInfo], coverage: &Coverage) -> Catalog {
                 .targets
                 .iter()
                 .filter(|other| noun(other) == noun(target));
-            if noun(target).contains(['*', '?']) || !alike.any(is_known) {
+            if noun(target).contains(['*', '?']) || !alike.any(|other| is_known(&catalog, other)) {
                 guesses.extend(guess(target, &rule.policy.name, coverage));
             }
         }
@@ -48,8 +44,18 @@ pub fn catalog(rules: &[&RuleInfo], coverage: &Coverage) -> Catalog {
     catalog
 }
 
+fn is_known(catalog: &Catalog, target: &Target) -> bool {
+    catalog
+        .served
+        .iter()
+        .any(|known| target.matches(&known.resource_type))
+}
+
+/// Guesses the type of a target that is not built in. Returns `None` for a glob, which is taken to
+/// mean built-in kinds only.
 fn guess(target: &Target, policy: &str, coverage: &Coverage) -> Option<ResourceType> {
-    let (noun, remedy) = (noun(target), "--cluster looks it up");
+    let noun = noun(target);
+    let remedy = "--cluster looks it up";
     if noun != "*" && noun.contains(['*', '?']) {
         coverage.notice(format!(
             "policy {policy} matches {noun}, which was taken to mean built-in kinds; {remedy}"
@@ -69,10 +75,12 @@ fn guess(target: &Target, policy: &str, coverage: &Coverage) -> Option<ResourceT
     Some(guessed)
 }
 
+/// Whether a target means objects that a scan can list.
 fn is_stored(target: &Target) -> bool {
     matches!(&*target.subresource, "" | "*") && !REQUESTS.contains(&&*target.kind)
 }
 
+/// Returns the kind that a target names, or else its plural.
 fn noun(target: &Target) -> &str {
     if target.kind == "*" {
         &target.plural
@@ -81,6 +89,7 @@ fn noun(target: &Target) -> &str {
     }
 }
 
+/// Describes a type as discovery would, had it found that it can be listed.
 fn served(resource_type: ResourceType, short_name: &str) -> Served {
     let traits = Traits {
         verbs: Some(vec!["list".into(), "watch".into()]),
