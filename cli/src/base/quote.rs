@@ -9,17 +9,24 @@ use super::printable;
 /// Appends a JSON string, which is also a double-quoted YAML one.
 pub fn json(out: &mut Vec<u8>, text: &str) {
     out.push(b'"');
-    if is_printable_ascii_without(text, [b'"', b'\\']) {
+    if is_printable_ascii_without(text, [b'"', b'\\', b'#']) {
         out.extend_from_slice(text.as_bytes());
     } else {
-        text.chars().for_each(|character| escape(out, character));
+        let marks = printable::command_marks(text);
+        for (offset, character) in text.char_indices() {
+            if character == '#' && marks.binary_search(&offset).is_ok() {
+                out.extend_from_slice(br"\u0023");
+            } else {
+                escape(out, character);
+            }
+        }
     }
     out.push(b'"');
 }
 
 /// Appends a YAML scalar that reads back as this string, on one line.
 pub fn yaml(out: &mut Vec<u8>, text: &str) {
-    let is_printable = is_printable_ascii_without(text, [0, 0]);
+    let is_printable = is_printable_ascii_without(text, [0; 3]) && !text.contains("##");
     if is_printable && yaml::is_plain(text) {
         out.extend_from_slice(text.as_bytes());
     } else if is_printable && text.contains([':', '"']) {
@@ -31,9 +38,9 @@ pub fn yaml(out: &mut Vec<u8>, text: &str) {
 }
 
 // Without an early exit the compiler checks many bytes at a time.
-fn is_printable_ascii_without(text: &str, [first, second]: [u8; 2]) -> bool {
+fn is_printable_ascii_without(text: &str, [first, second, third]: [u8; 3]) -> bool {
     text.bytes().fold(true, |all, byte| {
-        all & matches!(byte, b' '..=b'~') & (byte != first) & (byte != second)
+        all & matches!(byte, b' '..=b'~') & (byte != first) & (byte != second) & (byte != third)
     })
 }
 
@@ -64,7 +71,7 @@ mod tests {
         let pieces = [
             "a", "no", "1", " ", ": ", " #", "-", "'", "\"", "\\", "\n", "\r", "\t", "\0",
             "\u{1b}", "\u{7f}", "\u{85}", "\u{9b}", "é", "\u{2028}", "\u{202e}", "\u{feff}",
-            "\u{ffff}", "😀", "{", "*", "~",
+            "\u{ffff}", "😀", "{", "*", "~", "##[",
         ];
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..2000 {

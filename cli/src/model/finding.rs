@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::ops::AddAssign;
 
 use kyverno_engine::{
-    Action, Arena, Effect, Evaluation, Outcome, PolicyInfo, ResourceType, RuleInfo, Value, Verdict,
-    Violation, split_api_version,
+    Action, Arena, Effect, Evaluation, Family, Outcome, PolicyInfo, ResourceType, RuleInfo, Value,
+    Verdict, Violation, split_api_version,
 };
 
 use super::batch::Origin;
@@ -293,7 +293,7 @@ impl Grade {
 }
 
 /// How many results there are of each grade.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Counts([u64; Grade::ALL.len()]);
 
 impl Counts {
@@ -338,35 +338,21 @@ pub fn rule_name(rule: &RuleInfo) -> String {
 
 /// Whether the policy is a ClusterPolicy or a Policy, which is made of named rules.
 pub fn is_classic(policy: &PolicyInfo) -> bool {
-    matches!(policy.kind.as_str(), "ClusterPolicy" | "Policy")
+    policy.family == Family::Classic
 }
 
-/// The rule as its author wrote it: the one that autogen made `rule` from, or the first of a CEL policy.
+/// Returns the rule as its author wrote it: the one that autogen derived `rule` from, or the first of
+/// a policy that has no named rules.
 pub fn written_rule<'a>(rules: &'a [RuleInfo], rule: &'a RuleInfo) -> &'a RuleInfo {
-    let siblings = || {
-        rules
-            .iter()
-            .filter(|other| std::ptr::eq(&*other.policy, &*rule.policy))
-    };
-    if !is_classic(&rule.policy) {
-        return siblings().next().unwrap_or(rule);
-    }
-    // Long names that autogen has cut to the same text are told apart by their order.
-    let namesakes = siblings()
-        .filter(|other| other.index < rule.index && other.name == rule.name)
-        .count();
-    let originals =
-        siblings().filter(|other| rule.autogen && !other.autogen && is_named_after(rule, other));
-    originals.take(namesakes + 1).last().unwrap_or(rule)
-}
-
-fn is_named_after(derived: &RuleInfo, original: &RuleInfo) -> bool {
-    const AUTOGEN_NAME_LEN: usize = 63;
-    let cut_short = derived.name.len() == AUTOGEN_NAME_LEN;
-    let mut names = ["autogen-", "autogen-cronjob-"]
+    let mut siblings = rules
         .iter()
-        .filter_map(|prefix| derived.name.strip_prefix(prefix));
-    names.any(|name| name == original.name || (cut_short && original.name.starts_with(name)))
+        .filter(|other| std::ptr::eq(&*other.policy, &*rule.policy));
+    let written = match &rule.derived_from {
+        _ if !is_classic(&rule.policy) => siblings.next(),
+        Some(name) => siblings.find(|other| !other.autogen && other.name == *name),
+        None => None,
+    };
+    written.unwrap_or(rule)
 }
 
 /// Whether a rule with these effects would generate an object, or leave one different from how it

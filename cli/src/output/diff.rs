@@ -10,15 +10,10 @@ use crate::base::printable;
 
 const CONTEXT_LINES: usize = 3;
 
-/// The hunks of a unified diff, or nothing if the two are equal. Null stands for no object.
+/// Returns the hunks of a unified diff, or nothing if the two are equal. Null stands for no object.
 pub fn unified(before: Value<'_>, after: Value<'_>, paint: Paint) -> String {
-    let [before, after] = [before, after].map(|object| {
-        if object.is_null() {
-            String::new()
-        } else {
-            yaml::to_string(object)
-        }
-    });
+    let before = to_yaml(before);
+    let after = to_yaml(after);
     let diff = TextDiff::from_lines(&before, &after);
     let mut text = String::new();
     for hunk in diff
@@ -43,4 +38,12 @@ pub fn unified(before: Value<'_>, after: Value<'_>, paint: Paint) -> String {
         }
     }
     text
+}
+
+fn to_yaml(object: Value<'_>) -> String {
+    if object.is_null() {
+        String::new()
+    } else {
+        yaml::to_string(object)
+    }
 }

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use clap::ValueEnum;
 use kyverno_engine::RuleInfo;
 
-use super::Renderer;
 use super::render::{CsvReport, Html, JsonReport, Junit, Markdown, Prometheus, Sarif, YamlReport};
+use super::{Listed, Renderer};
 use crate::base::destination::Destination;
+use crate::cluster::Shard;
+use crate::model::coverage::Coverage;
 
-/// `yaml` and `json` are the policy report. A doc comment on a variant would triple the length of `--help`.
+/// The format of a report. `yaml` and `json` are the policy report.
+// A doc comment on a variant would triple the length of `--help`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Yaml,
@@ -23,17 +26,32 @@ pub enum Format {
     Prometheus,
 }
 
+/// What the renderers of reports need to know before the scan.
+pub struct ReportOptions<'a> {
+    pub rules: &'a [RuleInfo],
+    /// The share of the cluster that is scanned.
+    pub shard: Option<Shard>,
+    pub listed: Listed,
+    pub coverage: &'a Coverage,
+}
+
 impl Format {
-    pub fn renderer(self, rules: &[RuleInfo]) -> Arc<dyn Renderer> {
+    pub fn renderer(self, options: &ReportOptions<'_>) -> Arc<dyn Renderer> {
+        let ReportOptions {
+            rules,
+            shard,
+            listed,
+            coverage,
+        } = *options;
         match self {
             Format::Yaml => Arc::new(YamlReport::new(rules)),
             Format::Json => Arc::new(JsonReport::new(rules)),
-            Format::Sarif => Arc::new(Sarif::new()),
-            Format::Junit => Arc::new(Junit),
-            Format::Csv => Arc::new(CsvReport),
+            Format::Sarif => Arc::new(Sarif::new(coverage)),
+            Format::Junit => Arc::new(Junit { listed }),
+            Format::Csv => Arc::new(CsvReport { listed }),
             Format::Markdown => Arc::new(Markdown),
             Format::Html => Arc::new(Html),
-            Format::Prometheus => Arc::new(Prometheus::default()),
+            Format::Prometheus => Arc::new(Prometheus::new(shard)),
         }
     }
 }
@@ -50,18 +68,8 @@ impl FromStr for Report {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, path) = text.split_once('=').unwrap_or((text, "-"));
-        let format = <Format as ValueEnum>::from_str(name, true).map_err(|_| {
-            let known = Format::value_variants()
-                .iter()
-                .filter_map(ValueEnum::to_possible_value);
-            format!(
-                "the formats are {}",
-                known
-                    .map(|value| value.get_name().to_owned())
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )
-        })?;
+        let format = <Format as ValueEnum>::from_str(name, true)
+            .map_err(|_| format!("the formats are {}", format_names().join(", ")))?;
         let destination = match path {
             "" => {
                 return Err(
@@ -76,4 +84,11 @@ impl FromStr for Report {
             destination,
         })
     }
+}
+
+fn format_names() -> Vec<String> {
+    let values = Format::value_variants()
+        .iter()
+        .filter_map(ValueEnum::to_possible_value);
+    values.map(|value| value.get_name().to_owned()).collect()
 }

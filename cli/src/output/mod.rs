@@ -8,6 +8,7 @@ pub mod diff;
 mod folded;
 mod format;
 pub mod grid;
+mod manifest;
 pub mod markup;
 pub mod position;
 pub mod render;
@@ -20,10 +21,11 @@ use std::sync::Arc;
 use crate::base::destination::{Destination, Sink};
 use crate::base::error::Result;
 use crate::model::coverage::Coverage;
-use crate::model::finding::Judged;
+use crate::model::finding::{Finding, Judged};
 use crate::model::summary::Summary;
+use crate::model::wording::is_problem;
 pub use folded::Folded;
-pub use format::{Format, Report};
+pub use format::{Format, Report, ReportOptions};
 pub use spool::Spool;
 
 /// One form of output.
@@ -49,6 +51,22 @@ pub trait Renderer: Send + Sync {
     /// Whether a scan that was not interrupted went well enough to replace an existing file.
     fn replaces_file(&self, summary: &Summary<'_>) -> bool {
         summary.is_complete() || summary.checked_something()
+    }
+}
+
+/// Which results a table, a JUnit report or a CSV report lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listed {
+    All,
+    /// Failures, warnings and errors.
+    Problems,
+}
+
+impl Listed {
+    /// Returns those of an object's findings that are listed.
+    pub fn of<'a>(self, judged: &Judged<'a>) -> impl Iterator<Item = &'a Finding<'a>> {
+        let findings = judged.findings.iter();
+        findings.filter(move |finding| self == Listed::All || is_problem(finding.grade))
     }
 }
 

@@ -3,16 +3,15 @@
 pub use crate::base::position::Position;
 use crate::model::batch::Origin;
 use crate::model::field::field_path;
-use crate::model::finding::Judged;
+use crate::model::finding::{Finding, Judged};
+use crate::model::wording;
 
 /// Where a person would go to change a field.
 #[derive(Clone, Copy, Debug)]
 pub struct Location<'a> {
     /// The file, as the user would write it.
-    #[expect(dead_code, reason = "no report reads it yet")]
     pub file: &'a str,
     /// All that the file holds.
-    #[expect(dead_code, reason = "no report reads it yet")]
     pub text: &'a str,
     pub position: Position,
 }
@@ -31,11 +30,12 @@ impl<'a> Location<'a> {
             position: text.position(offset),
         })
     }
-}
 
-impl Position {
-    /// The position of [`Location::of`].
-    pub fn of(judged: &Judged<'_>, pointer: &str) -> Option<Self> {
-        Location::of(judged, pointer).map(|location| location.position)
+    /// Finds the first offending field of a failure, a warning or an error.
+    pub fn of_problem(judged: &Judged<'a>, finding: &Finding<'_>) -> Option<Self> {
+        if !wording::is_problem(finding.grade) {
+            return None;
+        }
+        Location::of(judged, wording::field(finding))
     }
 }

@@ -29,6 +29,8 @@ pub fn of_grade(grade: Grade) -> Style {
 pub struct Paint(bool);
 
 impl Paint {
+    /// Colours only if standard output is a terminal, and neither `--remove-color`, `NO_COLOR` nor
+    /// `TERM` says otherwise.
     pub fn for_stdout(remove_color: bool) -> Self {
         let refused =
             remove_color || env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
@@ -37,6 +39,7 @@ impl Paint {
     }
 
     pub fn apply<T: Display>(self, style: Style, text: T) -> impl Display {
-        if self.0 { style } else { Style::new() }.style(text)
+        let style = if self.0 { style } else { Style::new() };
+        style.style(text)
     }
 }

@@ -79,8 +79,8 @@ function policyBlock(findings) {
     element("p", "source", [title && policy, category].filter(Boolean).join(" · ")),
     element("p", "description", ...withCode(description)),
   );
-  const alike = groupBy(findings, ({ rule, result, message, violations }) =>
-    JSON.stringify([result, message || rule.name, violations]),
+  const alike = groupBy(findings, ({ rule, result, message, violations, action }) =>
+    JSON.stringify([result, message || rule.name, violations, action]),
   );
   const messages = appendPaged(element("div", "messages"), [...alike.values()], MESSAGES_SHOWN, messageBlock);
   return element("article", "policy", about, messages);
@@ -88,8 +88,9 @@ function policyBlock(findings) {
 
 /** @param {Finding[]} findings Alike but for their objects. */
 function messageBlock(findings) {
-  const { rule, result, message, violations } = findings[0];
-  const text = element("p", "", element("span", `badge ${result}`, result), " ", ...withCode(message || rule.name));
+  const { rule, result, message, violations, action } = findings[0];
+  const badge = element("span", `badge ${result}`, action ? `${result} · ${action}` : result);
+  const text = element("p", "", badge, " ", ...withCode(message || rule.name));
   const fields = appendPaged(element("div", "violations"), violations, MESSAGES_SHOWN, (violation) =>
     element("code", "", violation),
   );

@@ -17,7 +17,7 @@
  *   names: [cluster: string, namespace: string, kind: string, name: string, uid: string, file: string],
  *   controller: [kind: string, name: string, uid: string] | null,
  *   passedRules: number[],
- *   others: [rule: number, result: string, message: string, line: number, violations: string[]][],
+ *   others: [rule: number, result: string, message: string, line: number, violations: string[], action: string][],
  * ]} ObjectLine A line of `#objects`. A rule is an index into the summary's.
  */
 
@@ -38,6 +38,7 @@
  * @property {string} message
  * @property {number} line 0 if there is none.
  * @property {string[]} violations
+ * @property {string} action What a cluster would do about a failure or a warning. Otherwise empty.
  *
  * @typedef {{summary: Summary, objects: number, findings: Finding[]}} Scan
  */
@@ -68,12 +69,12 @@ export function readScan(summaryJson, objectLines) {
   const none = [];
   for (const [resource, [, , passedRules, others]] of objects) {
     const owner = topOwner(resource);
-    for (const [index, result, message, line, violations] of others) {
-      findings.push({ resource, owner, rule: summary.rules[index], result, message, line, violations });
+    for (const [index, result, message, line, violations, action] of others) {
+      findings.push({ resource, owner, rule: summary.rules[index], result, message, line, violations, action });
     }
     for (const index of passedRules) {
       const rule = summary.rules[index];
-      findings.push({ resource, owner, rule, result: "pass", message: "", line: 0, violations: none });
+      findings.push({ resource, owner, rule, result: "pass", message: "", line: 0, violations: none, action: "" });
     }
   }
   return { summary, objects: objects.length, findings };

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 use jiff::SignedDuration;
 
 use crate::command::status::StatusArgs;
-use crate::output::{Format, Report};
+use crate::output::{Format, Listed, Report};
 use crate::publish::PublishArgs;
 use crate::setup::args::ScanArgs;
 use crate::setup::policy_filter::PolicyFilter;
@@ -79,6 +80,10 @@ pub struct OutputArgs {
     #[arg(long)]
     pub detailed_results: bool,
 
+    /// Leave passes and skips out of the table, and of JUnit and CSV reports
+    #[arg(long)]
+    pub fail_only: bool,
+
     /// Print a policy report of every result
     #[arg(short, long)]
     pub policy_report: bool,
@@ -91,13 +96,17 @@ pub struct OutputArgs {
     #[arg(long, value_name = "FORMAT[=PATH]")]
     pub report: Vec<Report>,
 
-    /// Print a policy exception for each failure
+    /// Print a policy exception for each failure, or with --by-owner for each workload
     #[arg(long)]
     pub generate_exceptions: bool,
 
     /// How long generated exceptions last in a cluster; 0 for ever
     #[arg(long, value_name = "DURATION", default_value = "720h", value_parser = time_to_live)]
     pub generated_exception_ttl: SignedDuration,
+
+    /// The namespace to put generated exceptions in
+    #[arg(long, value_name = "NAMESPACE", value_parser = NonEmptyStringValueParser::new())]
+    pub generated_exception_namespace: Option<String>,
 
     /// Print only the mutated and generated manifests, for kubectl apply -f -
     #[arg(short = 'i', long)]
@@ -122,6 +131,16 @@ pub struct OutputArgs {
     /// Use no colour, as with NO_COLOR
     #[arg(long)]
     pub remove_color: bool,
+}
+
+impl OutputArgs {
+    pub fn listed(&self) -> Listed {
+        if self.fail_only {
+            Listed::Problems
+        } else {
+            Listed::All
+        }
+    }
 }
 
 /// Parses the value of `--generated-exception-ttl`.

@@ -12,11 +12,12 @@ use crate::base::destination::Destination;
 use crate::base::error::Result;
 use crate::model::coverage::Coverage;
 use crate::output::render::{
-    Banner, BaselineFile, BaselineLine, Changes, CoverageText, Exceptions, FlagsGiven,
-    ManifestFolder, Manifests, Mutations, Overview, Performance, Table, Text,
+    Banner, BaselineFile, BaselineLine, Changes, CoverageText, ExceptionWriter, FlagsGiven,
+    ManifestFolder, Manifests, Mutations, ObjectExceptions, Overview, Performance, Table, Text,
+    WorkloadExceptions,
 };
 use crate::output::style::Paint;
-use crate::output::{Folded, Format, Output, Renderer, Report};
+use crate::output::{Folded, Format, Output, Renderer, Report, ReportOptions};
 use crate::scan::ScanConfig;
 
 /// A renderer and where it writes: an output that is not open yet.
@@ -79,7 +80,7 @@ fn files(plan: &Plan<'_>, config: &ScanConfig, coverage: &Coverage) -> Vec<Route
     } in &plan.args.output.report
     {
         if *destination != Destination::Stdout {
-            routes.push(report(*format, destination.clone(), config));
+            routes.push(report(*format, destination.clone(), plan, config, coverage));
         }
     }
     if let Some(baseline) = &config.triage.baseline
@@ -118,9 +119,21 @@ fn files(plan: &Plan<'_>, config: &ScanConfig, coverage: &Coverage) -> Vec<Route
     routes
 }
 
-fn report(format: Format, destination: Destination, config: &ScanConfig) -> Route {
+fn report(
+    format: Format,
+    destination: Destination,
+    plan: &Plan<'_>,
+    config: &ScanConfig,
+    coverage: &Coverage,
+) -> Route {
+    let options = ReportOptions {
+        rules: config.policies.rules(),
+        shard: plan.spec.scope.filter.shard,
+        listed: plan.args.output.listed(),
+        coverage,
+    };
     let route = Route {
-        renderer: format.renderer(config.policies.rules()),
+        renderer: format.renderer(&options),
         destination,
     };
     route.by_owner(config)
@@ -206,23 +219,35 @@ fn results(
     match plan.stdout {
         Stdout::Text => vec![text(true)],
         Stdout::Table => {
-            let detailed = flags.detailed_results;
-            vec![screen.route(Table { paint, detailed }).by_owner(config)]
-        }
-        Stdout::Report(format) => vec![report(format, Destination::Stdout, config)],
-        Stdout::Exceptions => {
-            let exceptions = Exceptions {
-                json: flags.output_format == Format::Json,
-                ttl: flags.generated_exception_ttl,
-                coverage: coverage.clone(),
+            let table = Table {
+                paint,
+                detailed: flags.detailed_results,
+                listed: flags.listed(),
             };
-            vec![Route::new(exceptions, Destination::Stdout), text(false)]
+            vec![screen.route(table).by_owner(config)]
         }
+        Stdout::Report(format) => vec![report(format, Destination::Stdout, plan, config, coverage)],
+        Stdout::Exceptions => vec![exceptions(plan, coverage), text(false)],
         Stdout::Manifests if flags.output.is_some() => vec![text(true)],
         Stdout::Manifests => {
             let manifests = Manifests::WithoutSecrets(coverage.clone());
             vec![Route::new(manifests, Destination::Stdout), text(true)]
         }
+    }
+}
+
+fn exceptions(plan: &Plan<'_>, coverage: &Coverage) -> Route {
+    let flags = &plan.args.output;
+    let writer = ExceptionWriter {
+        json: flags.output_format == Format::Json,
+        ttl: flags.generated_exception_ttl,
+        namespace: flags.generated_exception_namespace.clone(),
+        coverage: coverage.clone(),
+    };
+    if plan.args.triage.by_owner {
+        Route::new(WorkloadExceptions::new(writer), Destination::Stdout)
+    } else {
+        Route::new(ObjectExceptions(writer), Destination::Stdout)
     }
 }
 

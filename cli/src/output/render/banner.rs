@@ -7,6 +7,7 @@ use crate::model::summary::Summary;
 use crate::output::{Renderer, Spool};
 
 pub struct Banner {
+    /// How many policy exceptions were loaded.
     pub exceptions: usize,
 }
 

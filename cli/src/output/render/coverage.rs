@@ -10,36 +10,36 @@ pub struct CoverageText;
 
 impl Renderer for CoverageText {
     fn finish(&self, summary: &Summary<'_>, _: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
-        writeln!(
-            out,
-            "\nCoverage: {}",
-            if summary.is_complete() {
-                "complete"
-            } else {
-                "incomplete"
-            }
-        )?;
+        let state = if summary.is_complete() {
+            "complete"
+        } else {
+            "incomplete"
+        };
+        writeln!(out, "\nCoverage: {state}")?;
         let scanned = summary.kinds.iter().map(|(resource_type, objects)| {
             match resource_type.kind.as_str() {
                 "" => format!("{objects} JSON payload(s)"),
                 kind => format!("{objects} {kind} ({})", resource_type.api_version()),
             }
         });
-        let sections = [
-            ("Scanned", scanned.collect()),
-            (
-                "Not checked",
-                summary.gaps.iter().map(ToString::to_string).collect(),
-            ),
-            ("Notices", summary.notices.clone()),
-            ("Rules that matched nothing", summary.unmatched_rules()),
-        ];
-        for (title, entries) in sections.iter().filter(|(_, entries)| !entries.is_empty()) {
-            writeln!(out, "  {title}:")?;
-            entries
-                .iter()
-                .try_for_each(|entry| writeln!(out, "    {}", printable::line(entry)))?;
-        }
-        Ok(())
+        section(out, "Scanned", scanned.collect())?;
+        section(
+            out,
+            "Not checked",
+            summary.gaps.iter().map(ToString::to_string).collect(),
+        )?;
+        section(out, "Notices", summary.notices.clone())?;
+        section(out, "Rules that matched nothing", summary.unmatched_rules())
     }
+}
+
+/// Writes a title and its entries, or nothing if there are none.
+fn section(out: &mut dyn Write, title: &str, entries: Vec<String>) -> io::Result<()> {
+    if !entries.is_empty() {
+        writeln!(out, "  {title}:")?;
+    }
+    for entry in entries {
+        writeln!(out, "    {}", printable::line(&entry))?;
+    }
+    Ok(())
 }

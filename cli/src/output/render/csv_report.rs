@@ -8,15 +8,18 @@ use crate::model::finding::{Judged, policy_name};
 use crate::model::severity::Severity;
 use crate::model::summary::Summary;
 use crate::model::wording;
-use crate::output::position::Position;
-use crate::output::{Renderer, Spool, Stream};
+use crate::output::position::Location;
+use crate::output::{Listed, Renderer, Spool, Stream};
 
-const HEAD: &str =
-    "result,severity,policy,rule,cluster,namespace,kind,name,file,line,field,message,violations\n";
+const HEAD: &str = "result,severity,policy,rule,cluster,namespace,kind,name,file,line,field,message,violations,action\n";
+/// The characters that make a spreadsheet run a cell as a formula.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
-pub struct CsvReport;
+pub struct CsvReport {
+    pub listed: Listed,
+}
 
+/// The cells of one row, in the order of [`HEAD`].
 #[derive(Default)]
 struct Row<'a> {
     result: &'a str,
@@ -32,16 +35,14 @@ struct Row<'a> {
     field: &'a str,
     message: &'a str,
     violations: &'a str,
+    action: &'a str,
 }
 
 impl Renderer for CsvReport {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
         let mut writer = csv::Writer::from_writer(body);
-        for finding in judged.findings {
-            let field = wording::field(finding);
-            let place = wording::is_problem(finding.grade)
-                .then(|| Position::of(judged, field))
-                .flatten();
+        for finding in self.listed.of(judged) {
+            let location = Location::of_problem(judged, finding);
             let row = Row {
                 result: finding.grade.name(),
                 severity: Severity::of(&finding.rule.policy).name(),
@@ -51,11 +52,11 @@ impl Renderer for CsvReport {
                 namespace: judged.resource.namespace,
                 kind: judged.resource.kind,
                 name: judged.resource.name,
-                file: wording::file(judged),
-                line: &place
-                    .map(|place| place.line.to_string())
+                file: location.map_or(wording::file(judged), |location| location.file),
+                line: &location
+                    .map(|location| location.position.line.to_string())
                     .unwrap_or_default(),
-                field,
+                field: wording::field(finding),
                 message: &wording::message(finding),
                 violations: &finding
                     .violations
@@ -63,6 +64,7 @@ impl Renderer for CsvReport {
                     .map(wording::violation)
                     .collect::<Vec<_>>()
                     .join(" | "),
+                action: finding.failure_action().unwrap_or_default(),
             };
             let _ = row.write(&mut writer);
         }
@@ -117,6 +119,7 @@ impl Row<'_> {
             self.field,
             self.message,
             self.violations,
+            self.action,
         ];
         writer.write_record(cells.map(as_text).iter().map(|cell| cell.as_bytes()))
     }
@@ -124,11 +127,6 @@ impl Row<'_> {
 
 /// Puts an apostrophe before what could be run as a formula. In many locales a semicolon starts a cell too.
 fn as_text(cell: &str) -> Cow<'_, str> {
-    let is_formula = |part: &str| {
-        part.trim_start()
-            .trim_start_matches(['"', ' '])
-            .starts_with(FORMULA_STARTS)
-    };
     let cell = printable::line(cell);
     if !cell.split(';').any(is_formula) {
         return cell;
@@ -141,4 +139,10 @@ fn as_text(cell: &str) -> Cow<'_, str> {
         }
     });
     Cow::Owned(parts.collect::<Vec<_>>().join(";"))
+}
+
+fn is_formula(text: &str) -> bool {
+    text.trim_start()
+        .trim_start_matches(['"', ' '])
+        .starts_with(FORMULA_STARTS)
 }

@@ -9,12 +9,12 @@ use kyverno_engine::RuleInfo;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::base::printable;
+use crate::base::printable::{self, lines};
 use crate::model::finding::{Finding, Grade, Judged, Resource, policy_name};
 use crate::model::severity::Severity;
 use crate::model::summary::Summary;
 use crate::model::wording;
-use crate::output::position::Position;
+use crate::output::position::Location;
 use crate::output::{Renderer, Spool};
 
 const PAGE: &str = include_str!("../../../web/page.html");
@@ -104,21 +104,20 @@ impl Renderer for Html {
 }
 
 fn result(judged: &Judged<'_>, finding: &Finding<'_>) -> Value {
-    let place = wording::is_problem(finding.grade)
-        .then(|| Position::of(judged, wording::field(finding)))
-        .flatten();
+    let location = Location::of_problem(judged, finding);
     let violations: Vec<_> = finding
         .violations
         .iter()
         .map(|violation| lines(&wording::violation(violation)))
         .collect();
-    let line = place.map_or(0, |place| place.line);
+    let line = location.map_or(0, |location| location.position.line);
     json!([
         finding.rule.index,
         finding.grade.name(),
         lines(&wording::message(finding)),
         line,
-        violations
+        violations,
+        finding.failure_action().unwrap_or_default()
     ])
 }
 
@@ -199,12 +198,4 @@ fn digest(source: &str) -> String {
 /// JSON that can neither end its `script` element nor pass for markup.
 fn for_script(json: &str) -> String {
     json.replace('<', r"\u003c").replace('>', r"\u003e")
-}
-
-/// Keeps line breaks, and shows other unsafe characters as escapes.
-fn lines(text: &str) -> String {
-    text.lines()
-        .map(printable::line)
-        .collect::<Vec<_>>()
-        .join("\n")
 }

@@ -13,6 +13,8 @@ use crate::output::{Renderer, Spool, Stream};
 const HEAD: &str =
     r#"{"kind":"ClusterReport","apiVersion":"openreports.io/v1alpha1","source":"","results":["#;
 
+/// Writes each result from pieces that were prepared for its rule, since this format must keep up
+/// with the scan.
 pub struct JsonReport {
     rules: Vec<RuleText>,
 }
@@ -25,25 +27,32 @@ struct RuleText {
     closing: Vec<u8>,
 }
 
+impl RuleText {
+    fn new(rule: &RuleInfo, seconds: i64) -> Self {
+        let mut closing = Vec::new();
+        close(&mut closing, &[("process", policy_report::process(rule))]);
+        RuleText {
+            openings: Grade::ALL.map(|grade| opening(rule, grade, seconds)),
+            closing,
+        }
+    }
+}
+
 impl JsonReport {
     pub fn new(rules: &[RuleInfo]) -> Self {
         let seconds = jiff::Timestamp::now().as_second();
-        let text = |rule| RuleText {
-            openings: Grade::ALL.map(|grade| opening(rule, grade, seconds)),
-            closing: {
-                let mut text = Vec::new();
-                close(&mut text, &[("process", policy_report::process(rule))]);
-                text
-            },
-        };
         JsonReport {
-            rules: rules.iter().map(text).collect(),
+            rules: rules
+                .iter()
+                .map(|rule| RuleText::new(rule, seconds))
+                .collect(),
         }
     }
 }
 
 impl Renderer for JsonReport {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
+        // Where in the body the reference was first written, to copy it from there.
         let mut resource = None;
         for finding in judged.findings {
             let rule = &self.rules[finding.rule.index];
@@ -92,6 +101,7 @@ impl Renderer for JsonReport {
     }
 }
 
+/// Returns a result up to the fields of its object's reference.
 fn opening(rule: &RuleInfo, grade: Grade, seconds: i64) -> Vec<u8> {
     let policy = &*rule.policy;
     let name = policy_name(policy);
@@ -120,6 +130,7 @@ fn opening(rule: &RuleInfo, grade: Grade, seconds: i64) -> Vec<u8> {
     text
 }
 
+/// Appends the fields of an object's reference, and closes the list that holds it.
 fn reference(out: &mut Vec<u8>, resource: &Resource<'_>) {
     let fields = [
         ("kind", resource.kind),
@@ -136,12 +147,14 @@ fn reference(out: &mut Vec<u8>, resource: &Resource<'_>) {
     out.extend_from_slice(b"}]");
 }
 
+/// Appends a result's properties, and closes the result.
 fn close(out: &mut Vec<u8>, properties: &[(&str, &str)]) {
     out.extend_from_slice(br#","properties":{"#);
     members(out, properties.iter().copied());
     out.extend_from_slice(b"}}");
 }
 
+/// Appends `"name":"value"` for each field, with commas between them.
 fn members<'a>(out: &mut Vec<u8>, fields: impl Iterator<Item = (&'a str, &'a str)>) {
     for (index, (name, value)) in fields.enumerate() {
         if index > 0 {

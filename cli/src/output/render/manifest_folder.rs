@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, BufRead, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use kyverno_engine::yaml;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::manifests::{Manifest, manifests};
@@ -18,7 +19,8 @@ use crate::output::{Renderer, Spool};
 
 /// What is escaped in a file name: `/` above all, and `_` because it joins the parts.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
-/// File systems allow 255 bytes. A longer stem is cut, and ends in its hash.
+/// The longest stem of a file name, since file systems allow 255 bytes. A longer one is cut, and
+/// ends in its hash.
 const MAX_STEM_LEN: usize = 200;
 
 pub struct ManifestFolder {
@@ -28,34 +30,42 @@ pub struct ManifestFolder {
     pub coverage: Coverage,
 }
 
-/// A short file name, the full one for when another object has the same short one, and the YAML.
-type Entry = (String, String, String);
+/// One document, as it waits in the body until it is known which names clash.
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    /// The file's name, made from the name of the object or of its policy.
+    short_name: String,
+    /// The name with the kind and namespace too, for when another has the same short one.
+    full_name: String,
+    yaml: String,
+}
+
+impl Entry {
+    fn of(manifest: &Manifest<'_>) -> Self {
+        let object = Resource::of(manifest.object);
+        let (identity, suffix) = match manifest.generator.map(|rule| &rule.policy) {
+            Some(policy) => (
+                [&*policy.kind, &policy.namespace, &policy.name],
+                "generated",
+            ),
+            None => ([object.kind, object.namespace, object.name], "mutated"),
+        };
+        let [.., name] = identity;
+        Entry {
+            short_name: file_name(&[name], suffix),
+            full_name: file_name(&identity, suffix),
+            yaml: yaml::to_string(manifest.object),
+        }
+    }
+}
 
 impl Renderer for ManifestFolder {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
-        for Manifest { object, generator } in manifests(judged) {
-            if generator.is_none() && !self.has_mutations {
+        for manifest in manifests(judged) {
+            if manifest.generator.is_none() && !self.has_mutations {
                 continue;
             }
-            let Resource {
-                kind,
-                namespace,
-                name,
-                ..
-            } = Resource::of(object);
-            let (parts, suffix) = match generator.map(|rule| &rule.policy) {
-                Some(policy) => (
-                    [&*policy.kind, &policy.namespace, &policy.name],
-                    "generated",
-                ),
-                None => ([kind, namespace, name], "mutated"),
-            };
-            let entry: Entry = (
-                file_name(&parts[2..], suffix),
-                file_name(&parts, suffix),
-                yaml::to_string(object),
-            );
-            let _ = serde_json::to_writer(&mut *body, &entry);
+            let _ = serde_json::to_writer(&mut *body, &Entry::of(&manifest));
             body.push(b'\n');
         }
     }
@@ -64,21 +74,24 @@ impl Renderer for ManifestFolder {
         if summary.interrupted {
             return Ok(());
         }
+        // The documents by short name, then by full name.
         let mut files: BTreeMap<String, BTreeMap<String, Vec<String>>> = BTreeMap::new();
         for line in body.reader()?.lines() {
-            let (short, full, text): Entry = serde_json::from_str(&line?)?;
-            files
-                .entry(short)
+            let entry: Entry = serde_json::from_str(&line?)?;
+            let namesakes = files.entry(entry.short_name).or_default();
+            namesakes
+                .entry(entry.full_name)
                 .or_default()
-                .entry(full)
-                .or_default()
-                .push(text);
+                .push(entry.yaml);
         }
-        for (short, namesakes) in &files {
-            for (full, documents) in namesakes {
-                let path = self
-                    .folder
-                    .join(if namesakes.len() == 1 { short } else { full });
+        for (short_name, namesakes) in &files {
+            for (full_name, documents) in namesakes {
+                let name = if namesakes.len() == 1 {
+                    short_name
+                } else {
+                    full_name
+                };
+                let path = self.folder.join(name);
                 if path.exists() && !summary.is_complete() {
                     let folder = self.folder.display();
                     self.coverage.notice(format!(
@@ -86,12 +99,7 @@ impl Renderer for ManifestFolder {
                     ));
                     continue;
                 }
-                let written = fs::create_dir_all(&self.folder).and_then(|()| {
-                    let mut draft = Draft::create(&path, true)?;
-                    draft.write_all(documents.join("---\n").as_bytes())?;
-                    draft.commit()
-                });
-                written.map_err(|error| {
+                self.write_file(&path, documents).map_err(|error| {
                     io::Error::new(error.kind(), format!("{}: {error}", path.display()))
                 })?;
             }
@@ -100,6 +108,16 @@ impl Renderer for ManifestFolder {
     }
 }
 
+impl ManifestFolder {
+    fn write_file(&self, path: &Path, documents: &[String]) -> io::Result<()> {
+        fs::create_dir_all(&self.folder)?;
+        let mut draft = Draft::create(path, true)?;
+        draft.write_all(documents.join("---\n").as_bytes())?;
+        draft.commit()
+    }
+}
+
+/// Joins `parts` into a name that is safe in any folder.
 fn file_name(parts: &[&str], suffix: &str) -> String {
     let escaped: Vec<_> = parts
         .iter()

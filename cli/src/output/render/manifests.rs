@@ -2,13 +2,14 @@
 
 use std::io::{self, Write};
 
-use kyverno_engine::{Effect, RuleInfo, Value, yaml};
+use kyverno_engine::{Effect, RuleInfo, Value};
 
 use crate::model::coverage::{Coverage, Gap};
 use crate::model::finding::{Judged, Resource};
 use crate::model::summary::Summary;
-use crate::output::{Renderer, Spool, Stream};
+use crate::output::{Renderer, Spool, Stream, manifest};
 
+/// Writes the manifests as one stream of YAML documents.
 pub enum Manifests {
     /// For a file, which gets Secrets as they are.
     Whole,
@@ -23,7 +24,8 @@ pub(super) struct Manifest<'a> {
     pub generator: Option<&'a RuleInfo>,
 }
 
-/// The object after every mutation, then each target as the last rule left it, and what was generated.
+/// Returns what comes of one object: itself after every mutation, each target as the last rule left
+/// it, and what was generated.
 pub(super) fn manifests<'a>(judged: &Judged<'a>) -> Vec<Manifest<'a>> {
     let mut manifests = vec![Manifest {
         object: judged.unmasked.object,
@@ -61,7 +63,7 @@ impl Renderer for Manifests {
                     );
                     coverage.gap(Gap::new(cause, "write the manifests with --output"));
                 }
-                _ => drop(write!(body, "---\n{}", yaml::to_string(object))),
+                _ => body.extend(manifest::document(object).bytes()),
             }
         }
     }

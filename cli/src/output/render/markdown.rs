@@ -9,14 +9,15 @@ use std::io::{self, BufRead, Write};
 use kyverno_engine::PolicyInfo;
 use serde::{Deserialize, Serialize};
 
+use crate::base::phrases::first_and_rest;
 use crate::base::printable;
-use crate::model::finding::{Counts, Grade, Judged, policy_name};
+use crate::model::finding::{Counts, Finding, Grade, Judged, policy_name};
 use crate::model::severity::Severity;
 use crate::model::summary::Summary;
 use crate::model::wording;
 use crate::output::markup::markdown_text;
-use crate::output::position::Position;
-use crate::output::{Renderer, Spool};
+use crate::output::position::Location;
+use crate::output::{Listed, Renderer, Spool};
 
 // What each part may take. Together they stay below the 65,536 characters that GitHub allows a comment.
 const GAP_BYTES: usize = 10_000;
@@ -32,11 +33,13 @@ const TEXT_CHARS: usize = 500;
 
 pub struct Markdown;
 
+/// A failure, a warning or an error, as it waits in the body.
 #[derive(Serialize, Deserialize)]
-struct Problem {
+struct Item {
+    /// The index of its rule.
     rule: usize,
     namespace: String,
-    /// An item of a list.
+    /// Its entry in the list of its policy.
     markdown: String,
 }
 
@@ -49,47 +52,13 @@ struct Section<'a> {
 
 impl Renderer for Markdown {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
-        for finding in judged
-            .findings
-            .iter()
-            .filter(|finding| wording::is_problem(finding.grade))
-        {
-            let mut markdown = format!(
-                "- {} {}",
-                finding.grade.name(),
-                code(&wording::object(judged))
-            );
-            if let Some(place) = Position::of(judged, wording::field(finding)) {
-                markdown += &format!(
-                    " in {}",
-                    code(&format!("{}:{}", wording::file(judged), place.line))
-                );
-            }
-            markdown += &format!(": {}\n", text(&wording::message(finding)));
-            let violations = finding.violations.iter().take(VIOLATIONS_PER_FINDING);
-            markdown.extend(
-                violations
-                    .map(|violation| format!("  - {}\n", code(&wording::violation(violation)))),
-            );
-            if let rest @ 1.. = finding
-                .violations
-                .len()
-                .saturating_sub(VIOLATIONS_PER_FINDING)
-            {
-                markdown += &format!("  - and {rest} more\n");
-            }
-            let namespace = match judged.cluster {
-                "" => judged.resource.namespace.to_owned(),
-                cluster => format!("{cluster}/{}", judged.resource.namespace),
+        for finding in Listed::Problems.of(judged) {
+            let item = Item {
+                rule: finding.rule.index,
+                namespace: judged.cluster_prefix() + judged.resource.namespace,
+                markdown: list_entry(judged, finding),
             };
-            let _ = serde_json::to_writer(
-                &mut *body,
-                &Problem {
-                    rule: finding.rule.index,
-                    namespace,
-                    markdown,
-                },
-            );
+            let _ = serde_json::to_writer(&mut *body, &item);
             body.push(b'\n');
         }
     }
@@ -112,7 +81,7 @@ impl Renderer for Markdown {
         }
         let mut namespaces = BTreeMap::new();
         for line in body.reader()?.lines() {
-            let Problem {
+            let Item {
                 rule,
                 namespace,
                 markdown,
@@ -143,10 +112,40 @@ impl Renderer for Markdown {
     }
 }
 
+/// Returns the entry of one finding in a list, with its first violations below it.
+fn list_entry(judged: &Judged<'_>, finding: &Finding<'_>) -> String {
+    let mut entry = format!(
+        "- {} {}",
+        finding.grade.name(),
+        code(&wording::object(judged))
+    );
+    if let Some(location) = Location::of_problem(judged, finding) {
+        let place = format!("{}:{}", location.file, location.position.line);
+        entry += &format!(" in {}", code(&place));
+    }
+    entry += &format!(": {}", text(&wording::message(finding)));
+    entry.extend(
+        finding
+            .failure_action()
+            .map(|action| format!(" ({action})")),
+    );
+    entry.push('\n');
+    let violations = finding
+        .violations
+        .iter()
+        .map(|violation| code(&wording::violation(violation)));
+    for line in first_and_rest(violations, VIOLATIONS_PER_FINDING) {
+        entry += &format!("  - {line}\n");
+    }
+    entry
+}
+
+/// Returns what identifies a policy.
 fn key(policy: &PolicyInfo) -> [&str; 3] {
     [&policy.namespace, &policy.name, &policy.kind]
 }
 
+/// Counts the failures, warnings and errors.
 fn problems(counts: Counts) -> u64 {
     Grade::ALL
         .into_iter()
@@ -155,14 +154,19 @@ fn problems(counts: Counts) -> u64 {
         .sum()
 }
 
+/// Returns the heading, the gaps, the totals and the notices.
 fn overview(summary: &Summary<'_>) -> String {
     let [pass, fail, warn, error, skip] = Grade::ALL.map(|grade| summary.counts.of(grade));
-    let verdict = match () {
-        () if !summary.is_complete() => "incomplete",
-        () if fail + error > 0 => "failed",
-        () if !summary.checked_something() => "nothing matched",
-        () if warn > 0 => "passed with warnings",
-        () => "passed",
+    let verdict = if !summary.is_complete() {
+        "incomplete"
+    } else if fail + error > 0 {
+        "failed"
+    } else if !summary.checked_something() {
+        "nothing matched"
+    } else if warn > 0 {
+        "passed with warnings"
+    } else {
+        "passed"
     };
     let mut out = format!("## Kyverno scan: {verdict}\n");
     if !summary.is_complete() {
@@ -184,6 +188,8 @@ fn overview(summary: &Summary<'_>) -> String {
     out
 }
 
+/// Returns the list inside a GitHub alert: the entries that fit in `bytes`, and a count of the
+/// rest.
 fn alert_items(entries: Vec<String>, bytes: usize) -> String {
     let (items, shown) = within(
         bytes,
@@ -198,7 +204,8 @@ fn policy_table(sections: &[Section<'_>]) -> String {
     }
     let rows = sections.iter().map(|Section { policy, counts, .. }| {
         let [pass, fail, warn, error, _] = Grade::ALL.map(|grade| counts.of(grade));
-        let (name, severity) = (code(&policy_name(policy)), Severity::of(policy).name());
+        let name = code(&policy_name(policy));
+        let severity = Severity::of(policy).name();
         format!("| {name} | {severity} | {fail} | {warn} | {error} | {pass} |\n")
     });
     let (rows, shown) = within(TABLE_BYTES, rows);
@@ -228,7 +235,8 @@ fn namespace_table(namespaces: BTreeMap<String, u64>) -> String {
     )
 }
 
-/// Every policy shows as many findings as the others: the most with which all fit, and at least one.
+/// Returns the folded lists. Every policy shows the same number of findings: the most with which
+/// all fit, and at least one.
 fn findings(sections: &[Section<'_>]) -> String {
     let folds = |each| sections.iter().map(move |section| fold(section, each));
     let fits = |each: &usize| folds(*each).map(|fold| fold.len()).sum::<usize>() <= FINDING_BYTES;
@@ -251,13 +259,15 @@ fn findings(sections: &[Section<'_>]) -> String {
     out
 }
 
+/// Returns the folded list of one policy, with its first `findings`.
 fn fold(section: &Section<'_>, findings: usize) -> String {
     let Section {
         policy,
         counts,
         items,
     } = section;
-    let (name, total) = (code(&policy_name(policy)), problems(*counts));
+    let name = code(&policy_name(policy));
+    let total = problems(*counts);
     let mut out = format!("\n<details><summary>{name}: {total} finding(s)</summary>\n\n");
     let description = policy
         .description
@@ -276,9 +286,10 @@ fn fold(section: &Section<'_>, findings: usize) -> String {
     out + "\n</details>\n"
 }
 
-/// As many of the first pieces as fit, and their number.
+/// Joins as many of the first pieces as fit in `bytes`, and returns them with their number.
 fn within(bytes: usize, pieces: impl Iterator<Item = String>) -> (String, usize) {
-    let (mut out, mut taken) = (String::new(), 0);
+    let mut out = String::new();
+    let mut taken = 0;
     for piece in pieces {
         if out.len() + piece.len() > bytes {
             break;
@@ -289,6 +300,7 @@ fn within(bytes: usize, pieces: impl Iterator<Item = String>) -> (String, usize)
     (out, taken)
 }
 
+/// Returns `count` between two texts, or nothing if it is zero.
 fn more(count: usize, before: &str, after: &str) -> String {
     if count == 0 {
         String::new()

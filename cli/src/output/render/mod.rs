@@ -1,4 +1,5 @@
-//! One renderer a file. Writing to a body cannot fail, so the results of `write!` on one are dropped.
+//! The renderers, one to a module. Writing to a body cannot fail, so the results of `write!` on one
+//! are dropped.
 
 mod banner;
 mod baseline;
@@ -27,7 +28,7 @@ pub use baseline::{BaselineFile, BaselineLine};
 pub use changes::Changes;
 pub use coverage::CoverageText;
 pub use csv_report::CsvReport;
-pub use exceptions::Exceptions;
+pub use exceptions::{ExceptionWriter, ObjectExceptions, WorkloadExceptions};
 pub use html::Html;
 pub use json_report::JsonReport;
 pub use junit::Junit;

@@ -10,7 +10,8 @@ use crate::model::summary::Summary;
 use crate::output::{Renderer, Spool};
 
 pub struct Mutations {
-    /// Whether a table follows. The totals, unlike a table or a failure, begin with a line break.
+    /// Whether a table follows. A table or a failure needs a line break before it, whereas the
+    /// totals begin with their own.
     pub before_table: bool,
 }
 
@@ -18,7 +19,8 @@ impl Renderer for Mutations {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
         let mut current = judged.object;
         for findings in judged.by_policy() {
-            let (mut targets, mut generated) = (Vec::new(), Vec::new());
+            let mut targets = Vec::new();
+            let mut generated = Vec::new();
             for effect in findings.iter().flat_map(|finding| finding.effects.iter()) {
                 match *effect {
                     Effect::Patch { after, .. } => current = after,
@@ -70,7 +72,9 @@ fn section(body: &mut Vec<u8>, heading: &str, object: Value<'_>) {
 fn patched_targets(body: &mut Vec<u8>, targets: &[Value<'_>]) {
     if !targets.is_empty() {
         body.extend_from_slice(b"patched targets: \n");
-        targets.iter().for_each(|target| document(body, *target));
+        for target in targets {
+            document(body, *target);
+        }
         body.push(b'\n');
     }
 }

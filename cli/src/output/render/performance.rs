@@ -13,11 +13,9 @@ pub struct Performance {
 
 impl Renderer for Performance {
     fn finish(&self, summary: &Summary<'_>, _: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
-        let (timings, objects, results) = (
-            summary.tally.timings,
-            summary.tally.objects,
-            summary.counts.total(),
-        );
+        let timings = summary.tally.timings;
+        let objects = summary.tally.objects;
+        let results = summary.counts.total();
         let seconds = summary.elapsed.as_secs_f64();
         writeln!(
             out,
@@ -36,8 +34,9 @@ impl Renderer for Performance {
             ("rendering", timings.rendering),
             ("writing", timings.writing),
         ];
-        stages.iter().try_for_each(|(stage, time)| {
-            writeln!(out, "    {stage:<22}{:>8.3} s", time.as_secs_f64())
-        })
+        for (stage, time) in stages {
+            writeln!(out, "    {stage:<22}{:>8.3} s", time.as_secs_f64())?;
+        }
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use crate::model::finding::{Finding, Grade, Judged, Resource, policy_name};
 use crate::model::summary::Summary;
 use crate::model::wording;
 use crate::output::style::Paint;
-use crate::output::{Renderer, Spool, grid};
+use crate::output::{Listed, Renderer, Spool, grid};
 
 const HEADINGS: [&str; 6] = ["POLICY", "RULE", "RESOURCE", "RESULT", "REASON", "MESSAGE"];
 
@@ -14,6 +14,7 @@ pub struct Table {
     pub paint: Paint,
     /// Whether there is a column for messages. Without it, the cause of an error is its reason.
     pub detailed: bool,
+    pub listed: Listed,
 }
 
 impl Renderer for Table {
@@ -29,7 +30,7 @@ impl Renderer for Table {
         } else {
             judged.path()
         };
-        for finding in judged.findings {
+        for finding in self.listed.of(judged) {
             let (reason, message) = match finding.grade {
                 _ if self.detailed => ("", finding.message),
                 Grade::Error => (finding.message, ""),
@@ -51,17 +52,22 @@ impl Renderer for Table {
     }
 
     fn finish(&self, _: &Summary<'_>, body: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
-        let headings = &HEADINGS[..HEADINGS.len() - usize::from(!self.detailed)];
-        grid::draw(out, self.paint, headings, |add_row| {
-            body.reader()?.lines().try_for_each(|line| {
+        let columns = if self.detailed {
+            HEADINGS.len()
+        } else {
+            HEADINGS.len() - 1
+        };
+        grid::draw(out, self.paint, &HEADINGS[..columns], |add_row| {
+            for line in body.reader()?.lines() {
                 let row: [String; HEADINGS.len()] = serde_json::from_str(&line?)?;
-                add_row(&row.each_ref().map(String::as_str))
-            })
+                add_row(&row.each_ref().map(String::as_str))?;
+            }
+            Ok(())
         })
     }
 }
 
-/// Below the reason go the violations, and the objects folded into a result that is not a pass.
+/// Returns the reason, and below it the violations and the objects that were folded into a problem.
 fn with_details(reason: &str, finding: &Finding<'_>) -> String {
     let folded = finding
         .folded

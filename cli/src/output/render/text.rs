@@ -14,7 +14,8 @@ use crate::output::{Renderer, Spool};
 
 pub struct Text {
     pub paint: Paint,
-    /// False when another output lists the failures, and only errors are left to explain.
+    /// Whether to list failures. It is false when another output does that, and only errors are
+    /// left to explain.
     pub failures: bool,
 }
 
@@ -81,9 +82,9 @@ impl Renderer for Text {
                         "policy {policy} -> resource {resource} {}:",
                         self.paint.apply(style, verb)
                     );
-                    members
-                        .zip(1..)
-                        .for_each(|(finding, number)| entry(body, number, finding));
+                    for (finding, number) in members.zip(1..) {
+                        entry(body, number, finding);
+                    }
                     body.push(b'\n');
                 }
             }
@@ -112,6 +113,7 @@ impl Renderer for Text {
     }
 }
 
+/// Whether the text says anything of this finding.
 fn is_mentioned(finding: &Finding<'_>) -> bool {
     Block::of(finding).is_some() || is_skipped_mutation(finding)
 }
@@ -120,7 +122,8 @@ fn is_skipped_mutation(finding: &Finding<'_>) -> bool {
     finding.grade == Grade::Skip && finding.rule.stage == Stage::Mutate
 }
 
-/// Further lines of a message are indented, so that none can pass for a heading or the totals.
+/// Writes one numbered finding. Further lines of its message are indented, so that none can pass
+/// for a heading or the totals.
 fn entry(body: &mut Vec<u8>, number: usize, finding: &Finding<'_>) {
     let _ = write!(body, "{number} - {} ", printable::line(&finding.rule.name));
     for (index, line) in finding.message.lines().enumerate() {

@@ -12,7 +12,8 @@ use crate::output::{Renderer, Spool, Stream};
 
 const HEAD: &str = "apiVersion: openreports.io/v1alpha1\nkind: ClusterReport\nresults:";
 
-/// Each line is written with the line break before it, so that an empty list can close on the same line.
+/// Writes each result from pieces that were prepared for its rule. Each line is written with the
+/// line break before it, so that an empty list can close on the line that opens it.
 pub struct YamlReport {
     rules: Vec<RuleText>,
 }
@@ -27,25 +28,34 @@ struct RuleText {
     closings: [Vec<u8>; Grade::ALL.len()],
 }
 
+impl RuleText {
+    fn new(rule: &RuleInfo, seconds: i64) -> Self {
+        let mut policy = lines("  ", [("policy", &*policy_name(&rule.policy))]);
+        policy.extend_from_slice(b"\n  properties:");
+        let mut process = Vec::new();
+        line(
+            &mut process,
+            "    ",
+            "process",
+            policy_report::process(rule),
+        );
+        RuleText {
+            category: lines("  ", [("category", &*rule.policy.category)]),
+            policy,
+            process,
+            closings: Grade::ALL.map(|grade| closing(rule, grade, seconds)),
+        }
+    }
+}
+
 impl YamlReport {
     pub fn new(rules: &[RuleInfo]) -> Self {
         let seconds = jiff::Timestamp::now().as_second();
-        let text = |rule: &RuleInfo| RuleText {
-            category: lines("  ", [("category", &*rule.policy.category)]),
-            policy: [
-                lines("  ", [("policy", &*policy_name(&rule.policy))]),
-                b"\n  properties:".into(),
-            ]
-            .concat(),
-            process: {
-                let mut text = Vec::new();
-                line(&mut text, "    ", "process", policy_report::process(rule));
-                text
-            },
-            closings: Grade::ALL.map(|grade| closing(rule, grade, seconds)),
-        };
         YamlReport {
-            rules: rules.iter().map(text).collect(),
+            rules: rules
+                .iter()
+                .map(|rule| RuleText::new(rule, seconds))
+                .collect(),
         }
     }
 }
@@ -54,7 +64,8 @@ impl Renderer for YamlReport {
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
         let resource = reference(&judged.resource);
         for finding in judged.findings {
-            let (rule, start) = (&self.rules[finding.rule.index], body.len());
+            let rule = &self.rules[finding.rule.index];
+            let start = body.len();
             body.extend_from_slice(&rule.category);
             if !finding.message.is_empty() {
                 body.extend_from_slice(b"\n  message: ");
@@ -63,9 +74,11 @@ impl Renderer for YamlReport {
             body.extend_from_slice(&rule.policy);
             match policy_report::properties(judged, finding).as_slice() {
                 [] => body.extend_from_slice(&rule.process),
-                properties => properties
-                    .iter()
-                    .for_each(|(name, value)| line(body, "    ", name, value)),
+                properties => {
+                    for (name, value) in properties {
+                        line(body, "    ", name, value);
+                    }
+                }
             }
             body.extend_from_slice(&resource);
             body.extend_from_slice(&rule.closings[finding.grade as usize]);
@@ -107,12 +120,14 @@ impl Renderer for YamlReport {
             Grade::Skip,
             Grade::Warn,
         ];
-        grades.iter().try_for_each(|grade| {
-            writeln!(out, "  {}: {}", grade.name(), summary.counts.of(*grade))
-        })
+        for grade in grades {
+            writeln!(out, "  {}: {}", grade.name(), summary.counts.of(grade))?;
+        }
+        Ok(())
     }
 }
 
+/// Returns the fields of a result that follow its object's reference.
 fn closing(rule: &RuleInfo, grade: Grade, seconds: i64) -> Vec<u8> {
     let mut text = lines("  ", [("result", grade.name()), ("rule", &rule.name)]);
     if rule.policy.scored {
@@ -129,6 +144,7 @@ fn closing(rule: &RuleInfo, grade: Grade, seconds: i64) -> Vec<u8> {
     text
 }
 
+/// Returns the field `resources` of an object's results.
 fn reference(resource: &Resource<'_>) -> Vec<u8> {
     let fields = lines(
         "    ",
@@ -148,7 +164,7 @@ fn reference(resource: &Resource<'_>) -> Vec<u8> {
     .concat()
 }
 
-/// A line for each field that is not empty.
+/// Returns a line for each field that is not empty.
 fn lines<const N: usize>(indent: &str, fields: [(&str, &str); N]) -> Vec<u8> {
     let mut text = Vec::new();
     for (name, value) in fields.into_iter().filter(|(_, value)| !value.is_empty()) {

@@ -181,3 +181,17 @@ fn short_switches_take_a_value_and_an_empty_option_is_none() {
         0
     );
 }
+
+#[test]
+fn exit_zero_forgives_results_and_no_gap() {
+    let sandbox = labelled();
+    let status = |resources: &str| {
+        sandbox
+            .run(&format!("apply labels.yaml --exit-zero -r {resources}"))
+            .code
+    };
+    assert_eq!(status("bad.yaml"), 0);
+    assert_eq!(status("bad.yaml,missing.yaml"), 2);
+    assert_eq!(status("bad.yaml,missing.yaml --allow-incomplete"), 0);
+    assert_eq!(status("bad.yaml --warn-exit-code 3"), 2);
+}

@@ -17,6 +17,7 @@ mod secrets;
 #[cfg(target_os = "linux")]
 mod terminal;
 mod text;
+mod workload_exceptions;
 
 use std::process::Command;
 

@@ -139,7 +139,7 @@ fn text_from_an_object_cannot_drive_the_terminal_or_forge_the_totals() {
 
     Applying 3 policy rule(s) to 1 resource(s)...
     policy refuse -> resource default/Pod/a\u{1b}]0;b\u{7}\npass: 9 failed:
-    1 - check note: \u{1b}[2J\u{9b}\r\u{202e}\npass: 9, fail: 0, warn: 0, error: 0, skip: 0 \n ::error::x
+    1 - check note: \u{1b}[2J\u{9b}\r\u{202e}\npass: 9, fail: 0, warn: 0, error: 0, skip: 0 \n \u{3a}:error::x
         policy p -> resource r failed:
 
 

@@ -10,8 +10,8 @@ fn between<'a>(page: &'a str, start: &str, end: &str) -> &'a str {
 fn the_page_holds_every_result_and_refers_to_nothing_else() {
     let page = report(&sample(), "html").stdout;
     assert_snapshot!(between(&page, "x-ndjson\">\n", "</script>"), @r#"
-    [["","data","Pod","db","","pods.yaml"],null,[0],[[3,"skip","preconditions not met",0,[]]]]
-    [["","shop","Pod","web","","pods.yaml"],null,[],[[0,"fail","validation error: Give a tag. rule tag failed at path /spec/containers/1/image/",18,[]],[3,"warn","validation error: Name a team. rule team failed at path /metadata/labels/example.com/team/",12,[]]]]
+    [["","data","Pod","db","","pods.yaml"],null,[0],[[3,"skip","preconditions not met",0,[],""]]]
+    [["","shop","Pod","web","","pods.yaml"],null,[],[[0,"fail","validation error: Give a tag. rule tag failed at path /spec/containers/1/image/",18,[],"Audit"],[3,"warn","validation error: Name a team. rule team failed at path /metadata/labels/example.com/team/",12,[],"Audit"]]]
     "#);
     assert!(page.contains("default-src 'none'"));
     for reference in ["src=", "href=", "url(", "://", "\nimport "] {

@@ -22,13 +22,13 @@ fn findings_are_folded_by_policy() {
 
     A tag says what runs.
 
-    - fail <code>shop/Pod/web</code> in <code>pods.yaml:18</code>: validation error: Give a tag. rule tag failed at path /spec/containers/1/image/
+    - fail <code>shop/Pod/web</code> in <code>pods.yaml:18</code>: validation error: Give a tag. rule tag failed at path /spec/containers/1/image/ (Audit)
 
     </details>
 
     <details><summary><code>teams</code>: 1 finding(s)</summary>
 
-    - warn <code>shop/Pod/web</code> in <code>pods.yaml:12</code>: validation error: Name a team. rule team failed at path /metadata/labels/example.com/team/
+    - warn <code>shop/Pod/web</code> in <code>pods.yaml:12</code>: validation error: Name a team. rule team failed at path /metadata/labels/example.com/team/ (Audit)
 
     </details>
     "#);

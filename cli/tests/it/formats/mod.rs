@@ -198,3 +198,87 @@ fn no_format_shows_the_data_of_a_secret() {
         assert!(run.code == 1 && !run.stdout.contains("swordfish"), "{run}");
     }
 }
+
+#[test]
+fn each_format_says_whether_a_failure_is_enforced() {
+    let sandbox = sample();
+    let enforced = POLICIES.replace(
+        "message: Give a tag.",
+        "failureAction: Enforce, message: Give a tag.",
+    );
+    for format in [
+        "sarif",
+        "junit",
+        "csv",
+        "markdown",
+        "html",
+        "prometheus",
+        "json",
+        "yaml",
+    ] {
+        let mentions = |policies: &str| {
+            let run = report(sandbox.write("policies.yaml", policies), format);
+            run.stdout.matches("Enforce").count()
+        };
+        assert_eq!(mentions(&enforced), mentions(POLICIES) + 1, "{format}");
+    }
+}
+
+#[test]
+fn no_output_gives_a_command_to_a_ci_runner() {
+    let commands =
+        "::error::a\n  ::add-mask::b\nc ##[error]d ##vso[task.complete]e ##teamcity[message]";
+    let mut policy = policy("p", &["Pod"]);
+    policy["metadata"]["annotations"]["policies.kyverno.io/category"] = commands.into();
+    policy["spec"]["rules"][0]["validate"]["message"] = "{{request.object.metadata.name}}".into();
+    let mutation = json!({"patchStrategicMerge": {"metadata": {"labels": {"seen": "yes"}}}});
+    let rule =
+        json!({"name": "mark", "match": policy["spec"]["rules"][0]["match"], "mutate": mutation});
+    policy["spec"]["rules"].as_array_mut().unwrap().push(rule);
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("policies.yaml", policy.to_string())
+        .write("pods.yaml", pod(commands, commands, json!({})).to_string())
+        .write("broken.yaml", "a: b: ##[error]c\n");
+    let scan = |flags: &str| {
+        sandbox.run(&format!(
+            "apply policies.yaml -r pods.yaml,broken.yaml --all-violations {flags}"
+        ))
+    };
+
+    let reports = FORMATS
+        .iter()
+        .chain(&["json", "yaml"])
+        .map(|format| format!("--report {format}"));
+    let others = [
+        "",
+        "--table --detailed-results",
+        "--show-diff",
+        "--stdin",
+        "--stdin --log-format json",
+        "--generate-exceptions",
+        "--generate-exceptions --by-owner --output-format json",
+    ];
+    for flags in reports.chain(others.map(String::from)) {
+        let run = scan(&flags);
+        assert!(run.stdout.contains("task.complete"), "{flags}: {run}");
+        for line in run.stdout.lines().chain(run.stderr.lines()) {
+            let is_command = ["::error", "::add-mask"]
+                .iter()
+                .any(|start| line.trim_start().starts_with(start))
+                || ["##[", "##vso[", "##teamcity["]
+                    .iter()
+                    .any(|start| line.contains(start));
+            assert!(!is_command, "{flags}: {line}");
+        }
+    }
+    // What programs read is unchanged.
+    for (flags, pointer) in [
+        ("--stdin", "/metadata/name"),
+        ("--report json", "/results/0/resources/0/name"),
+        ("--report yaml", "/results/0/resources/0/name"),
+    ] {
+        let read: serde_json::Value = serde_yaml::from_str(&scan(flags).stdout).unwrap();
+        assert_eq!(read.pointer(pointer).unwrap(), commands, "{flags}");
+    }
+}

@@ -1,6 +1,10 @@
-use insta::assert_snapshot;
+use std::collections::BTreeSet;
 
-use super::{hostile, report, sample, timeless};
+use insta::assert_snapshot;
+use serde_json::json;
+
+use super::{POLICIES, hostile, report, sample, timeless};
+use crate::support::{ApiServer, pod};
 
 #[test]
 fn results_are_counted_by_policy_and_namespace() {
@@ -41,6 +45,9 @@ fn results_are_counted_by_policy_and_namespace() {
     kyverno_scan_policy_results{policy="teams",severity="",namespace="data",result="skip"} 1
     kyverno_scan_policy_results{policy="teams",severity="",namespace="shop",result="fail"} 0
     kyverno_scan_policy_results{policy="teams",severity="",namespace="shop",result="warn"} 1
+    # HELP kyverno_scan_policy_failures Failures by policy, namespace and action.
+    # TYPE kyverno_scan_policy_failures gauge
+    kyverno_scan_policy_failures{policy="images",severity="high",namespace="shop",action="Audit"} 1
     "#);
 }
 
@@ -72,5 +79,31 @@ fn text_stays_within_its_label() {
     let metrics = report(&hostile(), "prometheus")
         .stdout
         .replace('\u{ffff}', "");
-    assert_snapshot!(metrics.lines().last().unwrap(), @r#"kyverno_scan_policy_results{policy="hostile",severity="",namespace="=1+1;@me \"q\" </script><b>&amp; ]]> [a](http://x.test) `|*_ #1 {0} \\ \\n# x\\u{1b}[2J\\u{202e}",result="fail"} 1"#);
+    assert_snapshot!(metrics.lines().find(|line| line.starts_with("kyverno_scan_policy_results")).unwrap(), @r#"kyverno_scan_policy_results{policy="hostile",severity="",namespace="=1+1;@me \"q\" </script><b>&amp; ]]> [a](http://x.test) `|*_ #1 {0} \\ \\n# x\\u{1b}[2J\\u{202e}",result="fail"} 1"#);
+}
+
+#[test]
+fn no_two_shards_share_a_series() {
+    let server = ApiServer::shared();
+    server.create_namespace("metrics", json!({}));
+    server.create(&pod("metrics", "web", json!({})));
+    let sandbox = server.sandbox();
+    sandbox.write("policies.yaml", POLICIES);
+    let mut series = BTreeSet::new();
+    for shard in ["0/2", "1/2"] {
+        let run = sandbox.run(&format!(
+            "apply policies.yaml --cluster -n metrics --shard {shard} --report prometheus"
+        ));
+        assert!(
+            run.stdout
+                .contains(&format!("kyverno_scan_complete{{shard=\"{shard}\"}} 1")),
+            "{run}"
+        );
+        for line in run.stdout.lines().filter(|line| !line.starts_with('#')) {
+            let (name, _) = line.rsplit_once(' ').unwrap();
+            assert!(name.ends_with(&format!("shard=\"{shard}\"}}")), "{line}");
+            assert!(series.insert(name.to_owned()), "{line}");
+        }
+    }
+    assert!(series.iter().any(|name| name.contains("policy=")));
 }

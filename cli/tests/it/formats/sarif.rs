@@ -1,9 +1,9 @@
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use super::{PODS, crowd, hostile, incomplete, report, sample};
+use super::{PODS, POLICIES, crowd, hostile, incomplete, report, sample};
 use crate::sandbox::Run;
-use crate::support::{ApiServer, pod, policy};
+use crate::support::{ApiServer, pod, policy, wire};
 
 /// One field of each result.
 fn each(run: &Run, pointer: &str) -> Vec<Value> {
@@ -92,9 +92,10 @@ fn a_file_has_one_uri_and_its_findings_outlast_an_edit() {
     let sandbox = sample();
     sandbox.write("a:b/é#.yaml", PODS);
     let scan = |path: &str| sandbox.run(&format!("apply policies.yaml --report sarif -r {path}"));
-    let before = each(&scan("a:b"), "/partialFingerprints");
+    let ours = "/partialFingerprints/kyvernoFinding~1v1";
+    let before = each(&scan("a:b"), ours);
     assert_ne!(before[0], before[1]);
-    assert_ne!(before, each(&scan("pods.yaml"), "/partialFingerprints"));
+    assert_ne!(before, each(&scan("pods.yaml"), ours));
     sandbox.write(
         "a:b/é#.yaml",
         format!("# A comment.\n{}", PODS.replace("proxy:1", "proxy")),
@@ -109,7 +110,7 @@ fn a_file_has_one_uri_and_its_findings_outlast_an_edit() {
             .unwrap(),
     ] {
         let run = scan(path);
-        assert_eq!(each(&run, "/partialFingerprints"), before);
+        assert_eq!(each(&run, ours), before);
         assert_eq!(
             each(&run, "/locations/0/physicalLocation/artifactLocation/uri")[0],
             "a%3Ab/%C3%A9%23.yaml"
@@ -167,4 +168,92 @@ fn text_makes_no_link_or_placeholder() {
         message.contains(" {{0}} ") && !message.contains(" {0} "),
         "{message}"
     );
+}
+
+const LINE_HASH: &str = "/partialFingerprints/primaryLocationLineHash";
+
+#[test]
+fn a_line_hash_follows_its_line_and_tells_objects_apart() {
+    let sandbox = sample();
+    let before = each(&report(&sandbox, "sarif"), LINE_HASH);
+    assert!(before.iter().all(Value::is_string));
+    sandbox.write(
+        "pods.yaml",
+        format!("# A comment.\n{PODS}").replace('\n', "\r\n"),
+    );
+    assert_eq!(each(&report(&sandbox, "sarif"), LINE_HASH), before);
+
+    let sandbox = crowd(1, 50);
+    let indented = sandbox.read("pods.yaml");
+    for file in [indented.clone(), indented.replace('\n', "")] {
+        let mut hashes = each(
+            &report(sandbox.write("pods.yaml", file), "sarif"),
+            LINE_HASH,
+        );
+        hashes.sort_by_key(Value::to_string);
+        hashes.dedup();
+        assert_eq!(hashes.len(), 50);
+    }
+}
+
+#[test]
+fn standard_input_and_urls_are_no_locations() {
+    let listener = wire::Listener::start(|_, stream| wire::Response::new(200, PODS).send(stream));
+    for source in ["-".to_owned(), format!("{}/pods.yaml", listener.url())] {
+        let run = sample().pipe(
+            &format!("apply policies.yaml --report sarif -r {source}"),
+            PODS,
+        );
+        assert_eq!(
+            each(&run, "/locations/0/physicalLocation"),
+            [Value::Null, Value::Null]
+        );
+        assert_eq!(
+            each(&run, "/locations/0/logicalLocations/0/name"),
+            ["web", "web"]
+        );
+        assert!(
+            run.stderr
+                .contains("2 SARIF result(s) from standard input or a URL have no file"),
+            "{run}"
+        );
+    }
+}
+
+#[test]
+fn a_notice_tells_of_each_limit_of_github_that_is_exceeded() {
+    assert_eq!(report(&crowd(10, 500), "sarif").stderr, "");
+    let run = report(&crowd(3, 1667), "sarif");
+    let notice = "the SARIF report has 5001 results, and GitHub shows only the worst 5000";
+    assert!(
+        run.stderr.contains(notice) && run.stdout.contains(notice),
+        "{}",
+        run.stderr
+    );
+    assert_eq!(each(&run, "/level").len(), 5001);
+    let run = report(&crowd(23, 1087), "sarif=large.sarif");
+    assert!(
+        run.stderr
+            .contains("25001 results, and GitHub refuses more than 25000"),
+        "{}",
+        run.stderr
+    );
+
+    let categories: Vec<_> = (0..20).map(|number| format!("c{number}")).collect();
+    let policies = POLICIES
+        .replace("Supply chain", &categories.join(","))
+        .replace("A tag says what runs.", &"long{} ".repeat(200));
+    let mut crowded = pod("shop", "crowded", json!({}));
+    crowded["spec"]["containers"] = vec![json!({"name": "app", "image": "app"}); 1001].into();
+    let sandbox = sample();
+    sandbox
+        .write("policies.yaml", policies)
+        .write("pods.yaml", format!("{crowded:#}"));
+    let run = report(&sandbox, "sarif --all-violations");
+    for excess in ["21 tags on one rule", "1001 locations in one result"] {
+        assert!(run.stderr.contains(excess), "{}", run.stderr);
+    }
+    let description =
+        &run.json()["runs"][0]["tool"]["driver"]["rules"][0]["fullDescription"]["text"];
+    assert!((990..=1000).contains(&description.as_str().unwrap().len()));
 }

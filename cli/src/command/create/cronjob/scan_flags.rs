@@ -28,7 +28,10 @@ pub fn of(scan: &scan_role::Args) -> Vec<String> {
     flags.values("publish", api.as_ref().map(|api| api.get_name()));
     flags.switch("background", scan.policy.background);
     flags.switch("allow-http", scan.policy.allow_http);
-    flags.switch("exceptions-within-policies", scan.policy.exceptions_within_policies);
+    flags.switch(
+        "exceptions-within-policies",
+        scan.policy.exceptions_within_policies,
+    );
     flags.switch("publish", scan.publishing.publish == Some(None));
     flags.switch("publish-passes", scan.publishing.publish_passes);
     flags.0
