@@ -68,5 +68,7 @@ pub use policy::{Family, Need, PolicyError, PolicyInfo, RuleInfo, Stage, Target}
 pub use reads::{FieldRead, ReadStep, Reads};
 pub use request::{Mode, Request, ResourceType};
 pub use set::{Added, PolicySet, PolicySetBuilder};
-pub use value::{Arena, Document, FieldPath, JsonError, Map, Step, Value, ValueSeed};
+pub use value::{
+    Arena, Document, FieldPath, JsonError, Map, Step, Trace, TraceStep, Value, ValueSeed,
+};
 pub use verdict::{Action, Effect, Evaluation, Outcome, Verdict, Violation};

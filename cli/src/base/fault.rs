@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::PoisonError;
 
 use super::position::Position;
 use super::text::Text;
+use crate::secrets::text_may_hold_secret;
 
 /// How many characters of a long line are shown on each side of the fault.
 const EXCERPT_CHARACTERS: usize = 80;
@@ -101,30 +103,13 @@ fn up_to_line_break(characters: impl Iterator<Item = char>) -> Vec<char> {
         .collect()
 }
 
-/// Whether a document looks as if it had a Secret in it. This goes by the text, since the document
-/// may be one that cannot be parsed.
+/// Whether a document of `text` may hold a Secret. The answer is kept, since one long document can
+/// have many faults.
 fn may_hold_secret(text: &Text, document: &Range<usize>) -> bool {
-    let words = &text.index.secret_words;
-    let words = words.get_or_init(|| secret_words(&text.content));
-    let first_within = words.partition_point(|offset| *offset < document.start);
-    words
-        .get(first_within)
-        .is_some_and(|offset| document.contains(offset))
-}
-
-/// The offsets of each `stringData`, and of each `kind` that `Secret` follows, in order.
-fn secret_words(content: &str) -> Vec<usize> {
-    let kinds = content.match_indices("kind").filter(|(offset, word)| {
-        let rest = &content[offset + word.len()..];
-        rest.trim_start_matches(is_separator).starts_with("Secret")
-    });
-    let words = kinds.chain(content.match_indices("stringData"));
-    let mut offsets: Vec<usize> = words.map(|(offset, _)| offset).collect();
-    offsets.sort_unstable();
-    offsets
-}
-
-/// Whether a character may stand between a key and its value.
-fn is_separator(character: char) -> bool {
-    character.is_whitespace() || "\"':=".contains(character)
+    let known = text.index.secret_documents.lock();
+    let mut known = known.unwrap_or_else(PoisonError::into_inner);
+    let source = text.content.get(document.clone()).unwrap_or_default();
+    *known
+        .entry(document.clone())
+        .or_insert_with(|| text_may_hold_secret(source))
 }

@@ -43,8 +43,8 @@ pub(super) struct TextIndex {
     /// The items of each List, by the start of its document. There are none if they cannot be read
     /// one by one.
     list_items: Mutex<FxHashMap<usize, Vec<Range<usize>>>>,
-    /// The offsets of the words that give a Secret away, in order.
-    pub(super) secret_words: OnceLock<Vec<usize>>,
+    /// Whether each document with a fault may hold a Secret, by its range.
+    pub(super) secret_documents: Mutex<FxHashMap<Range<usize>, bool>>,
 }
 
 /// The outline that a thread made last. A thread deals with one object at a time, so one is enough.
@@ -88,7 +88,7 @@ impl TextIndex {
             id: TEXTS_MADE.fetch_add(1, Ordering::Relaxed),
             checkpoints: OnceLock::new(),
             list_items: Mutex::default(),
-            secret_words: OnceLock::new(),
+            secret_documents: Mutex::default(),
         }
     }
 }

@@ -198,8 +198,7 @@ fn take(
             background: false,
             policies: Arc::clone(&set),
             lookup: stand_ins.lookup,
-            withheld: (!include_secret_data)
-                .then(|| Arc::new(Withheld::new(set.rules(), &loaded.documents))),
+            withheld: (!include_secret_data).then(|| Arc::new(Withheld::new(set.rules()))),
             cluster: String::new(),
             owners: None,
         },

@@ -11,7 +11,7 @@ use kyverno_engine::{
 
 use super::batch::Origin;
 use crate::base::phrases::first_and_count;
-use crate::secrets::{MASK, Secrets};
+use crate::secrets::Secrets;
 
 /// One object, with what the rules said of it.
 #[derive(Clone, Copy)]
@@ -182,15 +182,25 @@ impl<'a> Finding<'a> {
         if secrets.is_empty() {
             return;
         }
-        self.message = secrets.mask(arena, self.message);
+        let outcome = match self.grade {
+            Grade::Pass => Outcome::Pass,
+            Grade::Fail | Grade::Warn => Outcome::Fail,
+            Grade::Error => Outcome::Error,
+            Grade::Skip => Outcome::Skip,
+        };
+        self.message = secrets.mask_message(arena, self.message, self.rule, outcome);
+        self.path = secrets.mask_name(arena, self.path);
         for (_, value) in self.properties.to_mut() {
             *value = secrets.mask(arena, value);
         }
         for violation in self.violations.to_mut() {
-            violation.expected = secrets.mask(arena, violation.expected);
+            violation.path = secrets.mask_name(arena, violation.path);
+            violation.container = secrets.mask_name(arena, violation.container);
+            violation.expected =
+                secrets.mask_message(arena, violation.expected, self.rule, outcome);
             violation.found = violation
                 .found
-                .map(|found| mask_found(arena, secrets, found));
+                .map(|found| secrets.mask_value(arena, found));
         }
         for effect in self.effects.to_mut() {
             match effect {
@@ -243,15 +253,6 @@ impl<'a> Finding<'a> {
             folded: None,
         })
     }
-}
-
-/// Hides Secret data in the value that a violation found, even where it was turned into a number.
-fn mask_found<'a>(arena: &'a Arena, secrets: &Secrets, found: Value<'a>) -> Value<'a> {
-    let is_number = matches!(found, Value::Int(_) | Value::Float(_));
-    if is_number && secrets.mask(arena, arena.str(&found.to_string())) == MASK {
-        return Value::Str(MASK);
-    }
-    secrets.mask_value(arena, found)
 }
 
 /// How a result came out: the field `result` of a policy report.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use kyverno_engine::{Arena, Evaluation, Mode, Request, ResourceType, Value, Verdict};
+use kyverno_engine::{Arena, Evaluation, Mode, Request, ResourceType, Stage, Value, Verdict};
 
 use super::part::{Part, Stopwatch};
 use super::{ScanConfig, StreamContext, background};
@@ -44,10 +44,9 @@ impl ObjectProcessor {
     ) {
         let arena = object.arena;
         let lookup = RecordingLookup::new(&*context.lookup);
-        let evaluation = self.evaluate(context, object, &lookup);
+        let (evaluation, secrets) = self.evaluate(context, object, &lookup);
         part.tally.timings.judging += stopwatch.lap();
 
-        let secrets = lookup.secrets(object.value, evaluation.verdicts);
         count_missing_variables(arena, &evaluation, &secrets, &mut part.tally);
         let mut verdicts = drop_withheld(context, object, evaluation.verdicts, &mut part.tally);
         if context.background {
@@ -69,7 +68,7 @@ impl ObjectProcessor {
             resource_type: object.resource_type,
             origin: object.origin,
             cluster: &context.cluster,
-            object: secrets.mask_object(arena, object.value, Value::Null),
+            object: masked_object(object, &findings, &secrets),
             findings: &findings,
             known: &[],
             unmasked: evaluation,
@@ -85,19 +84,18 @@ impl ObjectProcessor {
         part.tally.timings.rendering += stopwatch.lap();
     }
 
-    /// Runs the stream's policies on the object.
+    /// Runs the stream's policies on the object. Returns their answer, and what to mask in it.
     fn evaluate<'a>(
         &'a self,
         context: &'a StreamContext,
         object: Object<'a>,
         lookup: &'a RecordingLookup<'a>,
-    ) -> Evaluation<'a> {
+    ) -> (Evaluation<'a>, Secrets) {
         let mut request = Request::new(object.value, object.resource_type);
         request.mode = context.mode;
         request.inputs = &self.config.inputs;
-        request.lookup = lookup;
         request.all_violations = self.config.triage.all_violations;
-        context.policies.evaluate(object.arena, request)
+        lookup.evaluate(&context.policies, object.arena, request)
     }
 
     /// Turns verdicts into masked findings. A rule that went unchecked is counted in `tally`
@@ -113,7 +111,9 @@ impl ObjectProcessor {
         let mut findings = Vec::with_capacity(verdicts.len());
         for verdict in verdicts {
             let Some(mut finding) = Finding::of(verdict, self.config.audit_warn) else {
-                let cause = secrets.mask(arena, verdict.message).to_owned();
+                let cause = secrets
+                    .mask_message(arena, verdict.message, verdict.rule, verdict.outcome)
+                    .to_owned();
                 tally.add_unchecked(verdict.rule, &in_cluster(&context.cluster, cause));
                 continue;
             };
@@ -134,6 +134,21 @@ impl ObjectProcessor {
         for (renderer, body) in self.renderers.iter().zip(&mut part.bodies) {
             renderer.object(judged, body);
         }
+    }
+}
+
+/// Returns the object for the renderers. They print it only if a rule may mutate it, and otherwise
+/// it is not worth searching for data outside the Secrets' own fields.
+fn masked_object<'a>(object: Object<'a>, findings: &[Finding<'_>], secrets: &Secrets) -> Value<'a> {
+    if secrets.is_empty() {
+        object.value
+    } else if findings
+        .iter()
+        .any(|finding| finding.rule.stage == Stage::Mutate)
+    {
+        secrets.mask_object(object.arena, object.value, Value::Null)
+    } else {
+        secrets.hide_data(object.arena, object.value)
     }
 }
 

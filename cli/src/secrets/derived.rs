@@ -1,137 +1,198 @@
-//! What a policy has made of Secret data, as with `to_upper` or `split`.
+//! Follows Secret data through what a policy does with it, as with `to_upper` or `split`.
 //!
-//! That cannot be recognised, so the burden is turned round. Where a rule could read such data, each
-//! word that it shows must have another source: the policy, an object, or the engine's own wording.
+//! The result of such a function cannot be recognised by its looks. So the engine keeps a
+//! [`Trace`] of its steps, and whatever a step made from something secret is secret too.
 
-use std::sync::LazyLock;
+use std::ops::Range;
 
-use kyverno_engine::{Arena, Effect, Need, Outcome, RuleInfo, Value, Verdict};
-use rustc_hash::FxHashSet;
+use kyverno_engine::{Trace, TraceStep};
 
-use super::{COPIES, DATA_FIELDS, MASK, Secrets, is_secret};
+use super::source::Source;
+use super::texts::{DISTINCTIVE_LEN, Texts};
 
-/// The words of the engine's messages. One that is missing here is masked, which is the safe side.
-static WORDING: LazyLock<FxHashSet<&str>> =
-    LazyLock::new(|| include_str!("wording.txt").split_whitespace().collect());
-/// Properties that name other policy objects.
-const NAMING_PROPERTIES: [&str; 2] = ["exceptions", "binding"];
-/// A number this short is taken for an index or a count.
-const SMALL_NUMBER_DIGITS: usize = 2;
+/// The longest emitted secret whose single words are secret too. An error may quote only a part of
+/// what it was given, such as one segment of a path.
+const WORDS_OF_LEN: usize = 1024;
+/// A word that is shorter gives little away, and is too common to be masked everywhere.
+const SHORTEST_WORD: usize = 3;
 
-/// The words of an object, outside any Secret data.
-pub struct Words(FxHashSet<Box<str>>);
-
-impl Words {
-    pub fn of(object: Value<'_>, has_secrets: bool) -> Self {
-        let mut found = FxHashSet::default();
-        each_text(object, has_secrets, &mut |text| {
-            found.extend(words(text).map(Box::from))
-        });
-        Words(found)
-    }
-
-    pub fn contains(&self, word: &str) -> bool {
-        self.0.contains(word)
-    }
+/// What the policies made of Secret data while they judged one object.
+#[derive(Debug, Default)]
+pub struct Derived {
+    /// Every text that was made from Secret data, and those in `emitted`.
+    computed: Texts,
+    /// The secret texts that left an expression, and so can be in a message, a path or a name.
+    emitted: Texts,
+    /// Whether the trace lacks steps, so that any text may be secret.
+    is_unknown: bool,
 }
 
-/// Whether a rule's lookups can reach a Secret.
-pub fn may_read_secrets(rule: &RuleInfo) -> bool {
-    rule.needs.iter().any(|need| match need {
-        Need::Objects { resource, .. } => {
-            resource.contains('*') || matches!(&**resource, "secrets" | "Secret")
-        }
-        _ => true,
-    })
-}
-
-/// The pieces of a verdict that have a word of no known source.
-pub fn unexplained(
-    verdict: &Verdict<'_>,
-    secrets: &Secrets,
-    is_public: &dyn Fn(&str) -> bool,
-) -> Vec<String> {
-    let (arena, mut found) = (Arena::new(), Vec::new());
-    let is_known = |word: &str| {
-        (word.len() <= SMALL_NUMBER_DIGITS && word.bytes().all(|byte| byte.is_ascii_digit()))
-            || WORDING.contains(word)
-            || verdict.rule.policy.has_word(word)
-            || words(&verdict.rule.name).any(|own| own == word)
-            || is_public(word)
-    };
-    let mut check = |text: &str, earlier: Option<&Words>| {
-        let is_new =
-            |word: &str| !earlier.is_some_and(|earlier| earlier.contains(word)) && !is_known(word);
-        if words(text).any(is_new) {
-            let pieces =
-                pieces(secrets.mask(&arena, text)).filter(|piece| words(piece).any(is_new));
-            found.extend(pieces.map(str::to_owned));
-        }
-    };
-    // A pass has a fixed message, and so has the skip that an exception gives.
-    let is_excused = verdict
-        .properties
-        .iter()
-        .any(|(key, _)| *key == "exceptions");
-    if !matches!(verdict.outcome, Outcome::Pass | Outcome::Unchecked) && !is_excused {
-        check(verdict.message, None);
-    }
-    let properties = verdict
-        .properties
-        .iter()
-        .filter(|(key, _)| !NAMING_PROPERTIES.contains(key));
-    properties.for_each(|(_, value)| check(value, None));
-    for violation in verdict.violations {
-        check(violation.expected, None);
-        each_text(violation.found.unwrap_or_default(), false, &mut |text| {
-            check(text, None)
-        });
-    }
-    for effect in verdict.effects {
-        let (before, after) = match *effect {
-            Effect::Patch { before, after } | Effect::PatchTarget { before, after } => {
-                (before, after)
-            }
-            Effect::Generate(object) => (Value::Null, object),
-            _ => continue,
+impl Derived {
+    /// Goes through `trace`, starting from the data of `sources`. A text that equals one of
+    /// `public` is not secret where a policy quotes it.
+    pub fn follow(trace: &Trace, sources: &[Source], public: &[String]) -> Self {
+        let mut derived = Derived {
+            is_unknown: !trace.is_complete(),
+            ..Derived::default()
         };
-        let earlier = Words::of(before, is_secret(before));
-        each_text(after, is_secret(after), &mut |text| {
-            check(text, Some(&earlier))
-        });
+        if derived.is_unknown {
+            return derived;
+        }
+        let mut follower = Follower {
+            derived: &mut derived,
+            sources,
+            public,
+        };
+        for step in trace.steps() {
+            match step {
+                TraceStep::Computed {
+                    inputs, outputs, ..
+                } => follower.computed(inputs, outputs),
+                TraceStep::Failed {
+                    inputs, message, ..
+                } => follower.failed(inputs, message),
+                TraceStep::Joined(parts) => follower.joined(parts),
+                TraceStep::Emitted(texts) => follower.emitted(texts),
+                _ => follower.derived.is_unknown = true,
+            }
+        }
+        derived
     }
-    found
+
+    /// Returns where `text` has data of `sources`, or anything that was made from it.
+    pub fn find_known(&self, sources: &[Source], text: &str) -> Vec<Range<usize>> {
+        let sets = sources.iter().map(Source::texts).chain([&self.computed]);
+        self.find(sets, text)
+    }
+
+    /// Returns where `text` has something secret that left an expression.
+    pub fn find_emitted(&self, text: &str) -> Vec<Range<usize>> {
+        self.find([&self.emitted].into_iter(), text)
+    }
+
+    fn find<'t>(
+        &self,
+        sets: impl Iterator<Item = &'t Texts> + Clone,
+        text: &str,
+    ) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
+        if text.is_empty() {
+            return found;
+        }
+        if self.is_unknown || sets.clone().any(|texts| texts.has_long(text)) {
+            found.push(0..text.len());
+            return found;
+        }
+        for texts in sets {
+            texts.find_in(text, &mut found);
+        }
+        found
+    }
 }
 
+/// Adds to a [`Derived`] what each step of a trace makes secret.
+struct Follower<'a> {
+    derived: &'a mut Derived,
+    sources: &'a [Source],
+    public: &'a [String],
+}
+
+impl Follower<'_> {
+    fn computed(&mut self, inputs: &[String], outputs: &[String]) {
+        if inputs.iter().any(|input| !self.find(input).is_empty()) {
+            for output in outputs {
+                self.derived.computed.learn(output);
+            }
+        }
+    }
+
+    /// An error can quote a secret argument whole, some words of it, or any piece of it between
+    /// quotation marks, such as the one character that a parser stopped at.
+    fn failed(&mut self, inputs: &[String], message: &str) {
+        for input in inputs {
+            if self.find(input).is_empty() {
+                continue;
+            }
+            self.emit(input);
+            for (index, stretch) in message.split(['"', '\'', '`']).enumerate() {
+                let is_quoted = index % 2 == 1;
+                if is_quoted && input.contains(stretch) {
+                    self.emit(stretch);
+                }
+                for word in words(stretch) {
+                    let is_copied = if is_quoted {
+                        input.contains(word)
+                    } else {
+                        word.len() >= SHORTEST_WORD && words(input).any(|own| own == word)
+                    };
+                    if is_copied {
+                        self.emit(word);
+                    }
+                }
+            }
+        }
+    }
+
+    /// A short secret is found only as a word of its own. Where it is joined to other letters, the
+    /// word that they make together becomes secret.
+    fn joined(&mut self, parts: &[String]) {
+        let whole = parts.concat();
+        let mut offset = 0;
+        for part in parts {
+            for range in self.find(part) {
+                let range = offset + range.start..offset + range.end;
+                let word = widen_to_words(&whole, range.clone());
+                if word != range && range.len() < DISTINCTIVE_LEN {
+                    self.emit(whole.get(word).unwrap_or_default());
+                }
+            }
+            offset += part.len();
+        }
+    }
+
+    fn emitted(&mut self, texts: &[String]) {
+        for text in texts {
+            for range in self.find(text) {
+                self.emit(text.get(range).unwrap_or_default());
+            }
+        }
+    }
+
+    /// Notes a secret text that may be shown from here on.
+    fn emit(&mut self, secret: &str) {
+        self.derived.emitted.learn(secret);
+        self.derived.computed.learn(secret);
+        if secret.len() > WORDS_OF_LEN {
+            return;
+        }
+        for word in words(secret) {
+            if word.len() >= SHORTEST_WORD {
+                self.derived.computed.learn(word);
+            }
+        }
+    }
+
+    /// Returns where `text` has something that is secret by now.
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        if self.public.iter().any(|public| public == text) {
+            return Vec::new();
+        }
+        self.derived.find_known(self.sources, text)
+    }
+}
+
+/// Returns the runs of letters and digits in `text`.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|character: char| !character.is_alphanumeric())
         .filter(|word| !word.is_empty())
 }
 
-/// What stands between spaces, quotes and masks. It is hidden whole, for punctuation may be secret too.
-fn pieces(text: &str) -> impl Iterator<Item = &str> {
-    let unmasked = text
-        .split(MASK)
-        .flat_map(|part| part.split(|it: char| it.is_whitespace() || it == '"'));
-    unmasked.map(|piece| piece.trim_matches(['\'', '.', ',', ':', ';']))
-}
-
-/// Visits keys, strings and numbers. With `has_secrets`, it passes over the places of their data.
-fn each_text(value: Value<'_>, has_secrets: bool, visit: &mut dyn FnMut(&str)) {
-    match value {
-        Value::Str(text) => visit(text),
-        Value::Int(_) | Value::Float(_) => visit(&value.to_string()),
-        _ => value
-            .items()
-            .iter()
-            .for_each(|item| each_text(*item, has_secrets, visit)),
-    }
-    for (key, child) in value.entries() {
-        visit(key);
-        if has_secrets && (DATA_FIELDS.contains(key) || COPIES.contains(key)) {
-            child.entries().iter().for_each(|(name, _)| visit(name));
-        } else {
-            each_text(*child, has_secrets, visit);
-        }
-    }
+/// Extends `range` over the letters and digits on both sides of it.
+fn widen_to_words(text: &str, range: Range<usize>) -> Range<usize> {
+    let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric();
+    let before = text.as_bytes().get(..range.start).unwrap_or_default();
+    let after = text.as_bytes().get(range.end..).unwrap_or_default();
+    let start = range.start - before.iter().rev().take_while(is_in_word).count();
+    let end = range.end + after.iter().take_while(is_in_word).count();
+    start..end
 }

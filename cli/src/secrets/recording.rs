@@ -1,26 +1,38 @@
-//! Learning which Secrets the policies have read for one object.
+//! Evaluates policies on one object, and learns which Secrets they met on the way.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
-use kyverno_engine::{Document, Lookup, LookupError, Query, Value, Verdict};
+use kyverno_engine::{
+    Arena, Document, Effect, Evaluation, Lookup, LookupError, Outcome, PolicySet, Query, Request,
+    Verdict,
+};
 
-use super::derived::{self, Words};
-use super::{Secrets, Texts, is_secret};
+use super::Secrets;
+use super::find::{holds_secret, is_secret};
+use super::source::Source;
+use super::texts::Texts;
 
-/// Neighbouring objects look up the same things, and a list of Secrets is too long to study for each.
-const STUDIES_KEPT: usize = 32;
+/// For how many answers each thread remembers whether they hold Secrets. Neighbouring objects look
+/// up the same things, and a list is too long to be searched for each of them.
+const RECENT_ANSWERS: usize = 32;
 
 thread_local! {
-    static STUDIES: RefCell<VecDeque<Rc<AnswerSecrets>>> = RefCell::default();
+    static RECENT: RefCell<VecDeque<SearchedAnswer>> = RefCell::default();
 }
 
-/// A [`Lookup`] that remembers the answers which pass through it.
+/// What a search of one answer for Secrets found.
+struct SearchedAnswer {
+    answer: Weak<Document>,
+    /// The place for the data of its Secrets, or `None` if it has none.
+    texts: Option<Arc<OnceLock<Texts>>>,
+}
+
+/// A [`Lookup`] that remembers the answers with Secrets in them that pass through it.
 pub struct RecordingLookup<'a> {
     inner: &'a dyn Lookup,
-    seen: Mutex<Vec<Arc<Document>>>,
+    seen: Mutex<Vec<Source>>,
 }
 
 impl<'a> RecordingLookup<'a> {
@@ -31,114 +43,122 @@ impl<'a> RecordingLookup<'a> {
         }
     }
 
+    /// Whether any answer so far has held a Secret.
     pub fn has_seen_secrets(&self) -> bool {
-        let seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-        seen.iter()
-            .any(|answer| !secrets_in(&answer.value()).is_empty())
+        !self.seen().is_empty()
     }
 
-    /// All that the verdicts on `object` may give away: what was looked up, judged, changed or created.
-    pub fn secrets(&self, object: Value<'_>, verdicts: &[Verdict<'_>]) -> Secrets {
+    /// Judges the object of `request` with this lookup. Returns the engine's answer, and the
+    /// Secret data that must be masked in it: what was judged, looked up, changed or generated.
+    pub fn evaluate<'e>(
+        &'e self,
+        policies: &'e PolicySet,
+        arena: &'e Arena,
+        mut request: Request<'e>,
+    ) -> (Evaluation<'e>, Secrets) {
+        request.lookup = self;
         let mut secrets = Secrets::default();
-        secrets.learn(object);
-        let judges_data = !secrets.is_empty();
-        verdicts
-            .iter()
-            .flat_map(|verdict| verdict.effects)
-            .for_each(|effect| secrets.learn_effect(*effect));
-        if !judges_data && !self.has_seen_secrets() {
-            return secrets;
+        secrets.learn(request.object);
+        if secrets.is_empty() {
+            // Most objects meet no Secret, and are not slowed down by a trace. Where one turns up
+            // and could be shown, the object is judged again with a trace.
+            let evaluation = policies.evaluate(arena, request);
+            self.add_secrets_met(&evaluation, &mut secrets);
+            if secrets.is_empty() || shows_nothing(&evaluation) {
+                return (evaluation, secrets);
+            }
+            secrets = Secrets::default();
         }
-        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-        seen.sort_unstable_by_key(Arc::as_ptr);
-        seen.dedup_by_key(|answer| Arc::as_ptr(answer));
-        let studies: Vec<_> = seen.iter().map(AnswerSecrets::of).collect();
-        secrets.looked_up.extend(
-            studies
-                .iter()
-                .map(|study| Arc::clone(&study.texts))
-                .filter(|it| !it.is_empty()),
-        );
+        arena.start_trace();
+        let evaluation = policies.evaluate(arena, request);
+        secrets.trace = arena.finish_trace();
+        let own_sources = secrets.sources.len();
+        self.add_secrets_met(&evaluation, &mut secrets);
+        secrets.is_only_the_object =
+            is_secret(request.object) && secrets.sources.len() == own_sources;
+        for field in ["name", "namespace"] {
+            let text = request.object.str_at(&["metadata", field]);
+            secrets.public.push(text.to_owned());
+        }
+        (evaluation, secrets)
+    }
 
-        let own_words = OnceCell::new();
-        let is_public = |word: &str| {
-            own_words
-                .get_or_init(|| Words::of(object, is_secret(object)))
-                .contains(word)
-                || studies.iter().any(|study| study.words.contains(word))
-        };
-        let suspects = verdicts
-            .iter()
-            .filter(|verdict| judges_data || derived::may_read_secrets(verdict.rule));
-        let found: Vec<_> = suspects
-            .flat_map(|verdict| derived::unexplained(verdict, &secrets, &is_public))
-            .collect();
-        found.iter().for_each(|text| secrets.own.learn_text(text));
-        secrets
+    /// Adds the Secrets that the policies looked up, changed or generated.
+    fn add_secrets_met(&self, evaluation: &Evaluation<'_>, secrets: &mut Secrets) {
+        secrets.sources.extend(self.seen().iter().cloned());
+        for verdict in evaluation.verdicts {
+            for effect in verdict.effects {
+                match *effect {
+                    Effect::Patch { before, after } | Effect::PatchTarget { before, after } => {
+                        secrets.learn(before);
+                        secrets.learn(after);
+                    }
+                    Effect::Generate(object) => secrets.learn(object),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn seen(&self) -> MutexGuard<'_, Vec<Source>> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Lookup for RecordingLookup<'_> {
     fn fetch(&self, query: &Query<'_>) -> Result<Arc<Document>, LookupError> {
         let answer = self.inner.fetch(query)?;
-        if let Query::GlobalContext { name, projection } = *query
-            && !projection.is_empty()
-            // A projection no longer shows what it was taken from. The whole entry does, if there is one.
-            && self.fetch(&Query::GlobalContext { name, projection: "" }).is_ok()
-        {
-            return Ok(answer);
+        // A projection no longer shows what it was taken from. The whole entry does.
+        let entry = match *query {
+            Query::GlobalContext { name, projection } if !projection.is_empty() => {
+                let projection = "";
+                self.inner
+                    .fetch(&Query::GlobalContext { name, projection })
+                    .ok()
+            }
+            _ => None,
+        };
+        let document = entry.as_ref().unwrap_or(&answer);
+        if let Some(texts) = search(&answer, document) {
+            let mut seen = self.seen();
+            if !seen.iter().any(|source| Arc::ptr_eq(&source.texts, &texts)) {
+                seen.push(Source {
+                    document: Arc::clone(document),
+                    projection: entry.is_some().then(|| Arc::clone(&answer)),
+                    texts,
+                });
+            }
         }
-        self.seen
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(Arc::clone(&answer));
         Ok(answer)
     }
 }
 
-/// What is secret in the answer to a lookup, and what is not.
-struct AnswerSecrets {
-    answer: Weak<Document>,
-    texts: Arc<Texts>,
-    words: Words,
+/// Whether every verdict is a plain pass, whose words are all the engine's and the policy's.
+fn shows_nothing(evaluation: &Evaluation<'_>) -> bool {
+    let is_plain_pass = |verdict: &Verdict<'_>| {
+        verdict.outcome == Outcome::Pass
+            && verdict.properties.is_empty()
+            && verdict.effects.is_empty()
+    };
+    evaluation.missing_variables.is_empty() && evaluation.verdicts.iter().all(is_plain_pass)
 }
 
-impl AnswerSecrets {
-    fn of(answer: &Arc<Document>) -> Rc<Self> {
-        STUDIES.with_borrow_mut(|studies| {
-            let place = studies
-                .iter()
-                .position(|study| study.answer.as_ptr() == Arc::as_ptr(answer));
-            let study = place
-                .and_then(|place| studies.remove(place))
-                .unwrap_or_else(|| Rc::new(AnswerSecrets::new(answer)));
-            studies.push_front(Rc::clone(&study));
-            studies.truncate(STUDIES_KEPT);
-            study
-        })
-    }
-
-    fn new(answer: &Arc<Document>) -> Self {
-        let (value, mut texts) = (answer.value(), Texts::default());
-        let secrets = secrets_in(&value);
-        secrets
+/// Searches `document`, which `answer` is or was made from, for Secrets. Returns the place for
+/// their data if there are any.
+fn search(answer: &Arc<Document>, document: &Document) -> Option<Arc<OnceLock<Texts>>> {
+    RECENT.with_borrow_mut(|recent| {
+        let position = recent
             .iter()
-            .for_each(|secret| texts.learn_secret(*secret));
-        AnswerSecrets {
-            answer: Arc::downgrade(answer),
-            texts: Arc::new(texts),
-            words: Words::of(value, !secrets.is_empty()),
-        }
-    }
-}
-
-/// The Secrets in the answer to a lookup. A list holds one kind, so its first item tells.
-fn secrets_in<'a>(answer: &'a Value<'a>) -> &'a [Value<'a>] {
-    let items = answer.get("items").unwrap_or(*answer).items();
-    match answer.str_at(&["kind"]) {
-        "SecretList" => items,
-        _ if is_secret(*answer) => std::slice::from_ref(answer),
-        _ if items.first().is_some_and(|item| is_secret(*item)) => items,
-        _ => &[],
-    }
+            .position(|searched| searched.answer.as_ptr() == Arc::as_ptr(answer));
+        let searched = position
+            .and_then(|position| recent.remove(position))
+            .unwrap_or_else(|| SearchedAnswer {
+                answer: Arc::downgrade(answer),
+                texts: holds_secret(document.value()).then(Arc::default),
+            });
+        let texts = searched.texts.clone();
+        recent.push_front(searched);
+        recent.truncate(RECENT_ANSWERS);
+        texts
+    })
 }

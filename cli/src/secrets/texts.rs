@@ -1,123 +1,69 @@
-//! The forms in which a Secret's data can be quoted, and where they stand in a text.
+//! A set of secret texts, and a search for them in what is to be shown.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::{Bound, Range};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
-use kyverno_engine::{Document, Value};
+use kyverno_engine::Value;
 
-use super::COPIES;
-
-/// A shorter value, such as `1` or `on`, is masked only where it stands as a word of its own.
-const DISTINCTIVE_LEN: usize = 6;
-/// There can be very many texts up to this length, such as the lines of a bundle, but only a few longer ones.
+/// A shorter secret, such as `1` or `on`, is found only where it stands as a word of its own.
+pub const DISTINCTIVE_LEN: usize = 6;
+/// The longest secret that goes into the index. There can be very many short ones, such as the
+/// lines of a bundle of certificates, but only a few longer ones.
 const INDEXED_LEN: usize = 256;
+/// The longest secret whose lines are secrets of their own.
+const SPLIT_LEN: usize = 64 << 10;
 
+/// Texts that must not be shown.
 #[derive(Debug, Default)]
 pub struct Texts {
-    /// Looked up at each place of a text, so that their number does not count.
+    /// The short ones. They are looked up at each offset of a text, so their number does not count.
     indexed: BTreeSet<Vec<u8>>,
-    /// Searched for one by one.
+    /// The long ones, which are searched for one by one.
     long: Vec<String>,
 }
 
 impl Texts {
-    pub fn learn_secret(&mut self, secret: Value<'_>) {
-        self.learn_data(secret);
-        for copy in COPIES.map(|name| secret.str_at(&["metadata", "annotations", name])) {
-            self.learn_text(copy);
-            if let Ok(applied) = Document::from_json(copy) {
-                self.learn_data(applied.value());
-            }
-        }
-    }
-
-    fn learn_data(&mut self, secret: Value<'_>) {
-        for value in values(secret.at(&["data"])) {
-            let encoded = scalar_text(value);
-            self.learn_text(&encoded);
-            if let Ok(decoded) = BASE64.decode(encoded.split_whitespace().collect::<String>()) {
-                self.learn_content(&String::from_utf8_lossy(&decoded));
-            }
-        }
-        for value in values(secret.at(&["stringData"])) {
-            let text = scalar_text(value);
-            self.learn_content(&text);
-            self.learn_text(&BASE64.encode(&*text));
-        }
-    }
-
-    /// Policies take apart what is JSON, such as a registry's credentials, so its strings count too.
-    fn learn_content(&mut self, content: &str) {
-        self.learn_text(content);
-        let Ok(parsed) = Document::from_json(content) else {
-            return;
-        };
-        let mut open = vec![parsed.value()];
-        while let Some(value) = open.pop() {
-            open.extend(
-                value
-                    .items()
-                    .iter()
-                    .chain(value.entries().iter().map(|(_, child)| child)),
-            );
-            self.learn_text(
-                value
-                    .as_str()
-                    .filter(|text| text.len() >= DISTINCTIVE_LEN)
-                    .unwrap_or_default(),
-            );
-        }
-    }
-
-    /// A message may hold the text, one of its lines, or the text as Go escapes it in JSON.
-    pub fn learn_text(&mut self, text: &str) {
+    /// Adds a text and its lines. It is also found as JSON or a path escapes it.
+    pub fn learn(&mut self, text: &str) {
         let text = text.trim();
-        if text.is_empty() {
-            return;
-        }
-        let quoted = Value::Str(text).to_string();
-        let escaped = quoted.get(1..quoted.len() - 1).unwrap_or_default();
-        let html_escaped = escaped
-            .replace('<', "\\u003c")
-            .replace('>', "\\u003e")
-            .replace('&', "\\u0026");
-        let lines = text
-            .lines()
-            .map(str::trim)
-            .filter(|line| line.len() >= DISTINCTIVE_LEN);
-        let variants = lines
-            .chain([escaped, &html_escaped])
-            .filter(|variant| *variant != text);
-        for variant in variants.chain([text]) {
-            if variant.len() > INDEXED_LEN {
-                self.long.push(variant.to_owned());
-            } else {
-                self.indexed.insert(variant.into());
+        self.add(text);
+        if text.len() <= SPLIT_LEN && text.contains('\n') {
+            for line in text.lines().map(str::trim) {
+                if line.len() >= DISTINCTIVE_LEN {
+                    self.add(line);
+                }
             }
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.indexed.is_empty() && self.long.is_empty()
+    fn add(&mut self, text: &str) {
+        if text.len() > INDEXED_LEN {
+            self.long.push(text.to_owned());
+        } else if !text.is_empty() && self.indexed.insert(text.into()) {
+            let escaped = escaped_forms(text).into_iter().map(String::into_bytes);
+            self.indexed.extend(escaped);
+        }
     }
 
-    /// Where they stand in `text`, in no order.
-    pub fn find_in(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
-        let long = self
-            .long
-            .iter()
-            .filter(move |secret| secret.len() <= text.len());
-        let long = long.flat_map(move |secret| text.match_indices(secret));
-        let indexed =
-            (0..text.len()).filter_map(move |start| self.longest_at(text.as_bytes(), start));
-        long.map(|(start, secret)| start..start + secret.len())
-            .chain(indexed)
+    /// Whether all of `text` is one long secret. That is far quicker to tell than to search it.
+    pub fn has_long(&self, text: &str) -> bool {
+        self.long.iter().any(|secret| secret == text.trim())
     }
 
-    /// The longest indexed secret that stands at `start`.
+    /// Adds the byte ranges at which the secrets stand in `text` to `found`, in no order.
+    pub fn find_in(&self, text: &str, found: &mut Vec<Range<usize>>) {
+        for secret in self.long.iter().filter(|secret| secret.len() <= text.len()) {
+            for form in escaped_forms(secret).iter().chain([secret]) {
+                let starts = text.match_indices(form).map(|(start, _)| start);
+                found.extend(starts.map(|start| start..start + form.len()));
+            }
+        }
+        if !self.indexed.is_empty() {
+            found.extend((0..text.len()).filter_map(|at| self.longest_at(text.as_bytes(), at)));
+        }
+    }
+
+    /// Returns the range of the longest indexed secret that stands at `start`.
     fn longest_at(&self, text: &[u8], start: usize) -> Option<Range<usize>> {
         let in_word = |at: Option<usize>| {
             at.and_then(|at| text.get(at))
@@ -125,7 +71,8 @@ impl Texts {
         };
         let mut rest = text.get(start..)?;
         loop {
-            // Every secret that `rest` starts with is also a prefix of the last one that sorts no later.
+            // Every secret that `rest` starts with is also a prefix of the last one that sorts no
+            // later than `rest`.
             let nearest = self
                 .indexed
                 .range::<[u8], _>((Bound::Unbounded, Bound::Included(rest)))
@@ -143,23 +90,24 @@ impl Texts {
     }
 }
 
-/// The values of a data field. In a faulty manifest it may be a list, or one value.
-fn values(field: Value<'_>) -> impl Iterator<Item = Value<'_>> {
-    let alone = (!matches!(field, Value::Map(_) | Value::List(_))).then_some(field);
-    field
-        .entries()
-        .iter()
-        .map(|(_, value)| *value)
-        .chain(field.items().iter().copied())
-        .chain(alone)
-}
-
-fn scalar_text(value: Value<'_>) -> Cow<'_, str> {
-    match value {
-        Value::Null => "".into(),
-        Value::Str(text) => text.into(),
-        other => other.to_string().into(),
-    }
+/// Returns the other ways in which messages write `text`: inside a string of JSON, as Go writes
+/// such a string, and as a step of a path.
+fn escaped_forms(text: &str) -> Vec<String> {
+    let quoted = Value::Str(text).to_string();
+    let in_json = quoted.get(1..quoted.len() - 1).unwrap_or_default();
+    let in_go_json = in_json
+        .replace('<', "\\u003c")
+        .replace('>', "\\u003e")
+        .replace('&', "\\u0026");
+    let mut forms = vec![
+        in_json.to_owned(),
+        in_go_json,
+        text.replace('/', "\\/"),
+        text.replace('~', "~0").replace('/', "~1"),
+    ];
+    forms.retain(|form| form != text);
+    forms.dedup();
+    forms
 }
 
 #[cfg(test)]
@@ -167,12 +115,12 @@ mod tests {
     use kyverno_engine::Arena;
 
     use super::*;
-    use crate::secrets::Secrets;
 
     #[test]
     fn secrets_that_start_alike_or_overlap_are_all_masked() {
-        let (arena, mut secrets, long) =
-            (Arena::new(), Secrets::default(), "é".repeat(INDEXED_LEN));
+        let arena = Arena::new();
+        let long = "é".repeat(INDEXED_LEN);
+        let mut texts = Texts::default();
         for secret in [
             "a",
             "a-b",
@@ -182,7 +130,7 @@ mod tests {
             "nowhere",
             &long,
         ] {
-            secrets.own.learn_text(secret);
+            texts.learn(secret);
         }
         for (text, masked) in [
             ("a a-b a-bc ab", "*** *** ***-bc ab"),
@@ -190,7 +138,9 @@ mod tests {
             ("<hunter2-nowhere>", "<***>"),
             (&format!("é {long} é"), "é *** é"),
         ] {
-            assert_eq!(secrets.mask(&arena, text), masked);
+            let mut found = Vec::new();
+            texts.find_in(text, &mut found);
+            assert_eq!(crate::secrets::cover(&arena, text, found), masked);
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use kyverno_engine::{Document, Inputs, Mode, PolicySet, RuleInfo};
+use kyverno_engine::{Inputs, Mode, PolicySet, RuleInfo};
 
 use super::clusters::{Access, ClusterSource};
 use super::policies::LoadedPolicies;
@@ -44,13 +44,6 @@ pub enum OwnerNeed {
     Helpful,
     /// They decide the outcome, as the keys of a baseline do. A failure to read them is a gap.
     Essential,
-}
-
-/// The policies for one cluster, after their rules have been numbered for the whole scan.
-#[derive(Clone)]
-struct NumberedPolicies {
-    set: Arc<PolicySet>,
-    documents: Arc<[Document]>,
 }
 
 /// One cluster, with all that its objects are judged by.
@@ -103,7 +96,7 @@ impl PreparedScan {
         sources: &[ClusterSource],
         files: &Files,
         coverage: &Coverage,
-    ) -> Vec<NumberedPolicies> {
+    ) -> Vec<Arc<PolicySet>> {
         let installed = map_in_parallel(sources, |source| source.installed(spec));
         if installed.iter().all(Option::is_none) {
             let shared = self.add(spec.policies.load(files, None, coverage));
@@ -121,12 +114,9 @@ impl PreparedScan {
         each
     }
 
-    fn add(&mut self, loaded: LoadedPolicies) -> NumberedPolicies {
+    fn add(&mut self, loaded: LoadedPolicies) -> Arc<PolicySet> {
         self.exceptions += loaded.exceptions;
-        NumberedPolicies {
-            set: self.policies.add(loaded.set),
-            documents: loaded.documents.into(),
-        }
+        self.policies.add(loaded.set)
     }
 }
 
@@ -136,29 +126,29 @@ impl<'a> PreparedCluster<'a> {
     fn new(
         spec: &ScanSpec,
         source: &'a ClusterSource,
-        policies: NumberedPolicies,
+        policies: Arc<PolicySet>,
         files: &Files,
     ) -> Option<Self> {
-        let files = files.clone().with_compat(policies.set.compat());
+        let files = files.clone().with_compat(policies.compat());
         let stand_ins = spec.stand_ins.load(&files, source.lookup(spec.allow_http));
         let mut stand_ins = stand_ins.map_err(|fault| files.report(fault)).ok()?;
-        let rules = policies.set.rules();
+        let rules = policies.rules();
         if rules.is_empty() {
             return None;
         }
         if matches!(spec.cluster, ClusterChoice::None) {
-            stand_ins.answer_from_manifests(&files, &spec.manifests, &policies.set);
+            stand_ins.answer_from_manifests(&files, &spec.manifests, &policies);
         }
         if spec.stand_ins.userinfo.is_none() {
             user_filters::notice_of_ignored(rules, &files.coverage);
         }
         let lacks_secret_data =
             matches!(&source.access, Access::Saved(snapshot) if !snapshot.has_secret_data());
-        let withheld = (lacks_secret_data && spec.judges_cluster())
-            .then(|| Arc::new(Withheld::new(rules, &policies.documents)));
+        let withheld =
+            (lacks_secret_data && spec.judges_cluster()).then(|| Arc::new(Withheld::new(rules)));
         Some(PreparedCluster {
             source,
-            policies: policies.set,
+            policies,
             withheld,
             stand_ins,
             background: spec.policies.background_only,

@@ -1,286 +1,113 @@
-//! Leaving the data of Secrets out of a snapshot, without letting any rule judge what is left in its place.
+//! Leaves the data of Secrets out of a snapshot, and keeps rules from judging what is left in its
+//! place.
 
 use std::sync::Arc;
 
 use kyverno_engine::{
-    Arena, Document, Lookup, LookupError, Query, ResourceType, RuleInfo, Value, Verdict,
+    Arena, Document, Family, Lookup, LookupError, Query, ResourceType, RuleInfo, Value, Verdict,
 };
 
-use crate::model::finding::is_classic;
-use crate::secrets::{COPIES, DATA_FIELDS, RecordingLookup, is_secret};
+use crate::secrets::{COPIES, DATA_FIELDS, RecordingLookup, holds_secret, is_secret, replace_data};
 
+/// Why a rule that needs Secret data is not checked.
 pub const LEFT_OUT: &str = "the snapshot has no Secret data; take one with --include-secret-data";
 
-/// The fields of a Secret that are saved as they are, but for those annotations.
-const KEPT_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "type", "immutable"];
+/// What is saved in the place of each value that is left out.
+const PLACEHOLDER: &str = "";
 
-/// The values that are left out become empty. Their keys stay, and show that there was something.
+/// Returns `object` without the data of any Secret that it is or holds. The keys stay.
 pub fn strip<'a>(arena: &'a Arena, object: Value<'a>) -> Value<'a> {
-    if !is_secret(object) {
-        return object;
-    }
-    let data = DATA_FIELDS.into_iter().flat_map(|field| {
-        object
-            .at(&[field])
-            .entries()
-            .iter()
-            .map(move |(key, _)| vec![field, key])
-    });
-    let copies = copies(object).map(|name| vec!["metadata", "annotations", name]);
-    data.chain(copies).fold(object, |stripped, path| {
-        arena.with(stripped, &path, Value::Str(""))
-    })
+    replace_data(arena, object, PLACEHOLDER)
 }
 
-fn copies(secret: Value<'_>) -> impl Iterator<Item = &'static str> {
-    COPIES
-        .into_iter()
-        .filter(move |name| secret.at(&["metadata", "annotations"]).get(name).is_some())
-}
-
-/// Nothing tells what a rule does with an answer, so one that is made of Secrets is not given at all.
+/// Fetches the answer to `query`, but refuses one with Secrets in it, since nothing tells what a
+/// rule does with an answer.
 pub fn fetch_unless_secret(
     lookup: &dyn Lookup,
     query: &Query<'_>,
 ) -> Result<Arc<Document>, LookupError> {
-    let watch = RecordingLookup::new(lookup);
-    let answer = watch.fetch(query)?;
-    if watch.has_seen_secrets() {
+    let recording = RecordingLookup::new(lookup);
+    let answer = recording.fetch(query)?;
+    if recording.has_seen_secrets() {
         Err(LookupError::Unavailable(LEFT_OUT.into()))
     } else {
         Ok(answer)
     }
 }
 
-/// The rules that may read what [`strip`] takes away.
+/// Tells which rules may have read what [`strip`] takes away.
 pub struct Withheld {
-    rules: Vec<(RuleInfo, Reads)>,
+    rules: Vec<RuleInfo>,
 }
 
 impl Withheld {
     pub const CAUSE: &str = LEFT_OUT;
 
-    /// `sources` are the documents of the policies and their exceptions.
-    pub fn new(rules: &[RuleInfo], sources: &[Document]) -> Self {
-        let sources = || sources.iter().map(Document::value);
-        let exceptions = sources().filter(|source| source.str_at(&["kind"]) == "PolicyException");
-        let excused = exceptions.fold(Reads::default(), |reads, exception| {
-            reads.or(Reads::of(exception.at(&["spec"])))
-        });
-        let reads = |rule: &RuleInfo| {
-            let is_its = |source: &Value<'_>| {
-                source.str_at(&["kind"]) == rule.policy.kind
-                    && source.str_at(&["metadata", "name"]) == rule.policy.name
-            };
-            sources().filter(is_its).fold(excused, |reads, source| {
-                reads.or(Reads::of(written(source, rule)))
-            })
-        };
+    pub fn new(rules: &[RuleInfo]) -> Self {
         Withheld {
-            rules: rules
-                .iter()
-                .map(|rule| (rule.clone(), reads(rule)))
-                .collect(),
+            rules: rules.to_vec(),
         }
     }
 
-    /// The rules whose verdict on `object`, or whose lack of one, may come from what was left out.
+    /// Returns the rules whose verdict on `object`, or whose lack of one, may come from data that
+    /// was left out.
     pub fn rules_needing_data(
         &self,
         object: Value<'_>,
         resource_type: &ResourceType,
         verdicts: &[Verdict<'_>],
     ) -> Vec<&RuleInfo> {
-        if !is_secret(object) {
+        let fields = stripped_fields(object);
+        if fields.is_empty() {
             return Vec::new();
         }
-        let has_data = DATA_FIELDS
+        self.rules
             .iter()
-            .any(|field| !object.at(&[field]).entries().is_empty());
-        let has_copy = copies(object).next().is_some();
-        let affected = self
-            .rules
-            .iter()
-            .filter(|(_, reads)| (reads.data && has_data) || (reads.annotations && has_copy));
-        // A CEL policy whose match conditions do not hold gives no verdict.
-        let took_part = |rule: &&RuleInfo| {
-            verdicts
-                .iter()
-                .any(|verdict| verdict.rule.index == rule.index)
-                || (!is_classic(&rule.policy)
-                    && !rule.admission_only
-                    && rule.matches(resource_type))
-        };
-        affected.map(|(rule, _)| rule).filter(took_part).collect()
+            .filter(|rule| took_part(rule, resource_type, verdicts))
+            .filter(|rule| fields.iter().any(|keys| rule.reads().may_read(keys)))
+            .collect()
     }
 }
 
-/// The text of a classic rule, or else of its whole policy.
-fn written<'a>(policy: Value<'a>, rule: &RuleInfo) -> Value<'a> {
-    let mut rules = policy.at(&["spec", "rules"]).items().iter().copied();
-    rules
-        .find(|written| written.str_at(&["name"]) == rule.name)
-        .unwrap_or(policy.at(&["spec"]))
+/// Whether `rule` looked at the object. A CEL policy can do so without a verdict, if its match
+/// conditions do not hold.
+fn took_part(rule: &RuleInfo, resource_type: &ResourceType, verdicts: &[Verdict<'_>]) -> bool {
+    let has_verdict = verdicts
+        .iter()
+        .any(|verdict| verdict.rule.index == rule.index);
+    let may_be_silent = rule.policy.family != Family::Classic && !rule.admission_only;
+    has_verdict || (may_be_silent && rule.matches(resource_type))
 }
 
-/// What a rule may read of the object. In doubt, it does.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Reads {
-    data: bool,
-    /// Those that are copies of the data.
-    annotations: bool,
-}
-
-impl Reads {
-    const ALL: Reads = Reads {
-        data: true,
-        annotations: true,
-    };
-
-    fn or(self, other: Reads) -> Reads {
-        Reads {
-            data: self.data || other.data,
-            annotations: self.annotations || other.annotations,
+/// Returns the keys that lead to each field of `value` from which data was left out. For a Secret
+/// inside a list, they lead to the list.
+fn stripped_fields(value: Value<'_>) -> Vec<Vec<&str>> {
+    let mut fields = Vec::new();
+    if !holds_secret(value) {
+        return fields;
+    }
+    let mut items = value.items().iter();
+    if items.any(|item| !stripped_fields(*item).is_empty()) {
+        fields.push(Vec::new());
+    }
+    for name in COPIES {
+        let keys = vec!["metadata", "annotations", name];
+        if value.at(&keys) == Value::Str(PLACEHOLDER) {
+            fields.push(keys);
         }
     }
-
-    fn of(value: Value<'_>) -> Reads {
-        let entries = value.entries().iter().map(|&(key, value)| match key {
-            "name" | "message" => Reads::of_template(value),
-            "pattern" | "patchStrategicMerge" => Reads::of_pattern(value),
-            "anyPattern" => value
-                .items()
-                .iter()
-                .copied()
-                .map(Reads::of_pattern)
-                .fold(Reads::default(), Reads::or),
-            "patchesJson6902" | "assert" => Reads::ALL,
-            "annotations" => Reads::of_annotations(value).or(Reads::of(value)),
-            _ => Reads::of_template(Value::Str(key)).or(Reads::of(value)),
-        });
-        let items = value.items().iter().copied().map(Reads::of);
-        entries.chain(items).fold(
-            Reads::of_expression(value.as_str().unwrap_or_default()),
-            Reads::or,
-        )
-    }
-
-    /// Prose counts only for the expressions in it.
-    fn of_template(value: Value<'_>) -> Reads {
-        let Some(text) = value.as_str() else {
-            return Reads::of(value);
-        };
-        let expressions = text
-            .split_once("{{")
-            .and_then(|(_, rest)| rest.rsplit_once("}}"))
-            .unwrap_or_default()
-            .0;
-        Reads::of_expression(expressions)
-    }
-
-    fn of_pattern(pattern: Value<'_>) -> Reads {
-        let fields = pattern
-            .entries()
-            .iter()
-            .map(|&(key, value)| match without_anchor(key) {
-                "metadata" => {
-                    let inner =
-                        value
-                            .entries()
-                            .iter()
-                            .map(|&(key, value)| match without_anchor(key) {
-                                "annotations" => Reads::of_annotations(value),
-                                key => Reads {
-                                    data: false,
-                                    annotations: key.contains("{{"),
-                                },
-                            });
-                    inner.fold(Reads::default(), Reads::or)
-                }
-                key if KEPT_FIELDS.contains(&key) => Reads::default(),
-                _ => Reads::ALL,
-            });
-        let whole = if pattern.as_map().is_some() {
-            Reads::of(pattern)
-        } else {
-            Reads::ALL
-        };
-        fields.fold(whole, Reads::or)
-    }
-
-    /// A pattern or a selector on annotations, whose keys may be globs.
-    fn of_annotations(wanted: Value<'_>) -> Reads {
-        let fits = |key: &str| {
-            key.contains("{{")
-                || COPIES
-                    .iter()
-                    .any(|name| kyverno_engine::wildcard_matches(key, name))
-        };
-        Reads {
-            data: false,
-            annotations: wanted
-                .entries()
-                .iter()
-                .any(|(key, _)| fits(without_anchor(key))),
+    for &(key, child) in value.entries() {
+        let is_data = is_secret(value) && DATA_FIELDS.contains(&key);
+        let mut values = child.entries().iter();
+        if is_data && values.any(|(_, value)| *value == Value::Str(PLACEHOLDER)) {
+            fields.push(vec![key]);
+        }
+        for mut keys in stripped_fields(child) {
+            keys.insert(0, key);
+            fields.push(keys);
         }
     }
-
-    /// JMESPath or CEL. Every mention of the object must go on to a field that was kept.
-    fn of_expression(text: &str) -> Reads {
-        let is_kept = |rest| next_field(rest).is_some_and(|name| KEPT_FIELDS.contains(&name));
-        let takes_all = ["object", "oldObject"]
-            .into_iter()
-            .flat_map(|root| after_word(text, root))
-            .any(|rest| !is_kept(rest))
-            || after_word(text, "request").any(|rest| next_field(rest).is_none())
-            || after_word(text, "@").next().is_some()
-            || text.trim_start_matches(['{', ' ']).starts_with("*.") && text.contains("{{")
-            || text.contains("$(");
-        let is_one_key = |rest: &str| {
-            let quoted = [".\"", "['", "[\"", "[?'", "[?\""]
-                .iter()
-                .find_map(|start| rest.strip_prefix(start));
-            quoted
-                .and_then(|key| key.split(['"', '\'']).next())
-                .is_some_and(|key| !key.contains("{{"))
-                || next_field(rest).is_some()
-        };
-        let annotations = COPIES.iter().any(|name| text.contains(name))
-            || after_word(text, "metadata").any(|rest| next_field(rest).is_none())
-            || after_word(text, "annotations").any(|rest| !is_one_key(rest));
-        Reads {
-            data: takes_all,
-            annotations: takes_all || annotations,
-        }
-    }
-}
-
-fn without_anchor(key: &str) -> &str {
-    key.strip_suffix(')')
-        .and_then(|key| key.split_once('('))
-        .map_or(key, |(_, name)| name)
-}
-
-fn is_in_word(character: char) -> bool {
-    character.is_alphanumeric() || character == '_'
-}
-
-/// What follows each place where `word` stands whole.
-fn after_word<'t>(text: &'t str, word: &'t str) -> impl Iterator<Item = &'t str> {
-    text.match_indices(word).filter_map(move |(start, _)| {
-        let (before, after) = (text.get(..start)?, text.get(start + word.len()..)?);
-        (!before.ends_with(is_in_word) && !after.starts_with(is_in_word)).then_some(after)
-    })
-}
-
-/// The field that `.name` or `.?name` selects. A call selects none.
-fn next_field(text: &str) -> Option<&str> {
-    let text = text.strip_prefix('.')?.trim_start_matches('?');
-    let (name, rest) = text.split_at_checked(
-        text.find(|character| !is_in_word(character))
-            .unwrap_or(text.len()),
-    )?;
-    (!name.is_empty() && !rest.starts_with('(')).then_some(name)
+    fields
 }
 
 #[cfg(test)]
@@ -288,60 +115,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_rule_reads_what_was_left_out_unless_it_plainly_does_not() {
-        let (nothing, copies) = (
-            Reads::default(),
-            Reads {
-                data: false,
-                annotations: true,
-            },
+    fn a_secret_inside_another_object_is_stripped_and_found_again() {
+        let secret = "{apiVersion: v1, kind: Secret, data: {password: aHVudGVyMg==}}";
+        let template = format!("{{kind: Template, objects: [{secret}], spec: {{one: {secret}}}}}");
+        let template = Document::from_yaml(&template).unwrap();
+        let arena = Arena::new();
+        let stripped = strip(&arena, template.value());
+        assert!(!stripped.to_string().contains("aHVu"));
+        assert_eq!(
+            stripped_fields(stripped),
+            [vec!["objects"], vec!["spec", "one", "data"]]
         );
-        for (rule, expected) in [
-            (
-                "{message: the object needs data, pattern: {metadata: {labels: {team: '?*'}}, =(type): Opaque}}",
-                nothing,
-            ),
-            ("pattern: {metadata: {annotations: {owner: '?*'}}}", nothing),
-            (
-                "key: '{{ request.object.metadata.annotations.\"a/b\" }} {{ settings.data.x }}'",
-                nothing,
-            ),
-            (
-                "expression: object.type != 'x' && object.metadata.?labels.team.hasValue()",
-                nothing,
-            ),
-            (
-                "pattern: {metadata: {=(annotations): {'*': '!*x*'}}}",
-                copies,
-            ),
-            (
-                "key: '{{ request.object.metadata.annotations.\"{{ name }}\" }}'",
-                copies,
-            ),
-            (
-                "expression: object.metadata.annotations.all(k, k != '')",
-                copies,
-            ),
-            ("key: '{{ to_string(request.object.metadata) }}'", copies),
-            (
-                "anyPattern: [{type: Opaque}, {X(data): {password: '*'}}]",
-                Reads::ALL,
-            ),
-            (
-                "message: 'has {{ request.object.data.password }}'",
-                Reads::ALL,
-            ),
-            ("key: '{{ to_string(request.object) }}'", Reads::ALL),
-            ("jmesPath: values(request)", Reads::ALL),
-            ("key: '{{ to_string(@) }}'", Reads::ALL),
-            ("pattern: {type: $(./../data/type)}", Reads::ALL),
-            ("expression: \"'password' in object['data']\"", Reads::ALL),
-        ] {
-            assert_eq!(
-                Reads::of(Document::from_yaml(rule).unwrap().value()),
-                expected,
-                "{rule}"
-            );
-        }
+        assert!(stripped_fields(template.value()).is_empty());
     }
 }

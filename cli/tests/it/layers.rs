@@ -16,7 +16,8 @@ const CLI_ROWS: &[&[&str]] = &[
     &["triage", "lookup", "compare"],
     &["load", "cluster"],
     &["model"],
-    &["base", "secrets"],
+    &["base"],
+    &["secrets"],
 ];
 
 /// Returns the first name of each path in `source` that starts at the crate's root.

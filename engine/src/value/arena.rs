@@ -1,6 +1,7 @@
 //! The memory that values live in: an [`Arena`] for one piece of work, or a [`Document`] of their own.
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::fmt::{self, Write};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
@@ -8,13 +9,15 @@ use std::sync::Arc;
 use bumpalo::Bump;
 use self_cell::{MutBorrow, self_cell};
 
-use super::{Map, Value};
+use super::{Map, Trace, Value};
 
 /// Memory for the values of one piece of work, freed all at once.
 #[derive(Default)]
 pub struct Arena {
     bump: Bump,
     kept: elsa::FrozenVec<Box<dyn Any + Send>>,
+    /// The trace in progress, if one was started.
+    trace: RefCell<Option<Box<Trace>>>,
 }
 
 impl Arena {
@@ -27,6 +30,28 @@ impl Arena {
     pub fn reset(&mut self) {
         self.bump.reset();
         self.kept.as_mut().clear();
+        *self.trace.get_mut() = None;
+    }
+
+    /// Begins to record what the expressions that are evaluated in this arena do. It slows them.
+    pub fn start_trace(&self) {
+        self.trace.replace(Some(Box::default()));
+    }
+
+    /// Ends the recording, and returns it. It is empty if none was started.
+    pub fn finish_trace(&self) -> Trace {
+        self.trace.take().map(|trace| *trace).unwrap_or_default()
+    }
+
+    #[inline]
+    pub(crate) fn is_tracing(&self) -> bool {
+        self.trace.borrow().is_some()
+    }
+
+    /// Calls `record` with the trace in progress, if there is one. It must evaluate nothing.
+    #[inline]
+    pub(crate) fn trace<T>(&self, record: impl FnOnce(&mut Trace) -> T) -> Option<T> {
+        self.trace.borrow_mut().as_deref_mut().map(record)
     }
 
     /// A copy of `text` that lives as long as the arena.

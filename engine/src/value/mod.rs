@@ -4,11 +4,13 @@ mod arena;
 mod json;
 mod map;
 mod path;
+pub(crate) mod trace;
 
 pub use arena::{Arena, Document};
 pub use json::{JsonError, ValueSeed};
 pub use map::Map;
 pub use path::{FieldPath, Step};
+pub use trace::{Trace, TraceStep};
 
 /// A JSON value that borrows from an [`Arena`], a [`Document`] or the text it was read from.
 #[derive(Clone, Copy, Debug, Default)]

@@ -122,13 +122,12 @@ impl Session {
             let mut request = Request::new(object, &input.resource_type);
             request.mode = input.mode;
             request.inputs = inputs;
-            request.lookup = lookup;
-            let evaluation = self.policies.evaluate(arena, request);
+            let (evaluation, secrets) = lookup.evaluate(&self.policies, arena, request);
             subjects.push(Subject {
                 input,
                 verdicts: evaluation.verdicts,
                 missing_variables: evaluation.missing_variables,
-                secrets: lookup.secrets(object, evaluation.verdicts),
+                secrets,
             });
         }
         subjects

@@ -95,11 +95,13 @@ impl PairJudge<'_> {
         let lookup = RecordingLookup::new(self.search.lookup);
         let mut request = Request::new(object, self.resource_type);
         request.inputs = self.search.inputs;
-        request.lookup = &lookup;
         request.policy_filter = Some(&is_in_pair);
-        let verdicts = sides.set.evaluate(&arena, request).verdicts;
-        let secrets = lookup.secrets(object, verdicts);
-        read(&sides.conclude(verdicts)[self.pair], &secrets, &arena)
+        let (evaluation, secrets) = lookup.evaluate(&sides.set, &arena, request);
+        read(
+            &sides.conclude(evaluation.verdicts)[self.pair],
+            &secrets,
+            &arena,
+        )
     }
 
     /// Whether the pair has a validate rule. Other rules have no pass that could be looked for.

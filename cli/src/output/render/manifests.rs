@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use kyverno_engine::{Effect, RuleInfo, Value};
+use kyverno_engine::{Arena, Effect, RuleInfo, Value};
 
 use crate::model::coverage::{Coverage, Gap};
 use crate::model::finding::{Judged, Resource};
@@ -57,10 +57,10 @@ impl Renderer for Manifests {
         for Manifest { object, .. } in manifests(judged) {
             match self {
                 Manifests::WithoutSecrets(coverage) if judged.secrets.appear_in(object) => {
-                    let cause = format!(
-                        "{} holds Secret data and was not printed",
-                        Resource::of(object).path()
-                    );
+                    let path = Resource::of(object).path();
+                    let arena = Arena::new();
+                    let path = judged.secrets.mask_name(&arena, &path);
+                    let cause = format!("{path} holds Secret data and was not printed");
                     coverage.gap(Gap::new(cause, "write the manifests with --output"));
                 }
                 _ => body.extend(manifest::document(object).bytes()),

@@ -13,6 +13,7 @@ mod manifests;
 #[cfg(target_os = "linux")]
 mod pipeline;
 mod report;
+mod secret_flows;
 mod secrets;
 #[cfg(target_os = "linux")]
 mod terminal;

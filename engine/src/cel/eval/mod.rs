@@ -4,6 +4,7 @@ mod budget;
 mod loops;
 mod operators;
 mod path;
+mod trace;
 
 use std::cell::Cell;
 
@@ -73,6 +74,9 @@ impl<'h, 'a> Scope<'h, 'a> {
         // `||` and `&&` absorb errors, but running past the limit must not go unnoticed.
         if within_limit {
             self.charge(0)?;
+        }
+        if let Ok(value) = value {
+            self.trace_emitted(value);
         }
         value
     }
@@ -227,11 +231,12 @@ impl<'h, 'a> Scope<'h, 'a> {
         for (value, argument) in values.iter_mut().zip(&invocation.arguments) {
             *value = self.eval(argument, locals)?;
         }
-        library::dispatch(
-            self,
-            invocation,
-            &values[..invocation.arguments.len().min(MAX_ARITY)],
-        )
+        let arguments = &values[..invocation.arguments.len().min(MAX_ARITY)];
+        let result = library::dispatch(self, invocation, arguments);
+        if self.arena.is_tracing() {
+            self.trace_call(invocation, arguments, result);
+        }
+        result
     }
 }
 

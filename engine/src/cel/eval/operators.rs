@@ -19,7 +19,11 @@ impl<'a> Scope<'_, 'a> {
     ) -> Evaluated<'a> {
         let left = self.eval(&operands[0], locals)?;
         let right = self.eval(&operands[1], locals)?;
-        self.apply(operator, left, right)
+        let result = self.apply(operator, left, right);
+        if self.arena.is_tracing() {
+            self.trace_operator([left, right], result);
+        }
+        result
     }
 
     /// Applies an operator to two values.

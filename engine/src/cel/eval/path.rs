@@ -83,9 +83,13 @@ impl<'a> Scope<'_, 'a> {
                 Some(member) => member,
                 None if optional => return Ok(Reached::Optional(None)),
                 None if current.items().is_some() => {
+                    self.trace_emitted(key);
                     return Err(self.fail(format_args!("index out of bounds: {key}")));
                 }
-                None => return Err(self.fail(format_args!("no such key: {key}"))),
+                None => {
+                    self.trace_emitted(key);
+                    return Err(self.fail(format_args!("no such key: {key}")));
+                }
             };
         }
         Ok(if optional {

@@ -150,8 +150,14 @@ impl Condition {
                 )
             })
         };
+        let earlier_steps = scope.arena().trace(|trace| trace.steps().len());
         *key = render(&self.key, "key")?;
         let value = render(&self.value, "value")?;
+        if let Some(count) = earlier_steps {
+            scope
+                .arena()
+                .trace(|trace| trace.forget_emitted_after(count));
+        }
         if self.mixes_numbers && *key == value {
             return Ok(matches!(self.operator, Operator::NotEquals));
         }

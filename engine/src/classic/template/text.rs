@@ -10,7 +10,8 @@ use super::{Query, Scope, any_text, as_key, try_list, try_map};
 use crate::classic::error::{Attempt, RuleError};
 use crate::jmespath::SyntaxError;
 use crate::policy::{Node, Parsed};
-use crate::{Value, go};
+use crate::value::trace::{Texts, texts_of};
+use crate::{Trace, Value, go};
 
 /// How often a substitution's result may be substituted again. A value that names itself never
 /// ends.
@@ -124,6 +125,8 @@ impl Text {
         };
         let mut text = bumpalo::collections::String::new_in(scope.arena().bump());
         let mut copied = 0;
+        // For a trace: where each variable's value starts and ends in `text`.
+        let mut seams = Vec::new();
         for variable in &self.variables {
             text.push_str(&self.source[copied..variable.span.start]);
             let before = text.len();
@@ -136,8 +139,14 @@ impl Text {
             }
             scope.spend(text.len() - before)?;
             copied = variable.span.end;
+            if scope.arena().is_tracing() {
+                seams.extend([before, text.len()]);
+            }
         }
         text.push_str(&self.source[copied..]);
+        scope
+            .arena()
+            .trace(|trace| trace.joined(split_at_each(&text, &seams)));
         match text.into_bump_str() {
             text if last.shallow => Ok(Value::Str(unescape(scope, text))),
             text => substitute_again(Value::Str(text), scope, &self.path, round + 1),
@@ -152,12 +161,16 @@ impl Text {
         if query.names_object && scope.is_delete() {
             query = scope.compile(&query.text.replace("request.object", "request.oldObject"))?;
         }
-        scope.query(query).map_err(|error| {
+        let value = scope.query(query).map_err(|error| {
             error.during(
                 scope.arena(),
                 format_args!("failed to resolve {} at path {}", query.text, self.path),
             )
-        })
+        })?;
+        scope
+            .arena()
+            .trace(|trace| trace.emitted(texts_of(&[value])));
+        Ok(value)
     }
 
     /// The expression that `{{ @ }}` stands for. The path's first two steps lead to the policy's
@@ -188,6 +201,51 @@ impl Text {
     }
 }
 
+/// Cuts `text` at each of the ascending `offsets`.
+fn split_at_each<'t>(text: &'t str, offsets: &[usize]) -> Texts<'t> {
+    let mut parts = Texts::new();
+    let mut start = 0;
+    for end in offsets.iter().copied().chain([text.len()]) {
+        parts.push(text[start..end].into());
+        start = end;
+    }
+    parts
+}
+
+/// Substitutes the variables of a text that was put together at run time.
+fn parse_and_render<'a>(
+    source: &'a str,
+    scope: Scope<'a>,
+    path: &str,
+    round: usize,
+) -> Attempt<'a, Value<'a>> {
+    let arena = scope.arena();
+    let text = Text::parse(source, path).map_err(|(query, error)| {
+        let cause = format_args!("incorrect query {query}: SyntaxError: {}", error.message);
+        RuleError::error(
+            arena,
+            format_args!("failed to resolve {query} at path {path}: {cause}"),
+        )
+    })?;
+    scope.spend(source.len() + text.variables.len() * LATE_VARIABLE_COST)?;
+    arena.keep(text).map_or(Ok(Value::Str(source)), |text| {
+        text.render_round(scope, round)
+    })
+}
+
+/// Records that the outcome of one round of substitution was made from `source`.
+fn trace_round(trace: &mut Trace, source: &str, rendered: Attempt<'_, Value<'_>>) {
+    match rendered {
+        Ok(value) => {
+            trace.computed(vec![source.into()], texts_of(&[value]));
+            trace.emitted(texts_of(&[value]));
+        }
+        Err(RuleError::Error(message) | RuleError::Unchecked(message)) => {
+            trace.failed(vec![source.into()], message.to_owned());
+        }
+    }
+}
+
 /// Substitutes in a value that is itself the result of a substitution.
 fn substitute_again<'a>(
     value: Value<'a>,
@@ -213,17 +271,12 @@ fn substitute_again<'a>(
             Err(RuleError::Unchecked(arena.format(cause)))
         }
         Value::Str(source) => {
-            let text = Text::parse(source, path).map_err(|(query, error)| {
-                let cause = format_args!("incorrect query {query}: SyntaxError: {}", error.message);
-                RuleError::error(
-                    arena,
-                    format_args!("failed to resolve {query} at path {path}: {cause}"),
-                )
-            })?;
-            scope.spend(source.len() + text.variables.len() * LATE_VARIABLE_COST)?;
-            arena
-                .keep(text)
-                .map_or(Ok(value), |text| text.render_round(scope, round))
+            let rendered = parse_and_render(source, scope, path, round);
+            // After the first round the text holds values, which are now taken apart as variables.
+            if round > 0 {
+                arena.trace(|trace| trace_round(trace, source, rendered));
+            }
+            rendered
         }
         Value::List(items) => try_list(
             arena,

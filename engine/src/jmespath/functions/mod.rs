@@ -13,6 +13,7 @@ use std::fmt;
 
 use super::evaluate::{Evaluated, EvaluationError, Evaluator, Focus, ITEM_BYTES};
 use super::node::Node;
+use crate::value::trace::texts_of;
 use crate::{Arena, Value, go};
 
 const KYVERNO_FAMILIES: [&[Function]; 7] = [
@@ -165,14 +166,37 @@ impl Function {
         nodes: &'a [Node],
         arguments: &'a [Value<'a>],
     ) -> Evaluated<'a> {
-        self.check(nodes, arguments)?;
-        (self.body)(&Call {
-            name: self.name,
-            evaluator,
-            arena: evaluator.arena,
-            nodes,
-            arguments,
-        })
+        let result = self.check(nodes, arguments).and_then(|()| {
+            (self.body)(&Call {
+                name: self.name,
+                evaluator,
+                arena: evaluator.arena,
+                nodes,
+                arguments,
+            })
+        });
+        if evaluator.arena.is_tracing() {
+            self.trace(evaluator.arena, arguments, &result);
+        }
+        result
+    }
+
+    /// Whether its results are recorded in a trace. A length shows nothing of what was measured.
+    pub(super) fn is_traced(&self) -> bool {
+        self.name != "length"
+    }
+
+    /// Records one call in the arena's trace.
+    #[cold]
+    fn trace(&self, arena: &Arena, arguments: &[Value<'_>], result: &Evaluated<'_>) {
+        arena.trace(|trace| match result {
+            Ok(Value::Null | Value::Bool(_)) | Err(EvaluationError::Missing(_)) => {}
+            Ok(_) if !self.is_traced() => {}
+            Ok(value) => trace.computed(texts_of(arguments), texts_of(&[*value])),
+            Err(EvaluationError::Other(error)) => {
+                trace.failed(texts_of(arguments), error.to_string())
+            }
+        });
     }
 
     /// Checks the number and the types of the arguments.
