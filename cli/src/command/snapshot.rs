@@ -114,13 +114,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let recorder = Recorder::create(destination, &spec.scope, args.include_secret_data)?;
     let coverage = Coverage::default();
     let saved = match Cluster::connect(&args.source.connection, &coverage) {
-        Ok(cluster) => take(
-            &spec,
-            args.include_secret_data,
-            cluster,
-            &recorder,
-            &coverage,
-        ),
+        Ok(cluster) => take(&spec, args, cluster, &recorder, &coverage),
         Err(gap) => {
             coverage.gap(gap);
             Ok(None)
@@ -158,7 +152,7 @@ struct Saved {
 /// after recording a gap, if there is nothing worth keeping.
 fn take(
     spec: &ScanSpec,
-    include_secret_data: bool,
+    args: &Args,
     cluster: Cluster,
     recorder: &Recorder,
     coverage: &Coverage,
@@ -198,7 +192,7 @@ fn take(
             background: false,
             policies: Arc::clone(&set),
             lookup: stand_ins.lookup,
-            withheld: (!include_secret_data).then(|| Arc::new(Withheld::new(set.rules()))),
+            withheld: (!args.include_secret_data).then(|| Arc::new(Withheld::new(set.rules()))),
             cluster: String::new(),
             owners: None,
         },
@@ -212,6 +206,7 @@ fn take(
         policies,
         inputs: stand_ins.inputs,
         audit_warn: false,
+        lookups_at_once: args.source.connection.concurrent.get() as usize,
         triage,
     });
     let tally = Scan {

@@ -4,6 +4,7 @@
 //! of the source. It then parses, judges and renders the batch into that channel, part by part. The
 //! writer drains the channels in the order of the queue, so the output does not depend on timing.
 //! The queue and the channels are bounded, so memory does not depend on the size of the cluster.
+//! Objects whose lookups wait for a server are judged on the extra threads of [`waiting`].
 
 mod background;
 mod object;
@@ -11,6 +12,7 @@ mod part;
 mod policies;
 mod progress;
 mod queue;
+mod waiting;
 mod worker;
 
 use std::collections::BTreeSet;
@@ -36,6 +38,7 @@ use part::Part;
 pub use policies::Policies;
 use progress::Progress;
 use queue::{PARTS_PER_BATCH, Queue};
+use waiting::ExtraThreads;
 use worker::Workers;
 
 /// The stack of a thread that judges objects. It is enough for the deepest object and expression
@@ -51,6 +54,8 @@ pub struct ScanConfig {
     /// Whether the failures of rules that only audit count as warnings.
     pub audit_warn: bool,
     pub triage: Triage,
+    /// How many objects may wait for their lookups at the same time.
+    pub lookups_at_once: usize,
 }
 
 /// Objects to judge, and the context to judge them in.
@@ -111,13 +116,14 @@ impl Scan<'_> {
         let threads = thread::available_parallelism().map_or(1, NonZero::get);
         let (to_writer, queued) = crossbeam_channel::bounded(threads * QUEUED_BATCHES_PER_WORKER);
         let (recycle, spare_parts) = crossbeam_channel::bounded(threads * PARTS_PER_BATCH);
-        let processor = ObjectProcessor {
+        let processor = Arc::new(ObjectProcessor {
             config: Arc::clone(self.config),
             renderers: self.outputs.iter().map(Output::renderer).collect(),
-        };
+        });
         let workers = spawn_workers(
             threads,
             Workers {
+                extra_threads: ExtraThreads::new(Arc::clone(&processor)),
                 processor,
                 queue: Mutex::new(Queue::new(streams, to_writer)),
                 spare_parts,

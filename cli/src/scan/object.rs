@@ -6,6 +6,7 @@ use std::sync::Arc;
 use kyverno_engine::{Arena, Evaluation, Mode, Request, ResourceType, Stage, Value, Verdict};
 
 use super::part::{Part, Stopwatch};
+use super::waiting::TimedLookup;
 use super::{ScanConfig, StreamContext, background};
 use crate::model::batch::Origin;
 use crate::model::coverage::in_cluster;
@@ -34,16 +35,23 @@ pub struct ObjectProcessor {
 }
 
 impl ObjectProcessor {
-    /// Judges one object, and adds its output and its counts to `part`.
+    /// Makes an empty part for this scan's outputs and rules.
+    pub fn new_part(&self) -> Part {
+        Part::new(self.renderers.len(), self.config.policies.rules().len())
+    }
+
+    /// Judges one object, and adds its output and its counts to `part`. Returns whether one of its
+    /// lookups had to wait.
     pub fn process(
         &self,
         context: &StreamContext,
         object: Object<'_>,
         part: &mut Part,
         stopwatch: &mut Stopwatch,
-    ) {
+    ) -> bool {
         let arena = object.arena;
-        let lookup = RecordingLookup::new(&*context.lookup);
+        let timed = TimedLookup::new(&*context.lookup);
+        let lookup = RecordingLookup::new(&timed);
         let (evaluation, secrets) = self.evaluate(context, object, &lookup);
         part.tally.timings.judging += stopwatch.lap();
 
@@ -82,6 +90,7 @@ impl ObjectProcessor {
         }
         self.report(&judged, top.map_or(0, |top| top.distance), part);
         part.tally.timings.rendering += stopwatch.lap();
+        timed.has_waited()
     }
 
     /// Runs the stream's policies on the object. Returns their answer, and what to mask in it.

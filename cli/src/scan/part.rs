@@ -23,6 +23,14 @@ impl Part {
         }
     }
 
+    /// Adds the output and the counts of the objects that follow.
+    pub fn append(&mut self, mut next: Part) {
+        for (body, more) in self.bodies.iter_mut().zip(&next.bodies) {
+            body.extend_from_slice(more);
+        }
+        self.tally.take_from(&mut next.tally);
+    }
+
     /// Whether the part is large enough to be sent to the writer.
     pub fn is_full(&self) -> bool {
         self.bodies.iter().map(Vec::len).sum::<usize>() >= FULL_BYTES

@@ -1,7 +1,7 @@
 //! What each core does: take a batch, parse its objects, and send their output to the writer.
 
 use std::mem;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crossbeam_channel::Receiver;
 use kyverno_engine::Arena;
@@ -9,10 +9,12 @@ use kyverno_engine::Arena;
 use super::object::{Object, ObjectProcessor};
 use super::part::{Part, Stopwatch};
 use super::queue::{Job, Queue};
+use super::waiting::{Dispatcher, ExtraThreads};
 
 /// What the workers of one scan share.
 pub struct Workers {
-    pub processor: ObjectProcessor,
+    pub processor: Arc<ObjectProcessor>,
+    pub extra_threads: ExtraThreads,
     pub queue: Mutex<Queue>,
     /// Parts that the writer has emptied, whose memory can be used again.
     pub spare_parts: Receiver<Part>,
@@ -22,8 +24,9 @@ impl Workers {
     /// Judges batches until there are none left. Each worker thread runs this.
     pub fn work(&self) {
         let mut arena = Arena::new();
+        let mut dispatcher = Dispatcher::new(&self.extra_threads);
         while let Some(job) = self.next_job() {
-            self.run(&job, &mut arena);
+            self.run(&job, &mut arena, &mut dispatcher);
         }
     }
 
@@ -34,7 +37,7 @@ impl Workers {
 
     /// Judges one batch. A failure to send means that the writer has stopped, which the next call
     /// of [`Queue::next_job`] finds out.
-    fn run(&self, job: &Job, arena: &mut Arena) {
+    fn run(&self, job: &Job, arena: &mut Arena, dispatcher: &mut Dispatcher<'_>) {
         let mut part = self.empty_part();
         part.tally.timings.waiting += job.waited;
         let mut stopwatch = Stopwatch::start();
@@ -47,21 +50,20 @@ impl Workers {
                     resource_type,
                     origin,
                 };
-                self.processor
-                    .process(&job.context, object, &mut part, &mut stopwatch);
+                dispatcher.process(&job.context, object, &mut part, &mut stopwatch);
                 if part.is_full() {
                     let _ = job.parts.send(mem::replace(&mut part, self.empty_part()));
                     stopwatch = Stopwatch::start();
                 }
             });
         part.tally.timings.parsing += stopwatch.lap();
+        dispatcher.collect_all(&mut part, &mut stopwatch);
         let _ = job.parts.send(part);
     }
 
     fn empty_part(&self) -> Part {
-        self.spare_parts.try_recv().unwrap_or_else(|_| {
-            let rules = self.processor.config.policies.rules();
-            Part::new(self.processor.renderers.len(), rules.len())
-        })
+        self.spare_parts
+            .try_recv()
+            .unwrap_or_else(|_| self.processor.new_part())
     }
 }

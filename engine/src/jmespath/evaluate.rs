@@ -97,6 +97,14 @@ impl<'a> Evaluator<'a> {
         Ok(())
     }
 
+    /// Runs `work` within the limit, and then gives back what it was charged.
+    pub(super) fn without_charge<T>(&self, work: impl FnOnce() -> T) -> T {
+        let left = self.bytes_left.get();
+        let result = work();
+        self.bytes_left.set(left);
+        result
+    }
+
     /// Charges what `value` would take if nothing in it were shared.
     pub(super) fn measured(&self, value: Value<'a>) -> Evaluated<'a> {
         self.charge(ITEM_BYTES + value.as_str().map_or(0, str::len))?;
@@ -219,6 +227,11 @@ impl<'a> Evaluator<'a> {
     }
 
     fn project(&self, projection: &'a Projection, focus: Focus<'_, 'a>) -> Evaluated<'a> {
+        if self.arena.has_shared_documents()
+            && let Some(results) = self.project_shared(projection, focus)
+        {
+            return Ok(results);
+        }
         let Projection {
             source,
             spread,
@@ -234,6 +247,17 @@ impl<'a> Evaluator<'a> {
             }
             source => source?,
         };
+        self.spread(source, spread, each)
+    }
+
+    /// Evaluates `each` on the items that `spread` takes from `source`, and keeps what is not null.
+    #[inline]
+    pub(super) fn spread(
+        &self,
+        source: Value<'a>,
+        spread: &'a Spread,
+        each: &'a Node,
+    ) -> Evaluated<'a> {
         let mut results = self.arena.vec();
         let mut visit = |item: Value<'a>| -> Evaluated<'a, ()> {
             self.charge(ITEM_BYTES)?;
@@ -279,7 +303,7 @@ impl<'a> Evaluator<'a> {
 }
 
 /// Whether JMESPath counts a value as true: anything but null, false and what is empty.
-fn is_truthy(value: Value<'_>) -> bool {
+pub(super) fn is_truthy(value: Value<'_>) -> bool {
     match value {
         Value::Null => false,
         Value::Bool(flag) => flag,

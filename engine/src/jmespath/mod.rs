@@ -21,6 +21,7 @@ pub(crate) mod node;
 mod outline;
 mod prepare;
 pub(crate) mod reads;
+mod shared;
 #[cfg(test)]
 mod tests;
 

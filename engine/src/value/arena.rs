@@ -2,20 +2,27 @@
 
 use std::any::Any;
 use std::cell::RefCell;
+use std::convert::Infallible;
 use std::fmt::{self, Write};
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bumpalo::Bump;
 use self_cell::{MutBorrow, self_cell};
 
+use super::memo::{Memo, SHARED_DOCUMENT_BYTES, SHARED_LIST_ITEMS, SharedList};
 use super::{Map, Trace, Value};
+
+/// Among how many of the latest shared documents a value is looked for.
+const SEARCHED_DOCUMENTS: usize = 32;
 
 /// Memory for the values of one piece of work, freed all at once.
 #[derive(Default)]
 pub struct Arena {
     bump: Bump,
     kept: elsa::FrozenVec<Box<dyn Any + Send>>,
+    /// The held documents that are large enough for results about them to be remembered.
+    shared: elsa::FrozenVec<Arc<Document>>,
     /// The trace in progress, if one was started.
     trace: RefCell<Option<Box<Trace>>>,
 }
@@ -30,6 +37,7 @@ impl Arena {
     pub fn reset(&mut self) {
         self.bump.reset();
         self.kept.as_mut().clear();
+        self.shared.as_mut().clear();
         *self.trace.get_mut() = None;
     }
 
@@ -109,8 +117,44 @@ impl Arena {
 
     /// Keeps a shared document alive until the arena is reset, and returns its value.
     pub fn hold(&self, document: Arc<Document>) -> Value<'_> {
+        if document.bytes() >= SHARED_DOCUMENT_BYTES {
+            return self.shared.push_get(document).value();
+        }
         self.keep(document)
             .map_or(Value::Null, |document| document.value())
+    }
+
+    /// Whether any large document is held.
+    #[inline]
+    pub(crate) fn has_shared_documents(&self) -> bool {
+        !self.shared.is_empty()
+    }
+
+    /// Returns the large held document whose whole value is the list or map `root`.
+    pub(crate) fn shared_document(&self, root: Value<'_>) -> Option<&Document> {
+        self.shared_documents()
+            .find(|document| match (document.value(), root) {
+                (Value::List(own), Value::List(other)) => std::ptr::eq(own, other),
+                (Value::Map(own), Value::Map(other)) => {
+                    std::ptr::eq(own.entries(), other.entries())
+                }
+                _ => false,
+            })
+    }
+
+    /// Returns `items` as a shared list, if they are a long list near the top of a held document.
+    #[inline]
+    pub(crate) fn shared_list<'a>(&'a self, items: &'a [Value<'a>]) -> Option<SharedList<'a>> {
+        if items.len() < SHARED_LIST_ITEMS {
+            return None;
+        }
+        self.shared_documents()
+            .find_map(|document| SharedList::within(document, items))
+    }
+
+    fn shared_documents(&self) -> impl Iterator<Item = &Document> {
+        let latest = (0..self.shared.len()).rev().take(SEARCHED_DOCUMENTS);
+        latest.filter_map(|position| self.shared.get(position))
     }
 
     /// Keeps something that has a destructor until the arena is reset, and returns a reference to
@@ -173,30 +217,50 @@ self_cell!(
 );
 
 /// A value that owns its memory, and so can be stored and shared between threads.
-pub struct Document(Cell);
+pub struct Document {
+    cell: Cell,
+    /// How much memory the value takes.
+    bytes: usize,
+    memo: OnceLock<Box<Memo>>,
+}
 
 impl Document {
     /// A deep copy of `value`.
     pub fn new(value: Value<'_>) -> Self {
-        Document(Cell::new(MutBorrow::new(Arena::new()), |arena| {
-            arena.borrow_mut().copy(value)
-        }))
+        let Ok(document) = Document::build(|arena| Ok::<_, Infallible>(arena.copy(value)));
+        document
     }
 
     /// Makes a document of the value that `build` allocates in its arena, with no copy.
     pub fn build<E>(
         build: impl for<'a> FnOnce(&'a Arena) -> Result<Value<'a>, E>,
     ) -> Result<Self, E> {
-        Cell::try_new(MutBorrow::new(Arena::new()), |arena| {
-            build(arena.borrow_mut())
+        let mut bytes = 0;
+        let cell = Cell::try_new(MutBorrow::new(Arena::new()), |arena| {
+            let arena: &Arena = arena.borrow_mut();
+            let value = build(arena);
+            bytes = arena.used_bytes();
+            value
+        })?;
+        Ok(Document {
+            cell,
+            bytes,
+            memo: OnceLock::new(),
         })
-        .map(Document)
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn memo(&self) -> &Memo {
+        self.memo.get_or_init(Box::default)
     }
 
     /// The value.
     #[inline]
     pub fn value(&self) -> Value<'_> {
-        *self.0.borrow_dependent()
+        *self.cell.borrow_dependent()
     }
 }
 

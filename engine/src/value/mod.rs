@@ -3,6 +3,7 @@
 mod arena;
 mod json;
 mod map;
+pub(crate) mod memo;
 mod path;
 pub(crate) mod trace;
 

@@ -46,6 +46,7 @@ fn apply(args: &ApplyArgs, coverage: &Coverage) -> Result<Status> {
         policies,
         inputs,
         audit_warn: args.status.audit_warn,
+        lookups_at_once: args.scan.cluster.connection.concurrent.get() as usize,
     });
     let loading = started.elapsed();
     let rules = config.policies.rules();

@@ -46,6 +46,7 @@ fn compare(args: &Args, coverage: &Coverage) -> Result<Report> {
         inputs: scan.inputs,
         audit_warn: false,
         triage: Triage::default(),
+        lookups_at_once: args.scan.cluster.connection.concurrent.get() as usize,
     });
     let mut outputs = [Output::open(collector.clone(), Destination::Log, coverage)?];
     coverage.print_notices();

@@ -43,7 +43,7 @@ fn data_cannot_be_spelt_out_with_words_that_the_policy_has() {
             "***",
         ),
         (
-            "{{ add(to_number(request.object.stringData.pin), `1`) }}".into(),
+            "{{ to_string(add(to_number(request.object.stringData.pin), `1`)) }}".into(),
             "***",
         ),
         (

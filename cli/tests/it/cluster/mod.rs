@@ -17,6 +17,7 @@ mod random_faults;
 mod scripts;
 mod several;
 mod shards;
+mod slow_lookups;
 mod snapshots;
 mod web_lookups;
 mod world;

@@ -1,6 +1,7 @@
 //! The macros that visit a list or a map.
 
 use super::{Local, Locals, Scope, settle};
+use crate::Value;
 use crate::cel::error::{Evaluated, NO_OVERLOAD};
 use crate::cel::node::{Fold, Loop};
 use crate::cel::{Error, Val};
@@ -19,7 +20,11 @@ impl<'a> Scope<'_, 'a> {
     /// Evaluates a macro over the items of a list or the entries of a map.
     pub(super) fn comprehension(&self, each: &'a Loop, locals: Locals<'_, 'a>) -> Evaluated<'a> {
         let range = self.eval(&each.range, locals)?;
-        if let Some(items) = range.items() {
+        if let Val::JsonList(items) = range
+            && let Some(positions) = self.relevant_items(each, items, locals)
+        {
+            self.fold(each, self.rounds_at(each, items, positions), locals)
+        } else if let Some(items) = range.items() {
             let rounds = (0..).zip(items).map(|(at, value)| Round {
                 key: Val::Int(at),
                 value,
@@ -39,6 +44,28 @@ impl<'a> Scope<'_, 'a> {
         } else {
             Err(self.not_iterable(range))
         }
+    }
+
+    /// Returns the rounds for the items at `positions`. Those in between still cost what every
+    /// round does, so that a loop which is too long for Kyverno is too long here.
+    fn rounds_at(
+        &self,
+        each: &'a Loop,
+        items: &'a [Value<'a>],
+        positions: Vec<usize>,
+    ) -> impl Iterator<Item = Round<'a>> {
+        let mut next = 0;
+        let ends = positions.into_iter().chain([items.len()]);
+        ends.map_while(move |position| {
+            self.charge((position - next) * each.cost).ok()?;
+            next = position + 1;
+            let value = Val::from(*items.get(position)?);
+            Some(Round {
+                key: Val::Int(i64::try_from(position).ok()?),
+                value,
+                lone: value,
+            })
+        })
     }
 
     /// Evaluates the body in each round, and combines the values as the macro says.

@@ -1,6 +1,7 @@
 //! Evaluation of nodes.
 
 mod budget;
+mod indexed;
 mod loops;
 mod operators;
 mod path;

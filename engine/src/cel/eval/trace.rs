@@ -40,9 +40,10 @@ impl<'a> Scope<'_, 'a> {
                 self.arena.trace(|trace| trace.joined(parts));
             }
             Ok(value) => self.trace_result(arguments, value),
-            Err(error) => self
-                .arena
-                .trace(|trace| trace.failed(texts_of(arguments), error.to_string())),
+            Err(error) => {
+                self.arena
+                    .trace(|trace| trace.failed(texts_of(arguments), error.to_string()));
+            }
         }
     }
 
@@ -51,9 +52,10 @@ impl<'a> Scope<'_, 'a> {
     pub(super) fn trace_operator(&self, operands: [Val<'a>; 2], result: Evaluated<'a>) {
         match (operands, result) {
             (_, Ok(Val::Bool(_)) | Err(_)) => {}
-            ([Val::Str(left), Val::Str(right)], _) => self
-                .arena
-                .trace(|trace| trace.joined(vec![left.into(), right.into()])),
+            ([Val::Str(left), Val::Str(right)], _) => {
+                self.arena
+                    .trace(|trace| trace.joined(vec![left.into(), right.into()]));
+            }
             (_, Ok(value)) => self.trace_result(&operands, value),
         }
     }

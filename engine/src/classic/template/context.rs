@@ -273,7 +273,7 @@ fn search<'a>(scope: Scope<'a>, path: &str, data: Value<'a>) -> Attempt<'a, Valu
     scope
         .compile(path)?
         .expression
-        .search(scope.arena(), data)
+        .search_answer(scope.arena(), path, data)
         .map_err(|error| match error {
             jmespath::Error::Unsupported(cause) => RuleError::Unchecked(scope.arena().str(&cause)),
             error => RuleError::error(scope.arena(), error),

@@ -2,6 +2,7 @@
 //! Their answers are those of Kyverno 1.17.1, on [`DOCUMENT`].
 
 mod properties;
+mod shared;
 
 use std::cell::RefCell;
 
