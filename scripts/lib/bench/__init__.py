@@ -1,0 +1,1 @@
+"""The benchmark. Run it through scripts/bench."""
