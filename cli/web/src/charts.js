@@ -1,11 +1,5 @@
 // The totals and the charts. Each part of them is a button that sets a filter.
 
-import { element, number } from "./dom.js";
-import { FACET_VALUE } from "./filter.js";
-import { bySeverity, groupBy, RESULTS, SEVERITIES } from "./scan.js";
-
-/** @import { Facet, Filter } from "./filter.js" */
-/** @import { Finding } from "./scan.js" */
 /** @typedef {(change: Partial<Filter>) => void} Choose */
 
 const BARS = 6;
@@ -15,10 +9,10 @@ const BARS = 6;
  * @param {Filter} filter
  * @param {Choose} choose
  */
-export function resultTiles(findings, filter, choose) {
-  const groups = groupBy(findings, (finding) => finding.result);
+function resultTiles(findings, filter, choose) {
+  const counts = byResult(findings);
   return RESULTS.map((result) => {
-    const count = groups.get(result)?.length ?? 0;
+    const count = counts[result];
     const results = RESULTS.filter((other) => filter.results.includes(other) !== (other === result));
     const tile = toggle(`result ${result}`, filter.results.includes(result), () => choose({ results }));
     tile.className = `tile ${result}`;
@@ -33,13 +27,13 @@ export function resultTiles(findings, filter, choose) {
 }
 
 /**
- * @param {Finding[]} findings
+ * @param {Finding[]} findings Without passes and skips, which have no severity.
  * @param {Filter} filter
  * @param {Choose} choose
  */
-export function severityRing(findings, filter, choose) {
+function severityRing(findings, filter, choose) {
   const counts = bySeverity(findings);
-  const ring = element("div", "ring", element("b", "", number(findings.length)), "shown");
+  const ring = element("div", "ring", element("b", "", number(findings.length)), "to fix");
   let turned = 0;
   const stops = counts.map((count, rank) => {
     turned += count / (findings.length || 1);
@@ -63,7 +57,7 @@ export function severityRing(findings, filter, choose) {
  * @param {Filter} filter
  * @param {Choose} choose
  */
-export function topBars(facet, findings, filter, choose) {
+function topBars(facet, findings, filter, choose) {
   const groups = [...groupBy(findings, FACET_VALUE[facet])].sort(([, a], [, b]) => b.length - a.length);
   if (groups.length === 0) return [element("p", "quiet", "Nothing to show.")];
   const longest = groups[0][1].length;

@@ -1,13 +1,9 @@
-// What the scan checked and what it did not. No filter changes this part of the page.
-
-import { appendPaged, counted, element, number, withCode } from "./dom.js";
-
-/** @import { Scan } from "./scan.js" */
+// How the scan came out, what it checked and what it did not. No filter changes this part of the page.
 
 const ENTRIES_SHOWN = 5;
 
 /** @param {Scan} scan */
-export function coveragePanel(scan) {
+function coveragePanel(scan) {
   const { gaps, notices, unmatchedRules, kinds } = scan.summary;
   const { state, mark, title, text } = coverageState(scan);
   const objects = kinds
@@ -31,14 +27,25 @@ export function coveragePanel(scan) {
 }
 
 /** @param {Scan} scan */
-function coverageState({ summary, objects }) {
+function coverageState({ summary, findings }) {
   if (summary.gaps.length > 0) {
     const text = "Some of what was asked for was not checked, so results are missing below.";
     return { state: "fail", mark: "!", title: "The scan is incomplete", text };
   }
   if (!summary.checkedSomething) {
-    const text = `No rule applies to any of the ${counted(objects, "object")}.`;
+    const text = `No rule applies to any of the ${counted(summary.objects, "object")}.`;
     return { state: "warn", mark: "?", title: "Nothing matched", text };
   }
-  return { state: "pass", mark: "✓", title: "The scan is complete", text: "Everything asked for was checked." };
+  const { fail, error, warn } = byResult(findings);
+  const novelty = summary.hasBaseline ? "new " : "";
+  const problems = [
+    fail > 0 && counted(fail, `${novelty}failure`),
+    error > 0 && counted(error, "error"),
+    warn > 0 && counted(warn, `${novelty}warning`),
+  ];
+  const title = problems.filter(Boolean).join(", ");
+  const text = "The scan is complete: everything asked for was checked.";
+  if (fail + error > 0) return { state: "fail", mark: "×", title, text };
+  if (warn > 0) return { state: "warn", mark: "!", title, text };
+  return { state: "pass", mark: "✓", title: `No ${novelty}failures`, text };
 }

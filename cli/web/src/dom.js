@@ -6,7 +6,7 @@
  * @param {string} className
  * @param {(Node | string)[]} children
  */
-export function element(tag, className, ...children) {
+function element(tag, className, ...children) {
   const node = document.createElement(tag);
   if (className) node.className = className;
   node.append(...children);
@@ -14,7 +14,7 @@ export function element(tag, className, ...children) {
 }
 
 /** @param {string} id */
-export function byId(id) {
+function byId(id) {
   const node = document.getElementById(id);
   if (!node) throw new Error(`the page has no #${id}`);
   return node;
@@ -23,7 +23,7 @@ export function byId(id) {
 const NUMBERS = new Intl.NumberFormat("en");
 
 /** @param {number} count */
-export function number(count) {
+function number(count) {
   return NUMBERS.format(count);
 }
 
@@ -32,7 +32,7 @@ export function number(count) {
  * @param {string} one
  * @param {string} many
  */
-export function counted(count, one, many = `${one}s`) {
+function counted(count, one, many = `${one}s`) {
   return `${number(count)} ${count === 1 ? one : many}`;
 }
 
@@ -44,7 +44,7 @@ export function counted(count, one, many = `${one}s`) {
  * @param {number} step
  * @param {(item: Item) => HTMLElement} render
  */
-export function appendPaged(parent, items, step, render) {
+function appendPaged(parent, items, step, render) {
   const more = element("button", "more");
   let shown = 0;
   /** @param {number} count */
@@ -72,6 +72,6 @@ export function appendPaged(parent, items, step, render) {
  * Shows what stands in backticks as code.
  * @param {string} text
  */
-export function withCode(text) {
+function withCode(text) {
   return text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 === 1 ? element("code", "", part) : part));
 }

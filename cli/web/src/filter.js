@@ -1,6 +1,4 @@
-// Which findings to show. The choice lives in the address's fragment, so that a view can be linked to.
-
-/** @import { Finding } from "./scan.js" */
+// Which findings to show.
 
 /**
  * @typedef {"cluster" | "namespace" | "policy" | "severity"} Facet
@@ -8,56 +6,41 @@
  */
 
 /** @type {Record<Facet, (finding: Finding) => string>} */
-export const FACET_VALUE = {
+const FACET_VALUE = {
   cluster: (finding) => finding.resource.cluster,
   namespace: (finding) => finding.resource.namespace,
   policy: (finding) => finding.rule.policy,
   severity: (finding) => finding.rule.severity,
 };
-export const FACETS = /** @type {Facet[]} */ (Object.keys(FACET_VALUE));
-
-const USUAL_RESULTS = "fail,error,warn";
-
-/**
- * @param {string} fragment
- * @returns {Filter}
- */
-export function parseFilter(fragment) {
-  const given = new URLSearchParams(fragment.replace(/^#/, ""));
-  /** @param {string} name */
-  const text = (name) => given.get(name) ?? "";
-  return {
-    cluster: text("cluster"),
-    namespace: text("namespace"),
-    policy: text("policy"),
-    severity: text("severity"),
-    search: text("search"),
-    results: (given.get("results") ?? USUAL_RESULTS).split(",").filter(Boolean),
-  };
-}
-
-/**
- * Empty for the view that the page opens with.
- * @param {Filter} filter
- */
-export function formatFilter({ results, ...texts }) {
-  const given = new URLSearchParams(Object.entries(texts).filter(([, value]) => value));
-  if (results.join() !== USUAL_RESULTS) given.set("results", results.join());
-  return given.toString();
-}
+const FACETS = /** @type {Facet[]} */ (Object.keys(FACET_VALUE));
 
 /**
  * The findings that pass the filter, whatever their result.
  * @param {Finding[]} findings
  * @param {Filter} filter
  */
-export function narrow(findings, filter) {
+function narrow(findings, filter) {
   let left = findings;
   for (const facet of FACETS.filter((facet) => filter[facet])) {
     left = left.filter((finding) => FACET_VALUE[facet](finding) === filter[facet]);
   }
-  for (const word of filter.search.split(/\s+/).filter(Boolean)) left = left.filter(mentions(word));
+  for (const word of searchWords(filter)) left = left.filter(mentions(word));
   return left;
+}
+
+/** @param {Filter} filter */
+function searchWords(filter) {
+  return filter.search.split(/\s+/).filter(Boolean);
+}
+
+/**
+ * Makes a test of whether a word of the search is a resource's whole name, alone or at the end of a path.
+ * @param {Filter} filter
+ * @returns {(resource: Resource) => boolean}
+ */
+function namedBySearch(filter) {
+  const names = searchWords(filter).map((word) => word.toLowerCase().split("/").at(-1));
+  return (resource) => names.length > 0 && names.includes(resource.name.toLowerCase());
 }
 
 /**

@@ -1,10 +1,14 @@
 // The list of findings: by top owner, then by policy, then by message.
 
-import { appendPaged, counted, element, number, withCode } from "./dom.js";
-import { bySeverity, groupBy, SEVERITIES } from "./scan.js";
-
-/** @import { Finding, Resource } from "./scan.js" */
-/** @typedef {{owner: Resource, findings: Finding[], severities: number[]}} Group Severities count problems only. */
+/**
+ * @typedef {object} Group
+ * @property {Resource} owner
+ * @property {Finding[]} findings
+ * @property {number[]} severities How many of them are problems of each severity.
+ * @property {boolean} isNamed Whether the search has the whole name of the owner, or of one of its objects.
+ *
+ * @typedef {(owner: Resource, isOpen: boolean) => void} Unfold Hears that the reader opened or closed an owner.
+ */
 
 const OWNERS_SHOWN = 40;
 const POLICIES_SHOWN = 25;
@@ -15,31 +19,53 @@ const FEW_OWNERS = 5;
 const UNREMARKABLE = ["pass", "skip"];
 
 /**
- * Each top owner with its findings, the worst first.
+ * Each top owner with its findings: those that the search names, and then the worst first.
  * @param {Finding[]} shown
+ * @param {Filter} filter
  * @returns {Group[]}
  */
-export function ownerGroups(shown) {
-  const owners = [...groupBy(shown, (finding) => finding.owner)];
-  const groups = owners.map(([owner, findings]) => {
-    const problems = findings.filter((finding) => !UNREMARKABLE.includes(finding.result));
-    return { owner, findings, severities: bySeverity(problems) };
-  });
-  return groups.sort((a, b) => b.severities.reduce((order, count, rank) => order || count - a.severities[rank], 0));
+function ownerGroups(shown, filter) {
+  const isNamed = namedBySearch(filter);
+  const groups = [...groupBy(shown, (finding) => finding.owner)].map(([owner, findings]) => ({
+    owner,
+    findings,
+    severities: bySeverity(findings.filter(isProblem)),
+    isNamed: isNamed(owner) || findings.some((finding) => isNamed(finding.resource)),
+  }));
+  return groups.sort((a, b) => Number(b.isNamed) - Number(a.isNamed) || worstFirst(a.severities, b.severities));
 }
 
-/** @param {Group[]} groups */
-export function ownerList(groups) {
-  return appendPaged(element("div", "card list"), groups, OWNERS_SHOWN, (group) =>
-    ownerRow(group, group === groups[0] && groups.length <= FEW_OWNERS),
+/**
+ * Orders two lists of counts by the highest severity at which they differ.
+ * @param {number[]} a
+ * @param {number[]} b
+ */
+function worstFirst(a, b) {
+  const rank = a.findIndex((count, rank) => count !== b[rank]);
+  return rank === -1 ? 0 : b[rank] - a[rank];
+}
+
+/**
+ * @param {Group[]} groups
+ * @param {string[]} open The ids of the owners that the reader has opened.
+ * @param {Unfold} unfold
+ */
+function ownerList(groups, open, unfold) {
+  /** @param {Group} group */
+  const wasOpened = (group) => open.includes(ownerId(group.owner));
+  const lastOpened = open.length > 0 ? groups.findLastIndex(wasOpened) : -1;
+  const startsOpen = lastOpened === -1 && groups.length <= FEW_OWNERS ? groups[0] : undefined;
+  return appendPaged(element("div", "card list"), groups, Math.max(OWNERS_SHOWN, lastOpened + 1), (group) =>
+    ownerRow(group, group === startsOpen || wasOpened(group), unfold),
   );
 }
 
 /**
  * @param {Group} group
  * @param {boolean} open
+ * @param {Unfold} unfold
  */
-function ownerRow({ owner, findings, severities }, open) {
+function ownerRow({ owner, findings, severities }, open, unfold) {
   const objects = new Set(findings.map((finding) => finding.resource)).size;
   const where = [owner.cluster, owner.namespace, owner.file, counted(objects, "object")].filter(Boolean).join(" · ");
   const others = UNREMARKABLE.map((result) => findings.filter((finding) => finding.result === result).length);
@@ -60,26 +86,38 @@ function ownerRow({ owner, findings, severities }, open) {
     if (row.childElementCount > 1) return;
     const ownerFirst = findings.toSorted((a, b) => Number(b.resource === owner) - Number(a.resource === owner));
     const policies = [...groupBy(ownerFirst, ({ rule }) => `${rule.policy}\n${rule.title}`).values()];
-    policies.sort(([a], [b]) => SEVERITIES.indexOf(a.rule.severity) - SEVERITIES.indexOf(b.rule.severity));
+    policies.sort((a, b) => policyRank(a) - policyRank(b));
     appendPaged(row, policies, POLICIES_SHOWN, policyBlock);
   };
   row.addEventListener("toggle", fill);
+  // The click comes before the row changes, and unlike the toggle only from the reader.
+  heading.addEventListener("click", () => unfold(owner, !row.open));
   row.open = open;
   if (open) fill();
   return row;
 }
 
+/**
+ * The place of a policy in an owner's list: by its severity, and last if it has no problem there.
+ * @param {Finding[]} findings Of one policy.
+ */
+function policyRank(findings) {
+  return findings.some(isProblem) ? SEVERITIES.indexOf(findings[0].rule.severity) : SEVERITIES.length;
+}
+
 /** @param {Finding[]} findings Of one policy. */
 function policyBlock(findings) {
-  const { policy, title, description, category, severity } = findings[0].rule;
+  const badge = findings.some(isProblem) ? findings[0].rule.severity : findings[0].result;
+  const { policy, title, description, category } = findings[0].rule;
   const about = element(
     "div",
     "about",
-    element("h3", "", title || policy, " ", element("span", `badge ${severity}`, severity)),
+    element("h3", "", title || policy, " ", element("span", `badge ${badge}`, badge)),
     element("p", "source", [title && policy, category].filter(Boolean).join(" · ")),
     element("p", "description", ...withCode(description)),
   );
-  const alike = groupBy(findings, ({ rule, result, message, violations, action }) =>
+  const problemsFirst = findings.toSorted((a, b) => Number(isProblem(b)) - Number(isProblem(a)));
+  const alike = groupBy(problemsFirst, ({ rule, result, message, violations, action }) =>
     JSON.stringify([result, message || rule.name, violations, action]),
   );
   const messages = appendPaged(element("div", "messages"), [...alike.values()], MESSAGES_SHOWN, messageBlock);

@@ -4,6 +4,8 @@
  * @typedef {object} Summary The content of `#summary`.
  * @property {string} version
  * @property {number} timestamp In seconds.
+ * @property {number} objects How many were judged. With `--by-owner`, `#objects` has only their top owners.
+ * @property {boolean} hasBaseline
  * @property {boolean} checkedSomething True even if a baseline hides every result.
  * @property {[kind: string, objects: number][]} kinds
  * @property {{cause: string, remedy: string}[]} gaps
@@ -40,12 +42,14 @@
  * @property {string[]} violations
  * @property {string} action What a cluster would do about a failure or a warning. Otherwise empty.
  *
- * @typedef {{summary: Summary, objects: number, findings: Finding[]}} Scan
+ * @typedef {{summary: Summary, resources: Resource[], findings: Finding[]}} Scan
  */
 
-export const RESULTS = ["fail", "error", "warn", "pass", "skip"];
+const RESULTS = ["fail", "error", "warn", "pass", "skip"];
+/** The results that ask for attention. */
+const PROBLEMS = ["fail", "error", "warn"];
 /** From the most severe. */
-export const SEVERITIES = ["critical", "high", "medium", "low", "info", "unrated"];
+const SEVERITIES = ["critical", "high", "medium", "low", "info", "unrated"];
 
 const NO_NAMESPACE = "(cluster-scoped)";
 /** Owner references can form a loop. */
@@ -56,7 +60,7 @@ const LONGEST_CHAIN = 16;
  * @param {string} objectLines
  * @returns {Scan}
  */
-export function readScan(summaryJson, objectLines) {
+function readScan(summaryJson, objectLines) {
   /** @type {Summary} */
   const summary = JSON.parse(summaryJson);
   for (const rule of summary.rules) rule.severity ||= "unrated";
@@ -77,7 +81,7 @@ export function readScan(summaryJson, objectLines) {
       findings.push({ resource, owner, rule, result: "pass", message: "", line: 0, violations: none, action: "" });
     }
   }
-  return { summary, objects: objects.length, findings };
+  return { summary, resources: objects.map(([resource]) => resource), findings };
 }
 
 /**
@@ -117,12 +121,27 @@ function topOwner(resource) {
   return top;
 }
 
+/** @param {Finding} finding */
+function isProblem(finding) {
+  return PROBLEMS.includes(finding.result);
+}
+
+/**
+ * Counts the findings of each of `RESULTS`.
+ * @param {Finding[]} findings
+ */
+function byResult(findings) {
+  const counts = Object.fromEntries(RESULTS.map((result) => [result, 0]));
+  for (const finding of findings) counts[finding.result]++;
+  return counts;
+}
+
 /**
  * @template Key
  * @param {Finding[]} findings
  * @param {(finding: Finding) => Key} keyOf
  */
-export function groupBy(findings, keyOf) {
+function groupBy(findings, keyOf) {
   /** @type {Map<Key, Finding[]>} */
   const groups = new Map();
   for (const finding of findings) {
@@ -138,7 +157,7 @@ export function groupBy(findings, keyOf) {
  * How many findings there are of each of `SEVERITIES`.
  * @param {Finding[]} findings
  */
-export function bySeverity(findings) {
+function bySeverity(findings) {
   const counts = SEVERITIES.map(() => 0);
   for (const finding of findings) counts[SEVERITIES.indexOf(finding.rule.severity)]++;
   return counts;

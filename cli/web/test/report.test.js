@@ -1,119 +1,15 @@
-// Opens reports in headless Chromium. KYVERNO names the binary, and CHROMIUM the browser if it is not on the PATH.
+// What the report shows, and how it is filtered.
 
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { delimiter, join, resolve } from "node:path";
-import { after, test } from "node:test";
-import { fileURLToPath, pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
-
-/** @import { Page } from "playwright-core" */
+import { test } from "node:test";
+import { OBJECTS, object, open, POLICIES, policy, shows } from "./support.js";
 
 const HOSTILE = `</script><!--<script><img src=x onerror="document.title='run'"> &amp; @@objects@@`;
-
-const kyverno = resolve(
-  process.env.KYVERNO ?? fileURLToPath(new URL("../../../target/debug/kyverno", import.meta.url)),
-);
-const browser = await chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"] });
-const folder = mkdtempSync(join(tmpdir(), "kyverno-report-"));
-after(async () => {
-  await browser.close();
-  rmSync(folder, { recursive: true });
-});
-
-function findChromium() {
-  const folders = (process.env.PATH ?? "").split(delimiter);
-  const places = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) => folders.map((f) => join(f, name)));
-  const found = process.env.CHROMIUM ?? places.find(existsSync);
-  assert.ok(found, "Chromium is not on the PATH: install it, or set CHROMIUM");
-  return found;
-}
-
-/**
- * A policy that wants a label on every object.
- * @param {string} label
- * @param {string} severity
- */
-function policy(label, severity, description = `Objects need ${label}.`) {
-  const annotations = { "policies.kyverno.io/severity": severity, "policies.kyverno.io/description": description };
-  const rule = {
-    name: "label",
-    match: { any: [{ resources: { kinds: ["Pod", "ReplicaSet", "Deployment"] } }] },
-    validate: { message: "{{request.object.metadata.name}}", pattern: { metadata: { labels: { [label]: "?*" } } } },
-  };
-  const metadata = { name: `need-${label}`, annotations };
-  return { apiVersion: "kyverno.io/v1", kind: "ClusterPolicy", metadata, spec: { rules: [rule] } };
-}
-
-/**
- * An object whose uid is its name.
- * @param {string} path `namespace Kind name`, then the kind and name of its controller if it has one.
- */
-function object(path, labels = {}) {
-  const [namespace, kind, name, ownerKind, owner] = path.split(" ");
-  const ownerReferences = owner ? [{ kind: ownerKind, name: owner, uid: owner, controller: true }] : [];
-  const metadata = { namespace, name, uid: name, labels, ownerReferences };
-  return { apiVersion: kind === "Pod" ? "v1" : "apps/v1", kind, metadata };
-}
-
-const POLICIES = [policy("team", "high"), policy("tier", "low")];
-const OBJECTS = [
-  object("shop Pod web-1-a ReplicaSet web-1"),
-  object("shop ReplicaSet web-1 Deployment web"),
-  object("shop Deployment web", { team: "a", tier: "b" }),
-  object("data Pod db-0 StatefulSet db", { team: "a" }),
-  object("data Pod db-1 StatefulSet db", { team: "a" }),
-];
-
-/**
- * Scans, and opens the report. The test fails if the page logs an error or asks for anything but itself.
- * @param {import("node:test").TestContext} t
- * @param {object[]} policies
- * @param {object[]} objects
- * @param {string[]} flags
- */
-async function open(t, policies, objects, ...flags) {
-  for (const [name, documents] of Object.entries({ policies, objects })) {
-    writeFileSync(join(folder, `${name}.yaml`), documents.map((document) => JSON.stringify(document)).join("\n---\n"));
-  }
-  const report = join(mkdtempSync(join(folder, "scan-")), "report.html");
-  const args = ["apply", "policies.yaml", "-r", "objects.yaml", "--report", `html=${report}`, ...flags];
-  const run = spawnSync(kyverno, args, { cwd: folder, stdio: ["ignore", "ignore", "pipe"] });
-  assert.ok(existsSync(report), `${kyverno} wrote no report: ${run.error ?? run.stderr}`);
-
-  const page = await browser.newPage({ offline: true });
-  const address = pathToFileURL(report).href;
-  /** @type {string[]} */
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("console", (message) => faults.push(message.text()));
-  page.on("request", (request) => request.url().startsWith(address) || faults.push(request.url()));
-  t.after(async () => {
-    await page.close();
-    assert.deepEqual(faults, []);
-  });
-  await page.goto(address);
-  assert.ok(await page.locator("#report").isVisible(), `the page did not start: ${faults}`);
-  return page;
-}
-
-/**
- * Waits for the count, and checks the owners that are listed.
- * @param {Page} page
- * @param {string} count
- * @param {string[]} owners
- */
-async function shows(page, count, owners) {
-  await page.getByRole("status").getByText(count, { exact: true }).waitFor();
-  assert.deepEqual(await page.locator(".owner .name").allTextContents(), owners);
-}
 
 test("findings are grouped by top owner, beside the policy's description", async (t) => {
   const page = await open(t, POLICIES, OBJECTS);
   await shows(page, "6 results in 2 owners", ["web", "db"]);
-  assert.equal(await page.locator("#coverage h2").textContent(), "The scan is complete");
+  assert.equal(await page.locator("#coverage h2").textContent(), "6 failures");
   assert.deepEqual(await page.locator(".tile b").allTextContents(), ["6", "0", "0", "4", "0"]);
   const worst = page.locator(".policy").first();
   assert.equal(await worst.locator(".description").textContent(), "Objects need team.");
@@ -170,6 +66,8 @@ test("the theme follows the system until it is switched", async (t) => {
   assert.notEqual(await background(), light);
   await page.getByText("Switch theme").click();
   assert.equal(await background(), light);
+  await page.reload();
+  assert.equal(await background(), light);
 });
 
 test("an incomplete scan says so, though nothing failed", async (t) => {
@@ -204,4 +102,49 @@ test("30,000 findings make a small page, in which each can be found", async (t) 
   assert.equal(await page.locator(":focus .name").textContent(), "pod-40");
   await page.getByRole("searchbox").fill("pod-2999 label7");
   await shows(page, "1 result in 1 owner", ["pod-2999"]);
+});
+
+test("passes are neither charted as findings nor listed above them", async (t) => {
+  const page = await open(t, POLICIES, OBJECTS);
+  const charts = () => page.locator(".charts").innerText();
+  const before = await charts();
+  await page.locator(".tile.pass").click();
+  await shows(page, "10 results in 2 owners", ["web", "db"]);
+  assert.equal(await charts(), before);
+  await page.getByLabel("Namespace").selectOption("data");
+  assert.deepEqual(await page.locator(".policy h3").allTextContents(), ["need-tier low", "need-team pass"]);
+});
+
+test("no total is broken or sticks out, at any width", async (t) => {
+  const policies = Array.from({ length: 10 }, (_, index) => policy(`label${index}`, "medium"));
+  const pods = Array.from({ length: 1200 }, (_, index) => object(`shop Pod pod-${index}`));
+  const page = await open(t, policies, pods);
+  for (const width of [360, 480, 640, 800, 992, 1024, 1280]) {
+    await page.setViewportSize({ width, height: 800 });
+    const faulty = await page.locator(".tile b, .tile .share, .ring b, .key b, .bar b").evaluateAll((numbers) =>
+      numbers.flatMap((number) => {
+        const text = document.createRange();
+        text.selectNodeContents(number);
+        const frame = number.closest(".tile, .card")?.getBoundingClientRect();
+        const sticksOut = !frame || text.getBoundingClientRect().right > frame.right;
+        return text.getClientRects().length > 1 || sticksOut ? [number.textContent] : [];
+      }),
+    );
+    assert.deepEqual(faulty, [], `at ${width} px`);
+  }
+});
+
+test("a search puts an exact name first, and tells a clean workload from a typo", async (t) => {
+  const worse = Array.from({ length: 3 }, (_, index) => object(`shop Pod mailer-1${index}`));
+  const clean = [object("shop Pod mailer-2", { team: "a", tier: "b" }), object("shop StatefulSet mailer-3")];
+  const page = await open(t, POLICIES, [...worse, object("shop Pod mailer-1", { team: "a" }), ...clean]);
+  await page.getByRole("searchbox").fill("mailer-2");
+  await page.getByText("shop/Pod/mailer-2 was scanned, and has no failure.").waitFor();
+  assert.match(await page.locator("#owners").innerText(), /not ticked above match: 2 pass/);
+  await page.getByRole("searchbox").fill("mailer-1");
+  await shows(page, "7 results in 4 owners", ["mailer-1", "mailer-10", "mailer-11", "mailer-12"]);
+  await page.getByRole("searchbox").fill("mailer-3");
+  await page.getByText("shop/StatefulSet/mailer-3 was scanned, and has no result.").waitFor();
+  await page.getByRole("searchbox").fill("mialer");
+  await page.getByText("No result matches these filters.").waitFor();
 });

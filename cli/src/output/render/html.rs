@@ -23,11 +23,12 @@ const STYLES: [&str; 3] = [
     include_str!("../../../web/src/overview.css"),
     include_str!("../../../web/src/findings.css"),
 ];
-/// Each after those that it imports.
-const MODULES: [&str; 7] = [
+/// The parts of the page's one script. They share a scope, and `main.js` runs last.
+const SCRIPTS: [&str; 8] = [
     include_str!("../../../web/src/dom.js"),
     include_str!("../../../web/src/scan.js"),
     include_str!("../../../web/src/filter.js"),
+    include_str!("../../../web/src/address.js"),
     include_str!("../../../web/src/coverage.js"),
     include_str!("../../../web/src/charts.js"),
     include_str!("../../../web/src/findings.js"),
@@ -37,7 +38,8 @@ const MODULES: [&str; 7] = [
 pub struct Html;
 
 impl Renderer for Html {
-    /// An object with no results is written too, as it may link a Pod to its top owner.
+    /// Writes the object's line of data. One with no results is written too, as it may link a Pod
+    /// to its top owner.
     fn object(&self, judged: &Judged<'_>, body: &mut Vec<u8>) {
         let Resource {
             namespace,
@@ -79,7 +81,10 @@ impl Renderer for Html {
         body: &mut Spool,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let (style, script) = (STYLES.concat().replace('\r', ""), script());
+        // A browser drops carriage returns before it checks the hashes.
+        let style = STYLES.concat().replace('\r', "");
+        let script = SCRIPTS.concat().replace('\r', "");
+        // The page names each slot between two `@@`, so every second piece is one.
         for (index, piece) in PAGE.split("@@").enumerate() {
             match piece {
                 _ if index % 2 == 0 => write!(out, "{piece}"),
@@ -103,6 +108,7 @@ impl Renderer for Html {
     }
 }
 
+/// Returns a result other than a pass, as an item of the `others` of an object's line.
 fn result(judged: &Judged<'_>, finding: &Finding<'_>) -> Value {
     let location = Location::of_problem(judged, finding);
     let violations: Vec<_> = finding
@@ -139,6 +145,8 @@ fn summary_json(summary: &Summary<'_>) -> Value {
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "timestamp": jiff::Timestamp::now().as_second(),
+        "objects": summary.tally.objects,
+        "hasBaseline": summary.baseline.is_some(),
         "checkedSomething": summary.checked_something(),
         "kinds": kinds.into_iter().collect::<Vec<_>>(),
         "gaps": gaps.collect::<Vec<_>>(),
@@ -160,7 +168,7 @@ fn rule_json(rule: &RuleInfo) -> Value {
     })
 }
 
-/// What a reader sees where scripts are blocked, or the file is cut short.
+/// Returns what a reader sees where scripts are blocked, or the file is cut short.
 fn totals(summary: &Summary<'_>) -> String {
     let counts = Grade::ALL
         .map(|grade| format!("{}: {}", grade.name(), summary.counts.of(grade)))
@@ -181,21 +189,12 @@ fn totals(summary: &Summary<'_>) -> String {
     format!("<h1>The scan is {state}</h1><p>{counts}</p><ul>{items}</ul>")
 }
 
-/// The modules as one. They share a scope then, so their imports go.
-fn script() -> String {
-    let lines = MODULES
-        .iter()
-        .flat_map(|module| module.lines())
-        .filter(|line| !line.starts_with("import "));
-    lines.collect::<Vec<_>>().join("\n")
-}
-
-/// How a content security policy names the one script or style sheet that it allows.
+/// Returns the hash by which a content security policy allows one script or style sheet.
 fn digest(source: &str) -> String {
     format!("sha256-{}", BASE64_STANDARD.encode(Sha256::digest(source)))
 }
 
-/// JSON that can neither end its `script` element nor pass for markup.
+/// Escapes JSON so that it can neither end its `script` element nor pass for markup.
 fn for_script(json: &str) -> String {
     json.replace('<', r"\u003c").replace('>', r"\u003e")
 }
