@@ -24,6 +24,9 @@ pub enum Destination {
     PrivateFile(PathBuf),
     /// A file that only its owner may read, whatever it replaces.
     OwnersFile(PathBuf),
+    /// A file that several processes may update at once. They take turns, each from its first write
+    /// until its file is in place.
+    SharedFile(PathBuf),
 }
 
 /// An open destination.
@@ -50,6 +53,9 @@ impl Sink {
                 path.display().to_string(),
                 open_file(&path, |target| Draft::create(target, false)),
             ),
+            Destination::SharedFile(path) => {
+                (path.display().to_string(), open_file(&path, Draft::shared))
+            }
             Destination::PrivateFile(path) => (
                 path.display().to_string(),
                 open_file(&path, |target| Draft::create(target, true)),
@@ -79,7 +85,10 @@ impl Sink {
             Writer::Stdout(out) => write(out),
             Writer::Log(out) => write(out),
             Writer::Device(out) => write(out),
-            Writer::Draft(out) => write(out),
+            Writer::Draft(out) => {
+                out.await_turn();
+                write(out)
+            }
         };
         written.map_err(|source| Error::Write {
             name: self.name.clone(),
@@ -126,6 +135,17 @@ pub struct Draft {
     file: BufWriter<File>,
     path: TempPath,
     target: PathBuf,
+    turn: Turn,
+}
+
+/// Where a [`Draft`] stands among the processes that write the same file.
+enum Turn {
+    Unneeded,
+    Needed,
+    /// The lock is on the folder, since the file itself is replaced. Closing it ends the turn.
+    Held {
+        _folder: File,
+    },
 }
 
 impl Draft {
@@ -144,11 +164,32 @@ impl Draft {
         Ok(draft)
     }
 
+    fn shared(target: &Path) -> io::Result<Self> {
+        let mut draft = Draft::create(target, false)?;
+        draft.turn = Turn::Needed;
+        Ok(draft)
+    }
+
+    /// Waits until no other process is writing a shared file in the target's folder.
+    fn await_turn(&mut self) {
+        if !matches!(self.turn, Turn::Needed) {
+            return;
+        }
+        let folder = File::open(folder_of(&self.target));
+        self.turn = match folder.and_then(|folder| folder.lock().map(|()| folder)) {
+            Ok(folder) => Turn::Held { _folder: folder },
+            Err(error) => {
+                let target = self.target.display();
+                log::notice(&format!(
+                    "cannot lock the folder of {target}: {error}; let only one scan at a time write it"
+                ));
+                Turn::Unneeded
+            }
+        };
+    }
+
     fn with_mode(target: &Path, mode: u32) -> io::Result<Self> {
-        let folder = target
-            .parent()
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .unwrap_or(Path::new("."));
+        let folder = folder_of(target);
         // Unlike the crate's own way of opening it, this keeps the temporary name out of error messages.
         let open = |path: &Path| {
             File::options()
@@ -166,6 +207,7 @@ impl Draft {
             file: BufWriter::new(file),
             path,
             target: target.to_owned(),
+            turn: Turn::Unneeded,
         })
     }
 
@@ -173,6 +215,12 @@ impl Draft {
         self.file.into_inner()?.sync_data()?;
         Ok(self.path.persist(&self.target)?)
     }
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 impl Write for Draft {

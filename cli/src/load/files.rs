@@ -17,6 +17,8 @@ use crate::base::text::Text;
 use crate::model::coverage::Coverage;
 
 const STDIN: &str = "-";
+/// What messages and reports call standard input.
+pub const STDIN_NAME: &str = "<stdin>";
 
 /// Reads whatever an argument names. Clones share what can be read only once, such as a pipe.
 #[derive(Clone)]
@@ -184,7 +186,7 @@ impl Files {
         cloned.unwrap_or_else(|| match remote::url(&given) {
             Some(url) => remote::without_credentials(&url),
             None if given.contains("://") => remote::outline(&given),
-            None if given == STDIN => "<stdin>".into(),
+            None if given == STDIN => STDIN_NAME.into(),
             None => given.strip_prefix("./").unwrap_or(&given).to_owned(),
         })
     }

@@ -16,7 +16,7 @@ pub mod typed;
 mod values;
 mod walk;
 
-pub use files::{Entry, Files, has_manifest_extension};
+pub use files::{Entry, Files, STDIN_NAME, has_manifest_extension};
 pub use manifest::Manifest;
 pub use policies::PolicyLoader;
 pub use remote::GitAccess;

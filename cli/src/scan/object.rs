@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use kyverno_engine::{Arena, Evaluation, Mode, Request, ResourceType, Stage, Value, Verdict};
+use kyverno_engine::{Arena, Evaluation, Lookup, Mode, Request, ResourceType, Stage, Value, Verdict};
 
 use super::part::{Part, Stopwatch};
 use super::waiting::TimedLookup;
@@ -15,7 +15,7 @@ use crate::model::tally::Tally;
 use crate::output::Renderer;
 use crate::secrets::{RecordingLookup, Secrets};
 use crate::snapshot::Withheld;
-use crate::triage;
+use crate::triage::baseline::{Evaluator, Sifted};
 
 /// One parsed object, as its batch gives it.
 #[derive(Clone, Copy)]
@@ -52,7 +52,8 @@ impl ObjectProcessor {
         let arena = object.arena;
         let timed = TimedLookup::new(&*context.lookup);
         let lookup = RecordingLookup::new(&timed);
-        let (evaluation, secrets) = self.evaluate(context, object, &lookup);
+        let request = self.request(context, object, &timed);
+        let (evaluation, secrets) = lookup.evaluate(&context.policies, arena, request);
         part.tally.timings.judging += stopwatch.lap();
 
         count_missing_variables(arena, &evaluation, &secrets, &mut part.tally);
@@ -83,9 +84,14 @@ impl ObjectProcessor {
             secrets: &secrets,
         };
         let baseline = self.config.triage.baseline.as_ref();
-        let sifted = baseline.map(|baseline| baseline.sift(&judged));
-        if let Some((new, known)) = &sifted {
-            judged.findings = new;
+        let evaluator = Evaluator {
+            arena,
+            policies: &context.policies,
+            request,
+        };
+        let sifted = baseline.map(|baseline| baseline.sift(&judged, evaluator));
+        if let Some(Sifted { shown, known }) = &sifted {
+            judged.findings = shown;
             judged.known = known;
         }
         self.report(&judged, top.map_or(0, |top| top.distance), part);
@@ -93,18 +99,19 @@ impl ObjectProcessor {
         timed.has_waited()
     }
 
-    /// Runs the stream's policies on the object. Returns their answer, and what to mask in it.
-    fn evaluate<'a>(
+    /// Makes the engine's request for the object.
+    fn request<'a>(
         &'a self,
         context: &'a StreamContext,
         object: Object<'a>,
-        lookup: &'a RecordingLookup<'a>,
-    ) -> (Evaluation<'a>, Secrets) {
+        lookup: &'a dyn Lookup,
+    ) -> Request<'a> {
         let mut request = Request::new(object.value, object.resource_type);
         request.mode = context.mode;
         request.inputs = &self.config.inputs;
-        request.all_violations = self.config.triage.all_violations;
-        lookup.evaluate(&context.policies, object.arena, request)
+        request.lookup = lookup;
+        request.all_violations = self.config.triage.needs_violations();
+        request
     }
 
     /// Turns verdicts into masked findings. A rule that went unchecked is counted in `tally`
@@ -127,7 +134,9 @@ impl ObjectProcessor {
                 continue;
             };
             finding.mask(arena, secrets);
-            triage::add_violations_property(arena, &mut finding);
+            self.config
+                .triage
+                .add_violations_property(arena, &mut finding);
             findings.push(finding);
         }
         findings

@@ -48,16 +48,19 @@ impl Triage {
         }
         Ok(triage)
     }
-}
 
-/// Copies a finding's violations into its property `violations`, one a line. A policy report has no
-/// field for them.
-pub fn add_violations_property<'a>(arena: &'a Arena, finding: &mut Finding<'a>) {
-    if !finding.violations.is_empty() {
-        let lines: Vec<_> = finding.violations.iter().map(wording::violation).collect();
-        finding
-            .properties
-            .to_mut()
-            .push(("violations", arena.str(&lines.join("\n"))));
+    /// Whether the engine must find every offending field: to list them, or for the baseline.
+    pub fn needs_violations(&self) -> bool {
+        self.all_violations || self.baseline.is_some()
+    }
+
+    /// With `--all-violations`, copies a finding's violations into its property `violations`, one a
+    /// line. A policy report has no field for them.
+    pub fn add_violations_property<'a>(&self, arena: &'a Arena, finding: &mut Finding<'a>) {
+        if self.all_violations && !finding.violations.is_empty() {
+            let lines: Vec<_> = finding.violations.iter().map(wording::violation).collect();
+            let property = ("violations", arena.str(&lines.join("\n")));
+            finding.properties.to_mut().push(property);
+        }
     }
 }

@@ -70,12 +70,7 @@ fn apply(args: &ApplyArgs, coverage: &Coverage) -> Result<Status> {
     let mut summary = Summary::new(rules, tally, coverage, started.elapsed());
     summary.rules_by_cluster = rules_by_cluster;
     if let Some(baseline) = &config.triage.baseline {
-        summary.baseline = baseline.standing(&summary, &plan.spec.manifests);
-        // Reports list the notices, and would otherwise not say that failures were left out.
-        summary
-            .notices
-            .extend(summary.baseline.map(|counts| counts.to_string()));
-        baseline.explain_mismatch(coverage);
+        baseline.conclude(&mut summary, &plan.spec.manifests, coverage);
     }
     if let Some(least) = args.status.fail_on_severity {
         threshold::explain(&summary, least, coverage);

@@ -92,7 +92,7 @@ fn files(plan: &Plan<'_>, config: &ScanConfig, coverage: &Coverage) -> Vec<Route
             manifests: plan.spec.manifests.clone(),
             coverage: coverage.clone(),
         };
-        routes.push(Route::new(file, Destination::File(path.clone())));
+        routes.push(Route::new(file, Destination::SharedFile(path.clone())));
     }
     match &plan.manifest_output {
         None => {}

@@ -8,8 +8,9 @@ use crate::model::coverage::Coverage;
 use crate::model::finding::Grade;
 use crate::model::summary::Summary;
 use crate::output::{Renderer, Spool};
-use crate::triage::baseline::Baseline;
+use crate::triage::baseline::{Baseline, Written};
 
+/// Writes the baseline, and says in a notice what it holds.
 pub struct BaselineFile {
     pub baseline: Arc<Baseline>,
     pub path: PathBuf,
@@ -20,7 +21,9 @@ pub struct BaselineFile {
 
 impl Renderer for BaselineFile {
     fn finish(&self, summary: &Summary<'_>, _: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
-        let (found, kept) = self.baseline.write(summary, &self.manifests, out)?;
+        let Written { found, kept } =
+            self.baseline
+                .write(summary, &self.manifests, &self.coverage, out)?;
         let path = self.path.display();
         let kept = if kept == 0 {
             String::new()
@@ -42,13 +45,14 @@ impl Renderer for BaselineFile {
     }
 }
 
+/// Prints how many entries are new, known, fixed and not checked.
 pub struct BaselineLine;
 
 impl Renderer for BaselineLine {
     fn finish(&self, summary: &Summary<'_>, _: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
-        summary
-            .baseline
-            .iter()
-            .try_for_each(|standing| writeln!(out, "{standing}"))
+        match &summary.baseline {
+            Some(counts) => writeln!(out, "{counts}"),
+            None => Ok(()),
+        }
     }
 }

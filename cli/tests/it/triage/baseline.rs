@@ -4,8 +4,8 @@ use super::{POLICIES, object, sandbox, stream, workload};
 use crate::sandbox::{Run, Sandbox};
 use crate::support::results;
 
-const VERSION_1: &str = include_str!("baseline-v1.yaml");
-const TAGS: &str = "apply policies.yaml --policy tags -r app.yaml";
+pub const VERSION_1: &str = include_str!("baseline-v1.yaml");
+pub const TAGS: &str = "apply policies.yaml --policy tags -r app.yaml";
 
 /// Such as `0 new, 1 known, 0 fixed, 0 not checked`.
 pub fn standing(run: &Run) -> String {
@@ -31,14 +31,14 @@ fn recorded() -> Sandbox {
 #[test]
 fn a_rollout_brings_up_nothing_new() {
     let sandbox = recorded();
-    assert_snapshot!(sandbox.read("known.yaml"), @r"
+    assert_snapshot!(sandbox.read("known.yaml"), @r#"
     # Known failures, for `kyverno apply --baseline`. Written by `kyverno apply --write-baseline`.
-    version: 1
+    version: 2
     failures:
-    - {namespace: prod, owner: Deployment.apps/web, policy: tags, rule: tag, files: [app.yaml]}
-    - {namespace: prod, owner: Deployment.apps/web, policy: team, rule: team, files: [app.yaml]}
-    - {namespace: prod, owner: Deployment.apps/web, policy: tier, rule: tier, files: [app.yaml]}
-    ");
+    - {namespace: prod, owner: Deployment.apps/web, policy: tags, rule: tag, fields: ["spec.containers[app].image"], files: [app.yaml]}
+    - {namespace: prod, owner: Deployment.apps/web, policy: team, rule: team, fields: [metadata.labels.team], files: [app.yaml]}
+    - {namespace: prod, owner: Deployment.apps/web, policy: tier, rule: tier, fields: [metadata.labels.tier], files: [app.yaml]}
+    "#);
     sandbox.write("app.yaml", stream(&workload("prod", "web", "2", "web")));
     assert_snapshot!(sandbox.run("apply policies.yaml -r app.yaml --baseline known.yaml"), @r"
     exit 0
@@ -72,6 +72,8 @@ fn version_1_is_read_and_only_new_failures_show_in_any_format() {
 
     pass: 0, fail: 1, warn: 0, error: 0, skip: 0 
     baseline, by rule and top owner: 1 new, 1 known, 1 fixed, 1 not checked
+    --- stderr
+    notice: fixed since the baseline: tags/tag on prod/Pod/old
     ");
     for format in ["json", "yaml", "sarif", "junit", "csv", "markdown"] {
         let run = sandbox.run(&format!("{TAGS} --baseline known.yaml --report {format}"));
@@ -167,7 +169,7 @@ fn an_incomplete_scan_leaves_the_baseline_alone() {
 fn a_file_that_is_no_baseline_of_ours_is_refused() {
     let sandbox = sandbox(&workload("prod", "web", "1", "web"));
     sandbox
-        .write("newer.yaml", "version: 2\nentries: {}\n")
+        .write("newer.yaml", "version: 3\nentries: {}\n")
         .write("empty.yaml", "");
     sandbox.write(
         "misspelt.yaml",
@@ -187,14 +189,14 @@ fn a_file_that_is_no_baseline_of_ours_is_refused() {
             .all(|run| run.code == 2 && run.stdout.is_empty())
     );
     assert_snapshot!(runs.map(|run| run.stderr).concat(), @r"
-    error: newer.yaml is a baseline of version 2, and this program reads version 1; upgrade it
-    error: newer.yaml is a baseline of version 2, and this program reads version 1; upgrade it
+    error: newer.yaml is a baseline of version 3, and this program reads up to version 2; upgrade it
+    error: newer.yaml is a baseline of version 3, and this program reads up to version 2; upgrade it
     error: empty.yaml is empty; write a baseline with --write-baseline
     error: there is no baseline absent.yaml; make it with --write-baseline absent.yaml
-    error: misspelt.yaml:3:18: failures[0].polcy: unknown field `polcy`; did you mean `policy`?
+    error: misspelt.yaml:3:18: failures[0]: unknown field `polcy`, expected one of `cluster`, `namespace`, `owner`, `policy`, `rule`, `fields`, `below`, `kinds`, `files`, `reason`, `expires`
       3 | - {owner: Pod/a, polcy: b}
         |                  ^
-    error: policies.yaml is not a baseline: it lacks `version: 1`
+    error: policies.yaml is not a baseline: it lacks `version: 2`
     ");
     assert_eq!(sandbox.read("policies.yaml"), POLICIES);
 }

@@ -138,12 +138,12 @@ fn only_a_scan_that_covers_a_failure_calls_it_fixed() {
     let whole = "--policy tags -n triage-baseline";
     apply(&format!("{whole} --write-baseline known.yaml"));
     let before = sandbox.read("known.yaml");
-    assert_snapshot!(before, @r"
+    assert_snapshot!(before, @r#"
     # Known failures, for `kyverno apply --baseline`. Written by `kyverno apply --write-baseline`.
-    version: 1
+    version: 2
     failures:
-    - {namespace: triage-baseline, owner: Deployment.apps/web, policy: tags, rule: tag, kinds: [Deployment.apps, Pod, ReplicaSet.apps]}
-    ");
+    - {namespace: triage-baseline, owner: Deployment.apps/web, policy: tags, rule: tag, fields: ["spec.containers[app].image"], kinds: [Deployment.apps, Pod, ReplicaSet.apps]}
+    "#);
     let pods_only = apply(&format!(
         "{whole} --kind Pod --baseline known.yaml --write-baseline known.yaml"
     ));

@@ -4,6 +4,7 @@ mod baseline;
 mod cluster;
 mod reading;
 mod rollouts;
+mod tightening;
 
 use serde_json::{Value, json};
 

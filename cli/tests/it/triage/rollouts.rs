@@ -84,3 +84,59 @@ fn a_rollout_of_another_image_brings_up_nothing_new() {
     assert_eq!(standing(&run), "0 new, 1 known, 0 fixed, 0 not checked");
     assert_eq!(run.code, 0, "{run}");
 }
+
+#[test]
+fn an_old_replica_set_does_not_let_a_fixed_deployment_break_again() {
+    let web = Workload::deploy("rollout-relapse", &[container("app", "app:1", true)]);
+    web.scan("--write-baseline known.yaml");
+    web.roll_out(&[container("app", "app:2", false)]);
+    let history = web.scan("");
+    assert!(
+        history.code == 1 && history.stdout.contains("ReplicaSet"),
+        "{history}"
+    );
+
+    let fixed = web.scan("--baseline known.yaml --write-baseline known.yaml");
+    assert_eq!(standing(&fixed), "0 new, 0 known, 1 fixed, 0 not checked");
+    assert!(web.sandbox.read("known.yaml").ends_with("failures: []\n"));
+    let clean = web.scan("--baseline known.yaml");
+    assert!(
+        clean.code == 0 && clean.stderr.contains("leaves out 1 failure(s)"),
+        "{clean}"
+    );
+
+    web.roll_out(&[container("app", "app:3", true)]);
+    let broken = web.scan("--baseline known.yaml");
+    assert_eq!(standing(&broken), "1 new, 0 known, 0 fixed, 0 not checked");
+    assert_eq!(broken.code, 1);
+
+    // Version 1 kept the entry for the old ReplicaSet. That does not excuse the Deployment either.
+    web.sandbox.write(
+        "known.yaml",
+        "version: 1\nfailures:\n- {namespace: rollout-relapse, owner: Deployment.apps/web, \
+         policy: baseline-privileged, rule: not-privileged, kinds: [ReplicaSet.apps]}\n",
+    );
+    let broken = web.scan("--baseline known.yaml");
+    assert!(
+        broken.code == 1 && broken.stdout.contains("fail: 1,"),
+        "{broken}"
+    );
+}
+
+#[test]
+fn a_second_privileged_container_is_new_and_another_order_is_not() {
+    let app = container("app", "app:1", true);
+    let proxy = container("proxy", "proxy:1", false);
+    let web = Workload::deploy("rollout-worse", &[app.clone(), proxy.clone()]);
+    web.scan("--write-baseline known.yaml");
+    web.roll_out(&[proxy.clone(), app.clone()]);
+    assert_eq!(web.scan("--baseline known.yaml").code, 0);
+
+    web.roll_out(&[proxy, app, container("debug", "debug:1", true)]);
+    let run = web.scan("--baseline known.yaml");
+    assert_eq!(standing(&run), "1 new, 0 known, 0 fixed, 0 not checked");
+    assert!(
+        run.code == 1 && run.stdout.contains("(container debug)"),
+        "{run}"
+    );
+}
