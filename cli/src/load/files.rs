@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::Types;
 use super::builtin;
 use super::remote::{self, Checkout, GitAccess, Repository};
+use super::repository::{ManifestOptions, RepositoryCache, Role};
 use super::walk::{Search, Visited, WalkError};
 use crate::base::fault::Fault;
 use crate::base::text::Text;
@@ -25,6 +26,8 @@ pub const STDIN_NAME: &str = "<stdin>";
 pub struct Files {
     pub coverage: Coverage,
     git: GitAccess,
+    pub(super) options: Arc<ManifestOptions>,
+    pub(super) repository: Arc<RepositoryCache>,
     /// The release of Kyverno whose way of reading objects is followed.
     compat: Compat,
     /// The scopes of kinds, which decide whether an object gets a namespace.
@@ -47,6 +50,7 @@ pub struct Entry {
     pub path: PathBuf,
     /// Whether the user named it, and not just its folder.
     pub named: bool,
+    pub(super) role: Role,
 }
 
 /// A text that has just been read.
@@ -62,6 +66,8 @@ impl Files {
         Files {
             coverage: coverage.clone(),
             git: GitAccess::default(),
+            options: Arc::default(),
+            repository: Arc::default(),
             compat: Compat::default(),
             types: Arc::default(),
             shared: Arc::default(),
@@ -91,12 +97,19 @@ impl Files {
         &self.types
     }
 
+    /// Sets how the manifests to judge are found and read.
+    pub fn with_options(self, options: &ManifestOptions) -> Self {
+        let options = Arc::new(options.clone());
+        Files { options, ..self }
+    }
+
     /// Lists the YAML and JSON files that the arguments name, each once. What cannot be listed is a
     /// gap.
     pub fn manifests(&self, arguments: &[String]) -> Vec<Entry> {
         let search = Search {
             is_wanted: &has_manifest_extension,
             is_hidden: &|name| name.starts_with(b"."),
+            is_excluded: &|_, _| false,
         };
         self.find(arguments, &search)
     }
@@ -110,11 +123,12 @@ impl Files {
         let search = Search {
             is_wanted,
             is_hidden: &|name| name == b".git" || name.starts_with(b".."),
+            is_excluded: &|_, _| false,
         };
         self.find(arguments, &search)
     }
 
-    fn find(&self, arguments: &[String], search: &Search<'_>) -> Vec<Entry> {
+    pub(super) fn find(&self, arguments: &[String], search: &Search<'_>) -> Vec<Entry> {
         let mut visited = Visited::default();
         let mut entries = Vec::new();
         for argument in arguments {
@@ -123,7 +137,11 @@ impl Files {
                     entries.extend(self.walk(&path, search, &mut visited));
                 }
                 Ok(path) if visited.is_first_visit(&path) => {
-                    entries.push(Entry { path, named: true });
+                    entries.push(Entry {
+                        path,
+                        named: true,
+                        role: Role::Plain,
+                    });
                 }
                 Ok(_) => {}
                 Err(fault) => self.report(fault),
@@ -136,7 +154,11 @@ impl Files {
         let mut entries = Vec::new();
         for found in search.walk(root, visited) {
             match found {
-                Ok(path) => entries.push(Entry { path, named: false }),
+                Ok(path) => entries.push(Entry {
+                    path,
+                    named: false,
+                    role: Role::Plain,
+                }),
                 Err(WalkError { path, source }) => {
                     self.report(Fault::unreadable(&self.name(&path), describe(&source)));
                 }
@@ -147,6 +169,9 @@ impl Files {
 
     /// Reads an entry. Returns `None`, and records a gap, if it cannot be read.
     pub fn text(&self, entry: &Entry) -> Option<Arc<Text>> {
+        if let Role::Rendered(rendered) = &entry.role {
+            return Some(Arc::clone(&rendered.text));
+        }
         self.read(&entry.path)
             .map_err(|fault| self.report(fault))
             .ok()
@@ -168,6 +193,11 @@ impl Files {
             }
             Err(error) => Err(Fault::unreadable(&name, describe(&error))),
         }
+    }
+
+    /// Whether a path that has been read is standard input or another pipe.
+    pub(super) fn is_pipe(&self, path: &Path) -> bool {
+        self.shared().streams.contains_key(path) && !path.to_string_lossy().contains("://")
     }
 
     /// Records a fault as a gap.

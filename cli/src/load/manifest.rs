@@ -41,6 +41,19 @@ impl<'a> Manifest<'a> {
         }
     }
 
+    /// Parses one document that is meant as a Kubernetes object or a List. It is a fault if two have
+    /// run together, since one of them would be lost.
+    pub fn read_objects(
+        arena: &'a Arena,
+        text: &'a Text,
+        document: Range<usize>,
+    ) -> Result<Self, Fault> {
+        match yaml::read_manifest(arena, &text.content[document.clone()]) {
+            Ok(value) => Ok(Manifest::whole(value, text, document)),
+            Err(error) => Err(Fault::at(text, document, error.offset, error)),
+        }
+    }
+
     /// Parses one document, and also returns the fault if it gives a key twice. A sound one is
     /// parsed only once.
     pub fn read_checking_keys(
@@ -139,6 +152,7 @@ impl<'a> Manifest<'a> {
 
 impl Files {
     /// Visits each document of an entry. One that cannot be read is a gap.
+    #[expect(dead_code, reason = "no command reads whole entries yet")]
     pub fn each_document(&self, entry: &Entry, visit: impl for<'a> FnMut(&'a Arena, Manifest<'a>)) {
         if let Some(text) = self.text(entry) {
             self.each_document_in(&text, visit);

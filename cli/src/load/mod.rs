@@ -6,11 +6,14 @@
 
 pub mod batches;
 mod builtin;
+mod emptiness;
 mod enforce;
 mod files;
 mod manifest;
+mod pieces;
 mod policies;
 mod remote;
+mod repository;
 mod resource;
 pub mod typed;
 mod values;
@@ -20,5 +23,6 @@ pub use files::{Entry, Files, STDIN_NAME, has_manifest_extension};
 pub use manifest::Manifest;
 pub use policies::PolicyLoader;
 pub use remote::GitAccess;
+pub use repository::ManifestOptions;
 pub use resource::Types;
 pub use values::{Context, UserInfo, Values};

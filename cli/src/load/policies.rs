@@ -6,7 +6,7 @@ use kyverno_engine::{Added, Arena, Compat, Document, PolicyError, PolicySetBuild
 use rustc_hash::FxHashMap;
 
 use super::enforce::Enforcer;
-use super::{Files, Manifest};
+use super::{Entry, Files, Manifest};
 use crate::base::fault::Fault;
 use crate::base::phrases::{did_you_mean, first_and_count};
 use crate::base::text::Text;
@@ -127,19 +127,19 @@ impl PolicyLoader {
     /// Loads policies and bindings from files, folders, `-`, URLs and `builtin:NAME`. An exception
     /// among them gets a notice, unless it has been loaded before.
     pub fn policies(&mut self, arguments: &[String]) {
-        let without = self.load(arguments, Role::Policy);
+        let without = self.load(&self.files.manifests(arguments), Role::Policy);
         self.notice_of("no policy in", &without);
     }
 
     /// Loads the exceptions of files that are meant to hold some.
     pub fn exceptions(&mut self, arguments: &[String]) {
-        let without = self.load(arguments, Role::Exception);
+        let without = self.load(&self.files.manifests(arguments), Role::Exception);
         self.notice_of("no PolicyException in", &without);
     }
 
     /// Loads the exceptions that stand among other resources.
     pub fn exceptions_among(&mut self, arguments: &[String]) {
-        self.load(arguments, Role::Exception);
+        self.load(&self.files.object_files(arguments), Role::Exception);
     }
 
     /// Loads a policy, binding or exception that comes from a cluster.
@@ -183,11 +183,11 @@ impl PolicyLoader {
 
     /// Loads the documents of one role. Returns the names of the files that are readable, but have
     /// no such document.
-    fn load(&mut self, arguments: &[String], role: Role) -> Vec<String> {
+    fn load(&mut self, entries: &[Entry], role: Role) -> Vec<String> {
         let mut without = Vec::new();
-        for entry in self.files.manifests(arguments) {
-            if let Some(text) = self.files.text(&entry)
-                && !self.load_text(&text, role)
+        for entry in entries {
+            if let Some(text) = self.files.text(entry)
+                && !self.load_text(entry, &text, role)
             {
                 without.push(text.name.clone());
             }
@@ -196,7 +196,7 @@ impl PolicyLoader {
     }
 
     /// Loads one file. Returns whether it has anything in that role, or a fault that may hide it.
-    fn load_text(&mut self, text: &Text, role: Role) -> bool {
+    fn load_text(&mut self, entry: &Entry, text: &Text, role: Role) -> bool {
         let mut arena = Arena::new();
         let mut found = false;
         for document in kyverno_engine::yaml::documents(&text.content) {
@@ -206,7 +206,7 @@ impl PolicyLoader {
                     found |= self.load_document(&arena, &document, repeated_key, role)
                 }
                 Err(fault) => {
-                    self.files.report(fault);
+                    self.files.report_in(entry, text, fault);
                     found = true;
                 }
             }

@@ -1,9 +1,12 @@
 //! Making a manifest into the object that policies see.
 
-use kyverno_engine::{Arena, Document, ResourceType, Value};
+use kyverno_engine::{Arena, Document, ResourceType, Value, yaml};
 
+use super::emptiness::is_meant_as_object;
+use super::repository::Role;
 use super::{Entry, Files, Manifest};
 use crate::base::fault::Fault;
+use crate::base::text::Text;
 
 /// Fields that a template may leave without a value, and that then hold no entries.
 const MAP_FIELDS: [&str; 6] = [
@@ -53,6 +56,12 @@ fn resource<'a>(arena: &'a Arena, manifest: &Manifest<'a>) -> Result<Value<'a>, 
     Ok(with_empty_maps(arena, object).unwrap_or(object))
 }
 
+/// Whether an object asks Flux to install a chart.
+fn is_helm_release(object: Value<'_>) -> bool {
+    object.str_at(&["kind"]) == "HelmRelease"
+        && object.str_at(&["apiVersion"]).contains("fluxcd.io/")
+}
+
 /// Whether the kind is written like `pod` or `POD`, as only that of a custom resource can be.
 fn has_miscased_kind(object: Value<'_>) -> bool {
     let kind = object.str_at(&["kind"]);
@@ -90,28 +99,31 @@ impl Files {
         entry: &Entry,
         manifest: &Manifest<'a>,
     ) -> Option<Value<'a>> {
-        if !entry.named
-            && ["apiVersion", "kind"]
-                .iter()
-                .all(|field| manifest.value.get(field).is_none())
-        {
-            self.coverage.notice(format!(
-                "passed over what is no Kubernetes object in {}",
-                manifest.text.name
-            ));
+        if !entry.named && !is_meant_as_object(manifest.value) {
+            // Charts and overlays are expected to have other YAML, such as values and patches.
+            if matches!(entry.role, Role::Plain) {
+                self.coverage.notice(format!(
+                    "passed over what is no Kubernetes object in {}",
+                    manifest.text.name
+                ));
+            }
             return None;
+        }
+        if is_helm_release(manifest.value) {
+            self.coverage
+                .notice("HelmReleases are not rendered: what their charts install is not checked");
         }
         if has_miscased_kind(manifest.value) {
             let message = "Kubernetes has no such kind; check its case";
             self.coverage.warning(manifest.fault("kind", message));
         }
         let object = resource(arena, manifest)
-            .map_err(|fault| self.report(fault))
+            .map_err(|fault| self.report_in(entry, manifest.text, fault))
             .ok()?;
         Some(self.with_namespace(arena, object))
     }
 
-    /// Puts an object that names no namespace in `default`, unless its kind is cluster-scoped.
+    /// Puts an object that names no namespace in the default one, unless its kind is cluster-scoped.
     fn with_namespace<'a>(&self, arena: &'a Arena, object: Value<'a>) -> Value<'a> {
         if !object.str_at(&["metadata", "namespace"]).is_empty() {
             return object;
@@ -121,20 +133,36 @@ impl Files {
         {
             return object;
         }
-        arena.with(object, &["metadata", "namespace"], Value::Str("default"))
+        let namespace = arena.str(self.options.namespace());
+        arena.with(object, &["metadata", "namespace"], Value::Str(namespace))
     }
 
     /// Reads every object that the arguments name into memory.
     pub fn resources(&self, arguments: &[String]) -> Vec<Document> {
+        self.resources_in(&self.manifests(arguments))
+    }
+
+    /// Reads every object of these files into memory.
+    pub fn resources_in(&self, entries: &[Entry]) -> Vec<Document> {
         let mut objects = Vec::new();
-        for entry in self.manifests(arguments) {
-            self.each_document(&entry, |arena, document| {
-                document.flatten(arena, &mut |item| {
-                    objects.extend(self.resource(arena, &entry, &item).map(Document::new))
-                });
-            });
+        for entry in entries {
+            if let Some(text) = self.text(entry) {
+                self.read_resources(entry, &text, &mut objects);
+            }
         }
         objects
+    }
+
+    fn read_resources(&self, entry: &Entry, text: &Text, objects: &mut Vec<Document>) {
+        for document in yaml::documents(&text.content) {
+            let arena = Arena::new();
+            match Manifest::read_objects(&arena, text, document) {
+                Ok(document) => document.flatten(&arena, &mut |item| {
+                    objects.extend(self.resource(&arena, entry, &item).map(Document::new));
+                }),
+                Err(fault) => self.report_in(entry, text, fault),
+            }
+        }
     }
 }
 

@@ -17,11 +17,12 @@ use super::{Files, Manifest};
 use crate::base::fault::Fault;
 
 impl Files {
-    /// Reads a file of one document. An empty one reads as an empty map.
+    /// Reads a file of one document. An empty one reads as an empty map, with a notice.
     pub fn typed<T: DeserializeOwned + Default>(&self, path: &str) -> Result<T, Fault> {
         let text = self.read(Path::new(path))?;
         let mut documents = yaml::documents(&text.content);
         let Some(first) = documents.next() else {
+            self.coverage.notice(format!("{} is empty", text.name));
             return Ok(T::default());
         };
         if let Some(second) = documents.next() {

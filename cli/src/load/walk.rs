@@ -13,6 +13,8 @@ pub struct Search<'a> {
     pub is_wanted: &'a dyn Fn(&Path) -> bool,
     /// Whether to pass over a file or folder of this name, such as a mounted ConfigMap's `..data`.
     pub is_hidden: &'a dyn Fn(&[u8]) -> bool,
+    /// Given the folder that is searched and a path below it, whether the user left that path out.
+    pub is_excluded: &'a dyn Fn(&Path, &Path) -> bool,
 }
 
 /// A file or folder that could not be listed.
@@ -41,7 +43,9 @@ impl Search<'_> {
             let path = entry.path();
             let is_useful = entry.file_type().is_dir()
                 || (entry.file_type().is_file() && (self.is_wanted)(path));
-            is_useful && (entry.depth() == 0 || !self.hides(path)) && visited.is_first_visit(path)
+            is_useful
+                && (entry.depth() == 0 || !self.passes_over(root, path))
+                && visited.is_first_visit(path)
         });
         let mut found = Vec::new();
         for entry in entries {
@@ -54,17 +58,17 @@ impl Search<'_> {
         found
     }
 
-    fn hides(&self, path: &Path) -> bool {
-        path.file_name()
-            .is_some_and(|name| (self.is_hidden)(name.as_encoded_bytes()))
+    fn passes_over(&self, root: &Path, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default();
+        (self.is_hidden)(name.as_encoded_bytes()) || (self.is_excluded)(root, path)
     }
 
     /// Returns the error if it may have kept a wanted file from us. A link that loops or dangles
     /// hides nothing, unless it is named like a wanted file.
     fn worth_reporting(&self, root: &Path, error: walkdir::Error) -> Option<WalkError> {
         let path = error.path().unwrap_or(root).to_owned();
-        let matters =
-            path == root || (!self.hides(&path) && ((self.is_wanted)(&path) || path.is_dir()));
+        let matters = path == root
+            || (((self.is_wanted)(&path) || path.is_dir()) && !self.passes_over(root, &path));
         let source = error.into_io_error().filter(|_| matters)?;
         Some(WalkError { path, source })
     }

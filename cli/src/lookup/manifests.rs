@@ -60,7 +60,8 @@ impl ManifestLookup {
 
     fn store(&self) -> &Store {
         self.store.get_or_init(|| {
-            let mut objects = self.files.resources(&self.manifests);
+            let entries = self.files.object_files(&self.manifests);
+            let mut objects = self.files.resources_in(&entries);
             objects.extend(self.stand_in_objects.documents().cloned());
             Store::new(objects, self.files.types())
         })

@@ -11,6 +11,7 @@ pub mod coverage;
 pub mod field;
 pub mod finding;
 pub mod severity;
+pub mod sources;
 pub mod summary;
 pub mod tally;
 pub mod wording;

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use kyverno_engine::{Value, Violation};
 
-use super::batch::Origin;
 use super::finding::{Finding, Grade, Judged, Resource};
 
 /// Whether a result asks for someone's attention: a failure, a warning or an error.
@@ -34,10 +33,10 @@ pub fn object(judged: &Judged<'_>) -> String {
 
 /// Returns the path of the file that an object came from, which is empty for a cluster's object.
 pub fn file<'a>(judged: &Judged<'a>) -> &'a str {
-    match judged.origin {
-        Origin::File { path, .. } => path,
-        Origin::Cluster => "",
-    }
+    judged
+        .origin
+        .file_to_edit(judged.object)
+        .unwrap_or_default()
 }
 
 /// Returns a result's message, followed under `--by-owner` by the objects that it stands for.

@@ -1,9 +1,9 @@
 //! From a field of a judged object to its place in a file.
 
 pub use crate::base::position::Position;
-use crate::model::batch::Origin;
 use crate::model::field::field_path;
 use crate::model::finding::{Finding, Judged};
+use crate::model::sources::FileOffset;
 use crate::model::wording;
 
 /// Where a person would go to change a field.
@@ -20,10 +20,8 @@ impl<'a> Location<'a> {
     /// Finds the field at `pointer`, or else its nearest ancestor. Returns `None` for an object of
     /// a cluster.
     pub fn of(judged: &Judged<'a>, pointer: &str) -> Option<Self> {
-        let Origin::File { text, place, .. } = judged.origin else {
-            return None;
-        };
-        let offset = text.locate(place, &field_path(judged.object, pointer), None);
+        let field = field_path(judged.object, pointer);
+        let FileOffset { text, offset } = judged.origin.locate(judged.object, &field)?;
         Some(Location {
             file: &text.name,
             text: &text.content,

@@ -9,12 +9,15 @@ use super::policies::PolicySources;
 use super::policy_filter::PolicyFilter;
 use super::stand_ins::StandInSources;
 use crate::cluster::ClusterArgs;
-use crate::load::GitAccess;
+use crate::load::{GitAccess, ManifestOptions};
 
 #[derive(Debug, Args)]
 pub struct ScanArgs {
     #[command(flatten)]
     pub objects: ObjectArgs,
+
+    #[command(flatten)]
+    pub manifests: ManifestOptions,
 
     #[command(flatten)]
     pub cluster: ClusterArgs,
@@ -147,6 +150,7 @@ impl PolicyArgs {
                 username: self.username.clone(),
                 password: self.password.clone(),
             },
+            manifest_options: ManifestOptions::default(),
             background_only: self.background,
             filter,
             enforced: Vec::new(),

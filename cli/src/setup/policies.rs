@@ -6,7 +6,7 @@ use super::background;
 use super::comparison;
 use super::policy_filter::PolicyFilter;
 use crate::cluster::{Installed, Wanted};
-use crate::load::{Files, GitAccess, PolicyLoader};
+use crate::load::{Files, GitAccess, ManifestOptions, PolicyLoader};
 use crate::model::coverage::{Coverage, Gap};
 
 /// What a cluster is scanned with when no policy is named and none is installed.
@@ -22,6 +22,8 @@ pub struct PolicySources {
     /// Files and folders of policies or other objects, whose exceptions count too.
     pub exceptions_among: Vec<String>,
     pub git: GitAccess,
+    /// How the files of the objects to judge are read, by the same reader as the policies.
+    pub manifest_options: ManifestOptions,
     /// Whether to run only the policies that Kyverno's background scan runs, and report as it does.
     pub background_only: bool,
     pub filter: PolicyFilter,
@@ -48,6 +50,7 @@ impl PolicySources {
     pub fn files(&self, coverage: &Coverage) -> Files {
         Files::new(coverage)
             .with_git(self.git.clone())
+            .with_options(&self.manifest_options)
             .with_compat(self.compat.unwrap_or_default())
     }
 

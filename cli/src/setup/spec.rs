@@ -87,7 +87,7 @@ impl ScanSpec {
                 "--resource has both manifests and the name {name}: if that is a file or a folder, write ./{name}"
             )));
         }
-        let spec = ScanSpec {
+        let mut spec = ScanSpec {
             policies: args.policy.sources(named, filter, &manifests),
             cluster,
             scope: args.cluster.scope(&names),
@@ -99,6 +99,10 @@ impl ScanSpec {
         if !spec.judges_cluster() && spec.scope.filter.narrows() {
             coverage.notice("namespace, kind and label filters choose a cluster's objects: every manifest is checked");
         }
+        if spec.manifests.is_empty() && args.manifests.needs_manifests() {
+            coverage.notice("--render, --exclude and --default-namespace are for the files of --resource, and there are none");
+        }
+        spec.policies.manifest_options = args.manifests.clone();
         Ok(spec)
     }
 

@@ -16,6 +16,7 @@ const CONTEXT_CASES: &[(&str, &str)] = &[
     ("seLinuxOptions: {type: spc_t}", "baseline-selinux"),
     ("seLinuxOptions: {role: admin}", "baseline-selinux"),
     ("seLinuxOptions: {type: container_t, level: s0}", ""),
+    ("seLinuxOptions: {type: ''}", ""),
     (
         "seccompProfile: {type: Unconfined}",
         "baseline-seccomp restricted-seccomp",
@@ -257,5 +258,27 @@ fn an_unknown_name_is_a_gap() {
                 .stderr
                 .contains("use one of builtin:baseline, builtin:restricted, "),
         "{run}"
+    );
+}
+
+#[test]
+fn a_null_field_is_read_as_an_absent_one() {
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  hostPID:\n  securityContext:\n  \
+               volumes: [{name: v, hostPath: null, emptyDir: {}}]\n  containers:\n  - name: c\n    ports:\n";
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.pipe("apply builtin:baseline -r -", pod).code, 0);
+    let restricted = sandbox.pipe("apply builtin:restricted -r -", pod).stdout;
+    assert!(
+        restricted.contains("restricted-non-root ") && !restricted.contains("volume-types"),
+        "{restricted}"
+    );
+    // Any other policy sees the null, as it does in Kyverno.
+    sandbox.write("own.yaml", "{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: own}, spec: {rules: [
+        {name: r, match: {resources: {kinds: [Pod]}}, validate: {pattern: {spec: {X(hostPID): 'null'}}}}]}}");
+    assert!(
+        sandbox
+            .pipe("apply builtin:baseline own.yaml -r -", pod)
+            .stdout
+            .contains("fail: 1,")
     );
 }

@@ -18,6 +18,7 @@ mod layers;
 #[cfg(target_os = "linux")]
 mod limits;
 mod remote;
+mod repository;
 mod sandbox;
 mod scheduled;
 mod support;

@@ -71,6 +71,8 @@ pub struct PolicyInfo {
     /// The policy that this one was converted from, as `name` or `namespace/name`. It comes from the
     /// `kyverno-rs/converted-from` annotation.
     pub converted_from: Option<String>,
+    /// Whether the `kyverno-rs/null-is-absent` annotation asks to read null fields as absent.
+    pub(crate) null_is_absent: bool,
     /// The release of Kyverno for which it was compiled.
     pub(crate) compat: Compat,
     pub(crate) document: Option<Arc<Document>>,
@@ -108,6 +110,7 @@ impl PolicyInfo {
                 .at(&[CONVERTED_FROM])
                 .as_str()
                 .map(str::to_owned),
+            null_is_absent: annotations.str_at(&["kyverno-rs/null-is-absent"]) == "true",
             compat: policy.compat,
             document: Some(Arc::new(Document::new(policy.value()))),
             words: Words::default(),

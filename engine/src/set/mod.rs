@@ -2,6 +2,7 @@
 
 mod builder;
 mod index;
+mod nulls;
 mod reads;
 #[cfg(test)]
 mod reads_tests;
@@ -151,6 +152,7 @@ impl PolicySet {
         let request = run.request;
         run.object = request.object;
         let mut mutated = request.object;
+        let mut without_nulls = None;
         for (stage, policy) in &part.schedule {
             let (rules, program) = &self.programs[*policy];
             let rules = &self.rules[rules.clone()];
@@ -163,7 +165,15 @@ impl PolicySet {
             if *stage != Stage::Mutate && request.mode == Mode::Live {
                 run.object = request.object;
             }
-            program.run(*stage, rules, run);
+            if nulls::are_dropped_for(*stage, rules, run) {
+                let given = run.object;
+                run.object =
+                    *without_nulls.get_or_insert_with(|| nulls::without_nulls(run.arena, given));
+                program.run(*stage, rules, run);
+                run.object = given;
+            } else {
+                program.run(*stage, rules, run);
+            }
             if *stage == Stage::Mutate {
                 mutated = run.object;
             }

@@ -28,7 +28,7 @@ pub use items::list_items;
 pub use locate::locate;
 pub use outline::Outline;
 pub(crate) use read::read_template;
-pub use read::{read, read_strict};
+pub use read::{read, read_manifest, read_strict};
 pub use split::documents;
 pub use write::{is_plain, to_string};
 

@@ -6,6 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::repair::{explain, repair};
 use super::{Error, scalar};
@@ -23,28 +25,59 @@ const MAX_REREAD_BYTES: usize = 16 << 20;
 
 const INVALID: &str = "invalid YAML";
 
+/// Which keys a map may not have twice.
+#[derive(Clone, Copy, Default)]
+enum Unique {
+    #[default]
+    None,
+    /// The [`HEADER_KEYS`] of the document, and of each item if it is a List.
+    Header,
+    All,
+}
+
+/// The keys that come twice when two objects or two Lists have run together.
+const HEADER_KEYS: [&str; 3] = ["apiVersion", "kind", "items"];
+
+/// The same keys in JSON. serde refuses a field that is given twice.
+#[derive(Deserialize)]
+struct JsonHeader {
+    #[serde(rename = "apiVersion")]
+    _api_version: Option<IgnoredAny>,
+    #[serde(rename = "kind")]
+    _kind: Option<IgnoredAny>,
+    #[serde(rename = "items")]
+    _items: Option<IgnoredAny>,
+}
+
 /// Reads one document. An empty one is null. Of two equal keys, the later one's value stands.
 pub fn read<'a>(arena: &'a Arena, document: &'a str) -> Result<Value<'a>, Error> {
-    // The JSON reader is several times faster. Whatever it refuses may still be YAML.
-    if document.trim_start().starts_with('{')
-        && let Ok(value) = Value::from_json(arena, document)
-        && !has_whole_float(value)
-    {
-        return Ok(value);
+    match read_json(arena, document) {
+        Some(value) => Ok(value),
+        None => read_yaml(arena, document, Options::default()),
     }
-    read_yaml(arena, document, Options::default())
 }
 
 /// Reads one document, and refuses a map that has a key twice.
 pub fn read_strict<'a>(arena: &'a Arena, document: &'a str) -> Result<Value<'a>, Error> {
-    read_yaml(
-        arena,
-        document,
-        Options {
-            strict: true,
-            ..Options::default()
-        },
-    )
+    read_yaml(arena, document, Options::with_unique(Unique::All))
+}
+
+/// Reads a Kubernetes object or List as [`read`] does, but refuses one that has `apiVersion`, `kind`
+/// or `items` twice. That is what a missing `---` comes to, and the first object would be lost.
+pub fn read_manifest<'a>(arena: &'a Arena, document: &'a str) -> Result<Value<'a>, Error> {
+    match read_json(arena, document) {
+        Some(value) if serde_json::from_str::<JsonHeader>(document).is_ok() => Ok(value),
+        _ => read_yaml(arena, document, Options::with_unique(Unique::Header)),
+    }
+}
+
+/// Tries the JSON reader, which is several times faster. Whatever it refuses may still be YAML.
+fn read_json<'a>(arena: &'a Arena, document: &'a str) -> Option<Value<'a>> {
+    if !document.trim_start().starts_with('{') {
+        return None;
+    }
+    let value = Value::from_json(arena, document).ok()?;
+    (!has_whole_float(value)).then_some(value)
 }
 
 /// Reads one document as a GeneratingPolicy's template is read: `yes`, `on` and their kin are
@@ -62,10 +95,18 @@ pub(crate) fn read_template<'a>(arena: &'a Arena, document: &'a str) -> Result<V
 
 #[derive(Clone, Copy, Default)]
 struct Options {
-    /// Whether a map that has a key twice is refused.
-    strict: bool,
+    unique: Unique,
     /// Whether `true` and `false` are the only words for booleans.
     two_booleans: bool,
+}
+
+impl Options {
+    fn with_unique(unique: Unique) -> Self {
+        Options {
+            unique,
+            ..Options::default()
+        }
+    }
 }
 
 fn read_yaml<'a>(
@@ -193,6 +234,8 @@ struct Reader<'a> {
     arena: &'a Arena,
     events: Events<'a>,
     options: Options,
+    /// The depth of the items of a List, while they are being read.
+    item_depth: Option<usize>,
     anchors: FxHashMap<usize, Node<'a>>,
     alias_budget: usize,
     alias_bytes: usize,
@@ -207,6 +250,7 @@ impl<'a> Reader<'a> {
             arena,
             events: Events::new(document),
             options,
+            item_depth: None,
             anchors: FxHashMap::default(),
             alias_budget: ALIAS_BYTES + ALIAS_BYTES_PER_BYTE * document.len(),
             alias_bytes: 0,
@@ -338,6 +382,9 @@ impl<'a> Reader<'a> {
     }
 
     fn list(&mut self, depth: usize) -> Result<Node<'a>, Error> {
+        if depth == 1 {
+            self.item_depth = Some(2);
+        }
         let start = self.items.len();
         let mut list = Node {
             height: 1,
@@ -372,11 +419,15 @@ impl<'a> Reader<'a> {
             let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = self.node(event, key_at, depth)?;
             let name = self.key(key.value, key_at)?;
-            if self.options.strict && !merges && !seen.insert(name) {
-                return Err(error(
-                    key_at,
-                    format!("the key `{name}` is given twice; remove one"),
-                ));
+            if let Some(remedy) = self.remedy_for_repeat(name, depth)
+                && !merges
+                && !seen.insert(name)
+            {
+                let message = format!("the key `{name}` is given twice; {remedy}");
+                return Err(error(key_at, message));
+            }
+            if depth == 1 {
+                self.item_depth = (name == "items").then_some(3);
             }
             let (event, at) = self.events.next()?;
             let value = self.node(event, at, depth)?;
@@ -391,6 +442,22 @@ impl<'a> Reader<'a> {
         map.value = self.arena.map(&self.entries[start..]);
         self.entries.truncate(start);
         Ok(map)
+    }
+
+    /// What to do if a map at this depth has the key twice. `None` if that is allowed.
+    fn remedy_for_repeat(&self, key: &str, depth: usize) -> Option<&'static str> {
+        match self.options.unique {
+            Unique::All => Some("remove one"),
+            Unique::None => None,
+            Unique::Header if !HEADER_KEYS.contains(&key) => None,
+            Unique::Header if depth == 1 => {
+                Some("if another object starts here, put `---` before it")
+            }
+            Unique::Header if self.item_depth == Some(depth) => {
+                Some("if another item starts here, put `-` before it")
+            }
+            Unique::Header => None,
+        }
     }
 
     fn key(&self, key: Value<'a>, at: usize) -> Result<&'a str, Error> {

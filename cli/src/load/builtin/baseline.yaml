@@ -1,10 +1,13 @@
 # The baseline level of the Kubernetes Pod Security Standards (1.35), a policy for each control.
+# The annotation null-is-absent makes a policy read `securityContext:` without a value as the API
+# server does. Kyverno ignores it, and never sees such a field in a cluster.
 ---
 apiVersion: kyverno.io/v1
 kind: ClusterPolicy
 metadata:
   name: baseline-host-process
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Windows HostProcess containers
     policies.kyverno.io/category: Pod Security Standards (Baseline)
     policies.kyverno.io/severity: high
@@ -32,6 +35,7 @@ kind: ClusterPolicy
 metadata:
   name: baseline-host-namespaces
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Host namespaces
     policies.kyverno.io/category: Pod Security Standards (Baseline)
     policies.kyverno.io/severity: high
@@ -56,6 +60,7 @@ kind: ClusterPolicy
 metadata:
   name: baseline-privileged
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Privileged containers
     policies.kyverno.io/category: Pod Security Standards (Baseline)
     policies.kyverno.io/severity: high
@@ -81,6 +86,7 @@ kind: ClusterPolicy
 metadata:
   name: baseline-capabilities
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Capabilities beyond the default set
     policies.kyverno.io/category: Pod Security Standards (Baseline)
     policies.kyverno.io/severity: high
@@ -110,6 +116,7 @@ kind: ClusterPolicy
 metadata:
   name: baseline-host-path
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: HostPath volumes
     policies.kyverno.io/category: Pod Security Standards (Baseline)
     policies.kyverno.io/severity: high
@@ -132,6 +139,7 @@ kind: ClusterPolicy
 metadata:
   name: baseline-host-ports
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Host ports
     policies.kyverno.io/category: Pod Security Standards (Baseline)
     policies.kyverno.io/severity: medium
@@ -157,6 +165,7 @@ kind: ClusterPolicy
 metadata:
   name: baseline-host-probes
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Hosts in probes and lifecycle hooks
     policies.kyverno.io/category: Pod Security Standards (Baseline)
     policies.kyverno.io/severity: medium
@@ -190,6 +199,7 @@ kind: ClusterPolicy
 metadata:
   name: baseline-apparmor
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: AppArmor
     policies.kyverno.io/category: Pod Security Standards (Baseline)
     policies.kyverno.io/severity: medium
@@ -232,6 +242,7 @@ kind: ClusterPolicy
 metadata:
   name: baseline-selinux
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: SELinux
     policies.kyverno.io/category: Pod Security Standards (Baseline)
     policies.kyverno.io/severity: medium
@@ -249,7 +260,8 @@ spec:
           spec:
             =(securityContext): &context
               =(seLinuxOptions):
-                =(type): container_t | container_init_t | container_kvm_t | container_engine_t
+                # The last alternative is the empty string, which the API server drops.
+                =(type): "container_t | container_init_t | container_kvm_t | container_engine_t |"
                 =(user): ""
                 =(role): ""
             containers: &containers
@@ -262,6 +274,7 @@ kind: ClusterPolicy
 metadata:
   name: baseline-proc-mount
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: The /proc mount
     policies.kyverno.io/category: Pod Security Standards (Baseline)
     policies.kyverno.io/severity: medium
@@ -293,6 +306,7 @@ kind: ClusterPolicy
 metadata:
   name: baseline-seccomp
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Seccomp turned off
     policies.kyverno.io/category: Pod Security Standards (Baseline)
     policies.kyverno.io/severity: medium
@@ -320,6 +334,7 @@ kind: ClusterPolicy
 metadata:
   name: baseline-sysctls
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Unsafe sysctls
     policies.kyverno.io/category: Pod Security Standards (Baseline)
     policies.kyverno.io/severity: medium

@@ -5,6 +5,7 @@ kind: ClusterPolicy
 metadata:
   name: restricted-volume-types
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Volume types
     policies.kyverno.io/category: Pod Security Standards (Restricted)
     policies.kyverno.io/severity: medium
@@ -31,6 +32,7 @@ kind: ClusterPolicy
 metadata:
   name: restricted-privilege-escalation
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Privilege escalation
     policies.kyverno.io/category: Pod Security Standards (Restricted)
     policies.kyverno.io/severity: medium
@@ -61,6 +63,7 @@ kind: ClusterPolicy
 metadata:
   name: restricted-non-root
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Running as non-root
     policies.kyverno.io/category: Pod Security Standards (Restricted)
     policies.kyverno.io/severity: medium
@@ -102,6 +105,7 @@ kind: ClusterPolicy
 metadata:
   name: restricted-non-root-user
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Running as a non-root user
     policies.kyverno.io/category: Pod Security Standards (Restricted)
     policies.kyverno.io/severity: medium
@@ -134,6 +138,7 @@ kind: ClusterPolicy
 metadata:
   name: restricted-seccomp
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: Seccomp required
     policies.kyverno.io/category: Pod Security Standards (Restricted)
     policies.kyverno.io/severity: medium
@@ -179,6 +184,7 @@ kind: ClusterPolicy
 metadata:
   name: restricted-capabilities
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: No capabilities
     policies.kyverno.io/category: Pod Security Standards (Restricted)
     policies.kyverno.io/severity: medium
@@ -228,6 +234,7 @@ kind: ClusterPolicy
 metadata:
   name: restricted-proc-mount
   annotations:
+    kyverno-rs/null-is-absent: "true"
     policies.kyverno.io/title: The /proc mount in a user namespace
     policies.kyverno.io/category: Pod Security Standards (Restricted)
     policies.kyverno.io/severity: medium

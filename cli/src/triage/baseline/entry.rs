@@ -27,6 +27,8 @@ pub struct Key {
 pub struct Subject {
     /// The kubeconfig context, in a scan of several clusters.
     pub cluster: Option<String>,
+    /// The folder that `--render` built it from. Several overlays may make objects of one name.
+    pub rendered: Option<String>,
     /// `None` for a cluster-scoped owner.
     pub namespace: Option<String>,
     /// Its kind, group and name, as in `Deployment.apps/web`.
@@ -112,7 +114,11 @@ impl fmt::Display for Key {
         for part in self.subject.cluster.iter().chain(&self.subject.namespace) {
             write!(formatter, "{part}/")?;
         }
-        write!(formatter, "{}", self.subject.owner)
+        write!(formatter, "{}", self.subject.owner)?;
+        match &self.subject.rendered {
+            Some(folder) => write!(formatter, " of {folder}"),
+            None => Ok(()),
+        }
     }
 }
 

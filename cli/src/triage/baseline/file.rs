@@ -1,7 +1,7 @@
 //! The baseline file: YAML with one line for each entry, sorted, so that a diff shows whole entries.
 //!
-//! Version 2 added `fields` and `below`. An entry with neither, as all of version 1 are, stands for
-//! every field.
+//! Version 2 added `rendered`, `fields`, `below`, `reason` and `expires`. An entry that names no
+//! fields, as in version 1, stands for every field.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -37,6 +37,7 @@ struct Stored {
 #[serde(deny_unknown_fields, expecting = "an entry with an owner and a policy")]
 struct StoredEntry {
     cluster: Option<String>,
+    rendered: Option<String>,
     namespace: Option<String>,
     owner: String,
     policy: String,
@@ -113,6 +114,7 @@ impl StoredEntry {
     fn into_entry(self) -> (Key, Entry) {
         let subject = Subject {
             cluster: self.cluster.filter(|name| !name.is_empty()),
+            rendered: self.rendered,
             namespace: self.namespace.filter(|name| !name.is_empty()),
             owner: self.owner,
         };
@@ -173,6 +175,7 @@ impl Line {
         let only_below = only_below.filter(|field| !entry.records(field, Level::Top));
         let mut line = Line(Vec::new());
         line.add("cluster", key.subject.cluster.as_ref());
+        line.add("rendered", key.subject.rendered.as_ref());
         line.add("namespace", key.subject.namespace.as_ref());
         line.add("owner", Some(&key.subject.owner));
         line.add("policy", Some(&key.policy));

@@ -139,6 +139,7 @@ pub fn subject(judged: &Judged<'_>) -> Subject {
     };
     Subject {
         cluster: Some(judged.cluster.to_owned()).filter(|name| !name.is_empty()),
+        rendered: judged.origin.rendered_folder().map(str::to_owned),
         namespace,
         owner: format!("{}/{name}", top.qualified_kind()),
     }

@@ -41,7 +41,7 @@ pub struct Member {
     /// For each rule's number, the grades that it gave this object.
     pub grades: Arc<[GradeSet]>,
     pub origin: Option<SavedOrigin>,
-    /// The object of a manifest with a problem, from which a report finds the line. It is dropped
+    /// The object of a manifest, where a report needs it to find the file or the line. It is dropped
     /// once none of its results is shown.
     pub object: Option<Document>,
     /// How many of the group's results are this member's.
@@ -217,6 +217,9 @@ impl Member {
         let top = judged.top();
         let origin = SavedOrigin::of(judged.origin);
         let has_problem = judged.findings.iter().any(|it| is_problem(it.grade));
+        let needs_object = origin
+            .as_ref()
+            .is_some_and(|it| has_problem || it.is_generated());
         Member {
             distance,
             kind: judged.resource.kind.into(),
@@ -224,7 +227,7 @@ impl Member {
             top_api_version: top.api_version.into(),
             top_uid: top.uid.into(),
             grades: Arc::default(),
-            object: (origin.is_some() && has_problem).then(|| Document::new(judged.object)),
+            object: needs_object.then(|| Document::new(judged.object)),
             origin,
             shown_results: 0,
         }

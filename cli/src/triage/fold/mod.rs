@@ -48,6 +48,8 @@ struct OwnerKey {
     kind: String,
     name: String,
     group: String,
+    /// The folder that it was rendered from. Several overlays may make objects of one name.
+    rendered: Option<String>,
     /// The file and place of an owner without a name, since only they tell it from the next.
     place: Option<(String, ObjectPlace)>,
 }
@@ -178,6 +180,7 @@ impl OwnerKey {
             kind: top.kind.into(),
             name: top.name.into(),
             group: top.group().into(),
+            rendered: judged.origin.rendered_folder().map(str::to_owned),
             place,
         }
     }

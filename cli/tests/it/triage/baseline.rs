@@ -193,7 +193,7 @@ fn a_file_that_is_no_baseline_of_ours_is_refused() {
     error: newer.yaml is a baseline of version 3, and this program reads up to version 2; upgrade it
     error: empty.yaml is empty; write a baseline with --write-baseline
     error: there is no baseline absent.yaml; make it with --write-baseline absent.yaml
-    error: misspelt.yaml:3:18: failures[0]: unknown field `polcy`, expected one of `cluster`, `namespace`, `owner`, `policy`, `rule`, `fields`, `below`, `kinds`, `files`, `reason`, `expires`
+    error: misspelt.yaml:3:18: failures[0]: unknown field `polcy`, expected one of `cluster`, `rendered`, `namespace`, `owner`, `policy`, `rule`, `fields`, `below`, `kinds`, `files`, `reason`, `expires`
       3 | - {owner: Pod/a, polcy: b}
         |                  ^
     error: policies.yaml is not a baseline: it lacks `version: 2`

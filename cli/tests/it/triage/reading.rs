@@ -290,3 +290,33 @@ spec:
     let denied = r#"/spec/containers/0/ (container app): Use our registry. (found "web")"#;
     assert_eq!(violations, [denied, "too short", "no prefix"], "{run}");
 }
+
+#[test]
+fn a_literal_of_the_condition_is_never_the_value_found() {
+    let sandbox = sandbox(&[object("prod", "Pod", "web", "web", None)]);
+    for (key, value, shown) in [
+        ("nginx", "{{ element.image }}", Some(r#"found "web""#)),
+        (
+            "{{ element.image || 'none' }}",
+            "nginx",
+            Some(r#"found "web""#),
+        ),
+        ("ALL", "{{ element.drop[] || '' }}", None),
+        ("{{ element.absent || 'none' }}", "nginx", None),
+        ("a", "b", None),
+    ] {
+        let condition = serde_json::json!({"key": key, "operator": "NotEquals", "value": value});
+        let check = format!(
+            "foreach: [{{list: request.object.spec.containers, deny: {{conditions: [{condition}]}}}}]"
+        );
+        let run = sandbox
+            .write("policies.yaml", super::tightening::classic(&check))
+            .run("apply policies.yaml -r app.yaml --all-violations");
+        assert_eq!(
+            (run.code, run.stdout.contains("found")),
+            (1, shown.is_some()),
+            "{run}"
+        );
+        assert!(run.stdout.contains(shown.unwrap_or_default()), "{run}");
+    }
+}

@@ -96,7 +96,7 @@ fn a_failure_that_got_worse_shows_what_is_new() {
 
     Applying 3 policy rule(s) to 1 resource(s)...
     policy tags -> resource prod/Deployment/web failed:
-    1 - tag validation error: pin it. rule autogen-tag failed at path /spec/template/spec/containers/0/image/
+    1 - autogen-tag validation error: pin it. rule autogen-tag failed at path /spec/template/spec/containers/0/image/
         - /spec/template/spec/containers/1/image/ (container b): found "b", expected *:*
 
 

@@ -1,7 +1,8 @@
 //! The conditions of `preconditions`, `deny` and exceptions.
 
 mod compare;
-pub(crate) mod membership;
+pub(crate) mod found;
+mod membership;
 pub(crate) mod operator;
 mod written_numbers;
 
@@ -34,8 +35,9 @@ struct Condition {
 pub(crate) struct Decision<'a> {
     pub(crate) holds: bool,
     pub(crate) message: &'a str,
-    /// The key of the last condition that was evaluated.
-    pub(crate) last_key: Value<'a>,
+    /// What the last condition that was evaluated found in the object. Null unless every violation
+    /// is asked for.
+    pub(crate) found: Value<'a>,
 }
 
 impl Conditions {
@@ -75,10 +77,10 @@ impl Conditions {
     pub(crate) fn evaluate<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Decision<'a>> {
         // The messages of the conditions that did not hold, and of those that did.
         let mut messages = [scope.arena().vec(), scope.arena().vec()];
-        let mut last_key = Value::Null;
+        let mut found = Value::Null;
         let mut some_gives = |conditions: &'a [Condition], wanted: bool| {
             for condition in conditions {
-                let holds = condition.holds(scope, &mut last_key)?;
+                let holds = condition.holds(scope, &mut found)?;
                 messages[usize::from(holds)]
                     .extend(Some(condition.message.as_str()).filter(|message| !message.is_empty()));
                 if holds == wanted {
@@ -103,7 +105,7 @@ impl Conditions {
         Ok(Decision {
             holds,
             message,
-            last_key,
+            found,
         })
     }
 
@@ -140,8 +142,8 @@ impl Condition {
         })
     }
 
-    /// Evaluates the condition, and leaves the value of its key in `key`.
-    fn holds<'a>(&'a self, scope: Scope<'a>, key: &mut Value<'a>) -> Attempt<'a, bool> {
+    /// Evaluates the condition, and leaves what it found in `found`.
+    fn holds<'a>(&'a self, scope: Scope<'a>, found: &mut Value<'a>) -> Attempt<'a, bool> {
         let render = |template: &'a Template, part: &str| {
             template.render(scope).map_err(|error| {
                 error.during(
@@ -151,14 +153,17 @@ impl Condition {
             })
         };
         let earlier_steps = scope.arena().trace(|trace| trace.steps().len());
-        *key = render(&self.key, "key")?;
+        let key = render(&self.key, "key")?;
         let value = render(&self.value, "value")?;
         if let Some(count) = earlier_steps {
             scope
                 .arena()
                 .trace(|trace| trace.forget_emitted_after(count));
         }
-        if self.mixes_numbers && *key == value {
+        if scope.request().all_violations {
+            *found = found::among([(&self.key, key), (&self.value, value)]);
+        }
+        if self.mixes_numbers && key == value {
             return Ok(matches!(self.operator, Operator::NotEquals));
         }
         if matches!(self.operator, Operator::NotEquals)
@@ -166,8 +171,8 @@ impl Condition {
             && key.as_str().is_some()
         {
             // A string fails to compare only when it is a quantity and the value is not.
-            return Ok(compare::equality(*key, value) != Some(true));
+            return Ok(compare::equality(key, value) != Some(true));
         }
-        Ok(self.operator.holds(scope.arena(), *key, value))
+        Ok(self.operator.holds(scope.arena(), key, value))
     }
 }

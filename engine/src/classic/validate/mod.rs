@@ -151,7 +151,7 @@ fn deny<'a>(conditions: &'a Conditions, context: CheckContext<'a>) -> Attempt<'a
     };
     let mut verdict = Verdict::new(rule, Outcome::Fail, message);
     if scope.request().all_violations {
-        let found = Some(decision.last_key).filter(|key| !key.is_null());
+        let found = Some(decision.found).filter(|found| !found.is_null());
         verdict.violations = arena.slice(&[Violation {
             found,
             expected: message,
