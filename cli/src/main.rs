@@ -38,6 +38,7 @@ fn main() -> ExitCode {
         Command::Test(args) => command::test::run(&args),
         Command::Jp(args) => command::jp::run(&args),
         Command::Create(args) => command::create::run(&args, Cli::check),
+        Command::Builtin(args) => command::builtin::run(&args),
         Command::Completion(args) => command::completion::run(&args, Cli::command()),
         Command::Version(args) => command::version::run(&args),
     };

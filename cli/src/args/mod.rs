@@ -69,6 +69,8 @@ pub enum Command {
     Jp(crate::command::jp::Args),
     /// Write a file to start from, or the manifests of a scheduled scan
     Create(crate::command::create::Args),
+    /// List the built-in sets of policies, or print one
+    Builtin(crate::command::builtin::Args),
     /// Print a shell's completion script
     Completion(crate::command::completion::Args),
     /// Print the version

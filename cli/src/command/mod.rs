@@ -1,6 +1,7 @@
 //! One module for each subcommand.
 
 pub mod apply;
+pub mod builtin;
 pub mod completion;
 pub mod create;
 pub mod diff;

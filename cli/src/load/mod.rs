@@ -5,7 +5,7 @@
 //! document with it.
 
 pub mod batches;
-mod builtin;
+pub mod builtin;
 mod emptiness;
 mod enforce;
 mod files;

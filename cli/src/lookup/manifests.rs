@@ -18,6 +18,10 @@ const CONTEXT_ENTRIES: Collection<'static> = Collection {
     namespace: "",
 };
 
+/// The annotation by which a CEL policy asks that its lists be answered from the manifests. Kyverno
+/// would give an error, so it is not the default.
+const LISTS_MANIFESTS: &str = "kyverno-rs/lists-manifests";
+
 /// Asks the stand-in files first, and then the manifests. It reads the manifests into memory only
 /// when a policy first needs them.
 pub struct ManifestLookup {
@@ -28,6 +32,8 @@ pub struct ManifestLookup {
     manifests: Vec<String>,
     /// The paths that the policies call, with `*` for what is known only at run time.
     called_paths: Vec<String>,
+    /// The resources that policies with [`LISTS_MANIFESTS`] list, such as `pods`.
+    listed_resources: Vec<String>,
     store: OnceLock<Store>,
     cache: Cache,
 }
@@ -53,6 +59,7 @@ impl ManifestLookup {
             files: files.clone(),
             manifests: manifests.to_vec(),
             called_paths,
+            listed_resources: listed_resources(policies),
             store: OnceLock::new(),
             cache: Cache::new(cache::CAPACITY),
         }
@@ -114,6 +121,22 @@ impl ManifestLookup {
     }
 }
 
+fn listed_resources(policies: &PolicySet) -> Vec<String> {
+    let mut resources = Vec::new();
+    for rule in policies.rules() {
+        let annotation = ["metadata", "annotations", LISTS_MANIFESTS];
+        if rule.policy.document().str_at(&annotation) != "true" {
+            continue;
+        }
+        for need in &rule.needs {
+            if let Need::Objects { resource, .. } = need {
+                resources.push(resource.clone());
+            }
+        }
+    }
+    resources
+}
+
 impl Lookup for ManifestLookup {
     fn fetch(&self, query: &Query<'_>) -> Answer {
         let answer = self.stand_ins.fetch(query);
@@ -128,6 +151,25 @@ impl Lookup for ManifestLookup {
                 let key = format!("context {name} {projection}");
                 self.cache
                     .get_or_fetch(&key, || self.global_context(name, projection))
+            }
+            Query::List {
+                api_version,
+                resource,
+                namespace,
+                selector,
+            } if self
+                .listed_resources
+                .iter()
+                .any(|listed| listed == resource) =>
+            {
+                let collection = Collection {
+                    api_version,
+                    resource,
+                    namespace,
+                };
+                let key = format!("list {api_version} {resource} {namespace} {selector}");
+                self.cache
+                    .get_or_fetch(&key, || self.store().list(collection, selector, ""))
             }
             _ => answer,
         }

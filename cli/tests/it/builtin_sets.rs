@@ -291,3 +291,52 @@ fn services_budgets_and_network_policies_are_looked_up_in_the_cluster() {
     pass service-selector/ Service practices-kept/to-template
     ");
 }
+
+#[test]
+fn without_a_cluster_they_are_looked_up_among_the_manifests() {
+    let web = deployment("shop", "web", yaml(SOUND_CONTAINER));
+    let others = "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}, spec: {selector: {app: web}}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: stray, namespace: other}, spec: {selector: {app: web}}}
+---
+{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: all, namespace: shop}, spec: {selector: {}}}";
+    let run = Sandbox::new().pipe(
+        "apply builtin:best-practices -r - --report json",
+        format!("{web}\n---\n{others}"),
+    );
+    assert_eq!(
+        (run.json()["summary"]["error"].as_u64(), run.stderr.as_str()),
+        (Some(0), "")
+    );
+    let failed = ["web", "stray", "shop"].map(|name| failed_policies(&run, "best-practices", name));
+    assert_eq!(failed, ["", "service-selector", "network-policy"]);
+}
+
+#[test]
+fn the_sets_are_listed_and_each_prints_as_the_policies_that_it_runs() {
+    let sandbox = Sandbox::new();
+    assert_snapshot!(sandbox.run("builtin"), @r"
+    exit 0
+    --- stdout
+    builtin:baseline        12 policies  The baseline level of the Pod Security Standards
+    builtin:restricted      19 policies  The restricted level, which includes the baseline
+    builtin:best-practices  11 policies  Resources, probes, image tags, replicas, disruption budgets and network policies
+    builtin:rbac             8 policies  Roles and bindings that grant too much
+    ");
+    let role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: a}, rules: [{verbs: ['*']}]}";
+    let pod = crate::support::pod("shop", "a", json!({}));
+    sandbox.write("objects.yaml", format!("{role}\n---\n{pod}"));
+    for set in ["baseline", "restricted", "best-practices", "builtin:rbac"] {
+        sandbox.write("copy.yaml", sandbox.run(&format!("builtin {set}")).stdout);
+        let built_in = format!("builtin:{}", set.trim_start_matches("builtin:"));
+        let [copy, original] =
+            ["copy.yaml", &built_in].map(|it| sandbox.run(&format!("apply {it} -r objects.yaml")));
+        assert!(
+            copy == original && copy.code < 2 && copy.stderr.is_empty(),
+            "{copy}"
+        );
+    }
+    assert_eq!(sandbox.run("builtin rbca").code, 2);
+}

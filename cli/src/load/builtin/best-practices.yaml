@@ -1,5 +1,6 @@
 # What keeps workloads running and contained, beyond the Pod Security Standards.
 # `.orValue(null) == null` is true of an absent field, and of one that Helm left without a value.
+# With the annotation lists-manifests, a scan of files answers resource.List from those files.
 ---
 apiVersion: policies.kyverno.io/v1
 kind: ValidatingPolicy
@@ -272,6 +273,7 @@ kind: ValidatingPolicy
 metadata:
   name: best-practices-service-selector
   annotations:
+    kyverno-rs/lists-manifests: "true"
     policies.kyverno.io/title: Services that select nothing
     policies.kyverno.io/category: Best Practices
     policies.kyverno.io/severity: medium
@@ -318,6 +320,7 @@ kind: ValidatingPolicy
 metadata:
   name: best-practices-disruption-budget
   annotations:
+    kyverno-rs/lists-manifests: "true"
     policies.kyverno.io/title: Workloads without a PodDisruptionBudget
     policies.kyverno.io/category: Best Practices
     policies.kyverno.io/severity: low
@@ -361,6 +364,7 @@ kind: ValidatingPolicy
 metadata:
   name: best-practices-network-policy
   annotations:
+    kyverno-rs/lists-manifests: "true"
     policies.kyverno.io/title: Namespaces without a NetworkPolicy
     policies.kyverno.io/category: Best Practices
     policies.kyverno.io/severity: medium

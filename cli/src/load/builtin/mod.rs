@@ -5,6 +5,8 @@ pub const PREFIX: &str = "builtin:";
 /// A set of policies that comes with the program.
 pub struct BuiltinSet {
     pub name: &'static str,
+    /// What it checks, in a few words.
+    pub summary: &'static str,
     /// Its policies, as a YAML stream.
     pub source: &'static str,
 }
@@ -12,10 +14,12 @@ pub struct BuiltinSet {
 pub const SETS: [BuiltinSet; 4] = [
     BuiltinSet {
         name: "baseline",
+        summary: "The baseline level of the Pod Security Standards",
         source: include_str!("baseline.yaml"),
     },
     BuiltinSet {
         name: "restricted",
+        summary: "The restricted level, which includes the baseline",
         source: concat!(
             include_str!("baseline.yaml"),
             include_str!("restricted.yaml")
@@ -23,10 +27,12 @@ pub const SETS: [BuiltinSet; 4] = [
     },
     BuiltinSet {
         name: "best-practices",
+        summary: "Resources, probes, image tags, replicas, disruption budgets and network policies",
         source: include_str!("best-practices.yaml"),
     },
     BuiltinSet {
         name: "rbac",
+        summary: "Roles and bindings that grant too much",
         source: include_str!("rbac.yaml"),
     },
 ];
