@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use kyverno_engine::{Arena, Document};
+use kyverno_engine::Arena;
 
 use super::details::{Details, RecentDetails};
 use crate::base::position::ObjectPlace;
@@ -41,9 +41,9 @@ pub struct Member {
     /// For each rule's number, the grades that it gave this object.
     pub grades: Arc<[GradeSet]>,
     pub origin: Option<SavedOrigin>,
-    /// The object of a manifest, where a report needs it to find the file or the line. It is dropped
-    /// once none of its results is shown.
-    pub object: Option<Document>,
+    /// The object of a manifest, where a report needs it to find the file or the line. It is kept as
+    /// JSON, which is several times smaller than a value, until none of its results is shown.
+    pub object: Option<Box<str>>,
     /// How many of the group's results are this member's.
     shown_results: usize,
 }
@@ -227,7 +227,7 @@ impl Member {
             top_api_version: top.api_version.into(),
             top_uid: top.uid.into(),
             grades: Arc::default(),
-            object: needs_object.then(|| Document::new(judged.object)),
+            object: needs_object.then(|| judged.object.to_string().into()),
             origin,
             shown_results: 0,
         }

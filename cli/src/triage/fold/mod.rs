@@ -11,7 +11,7 @@ mod group;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use kyverno_engine::{Arena, Document, Evaluation, ResourceType, RuleInfo};
+use kyverno_engine::{Arena, Evaluation, ResourceType, RuleInfo, Value};
 use rustc_hash::FxHashSet;
 
 use crate::base::position::ObjectPlace;
@@ -131,7 +131,7 @@ impl Fold {
                 findings.push(shown.details.finding(&arena, rule, objects));
             }
             let resource_type = ResourceType::guess(&first.top_api_version, &owner.kind);
-            visit(&owner.judged(first, &findings, &resource_type, &secrets))?;
+            visit(&owner.judged(&arena, first, &findings, &resource_type, &secrets))?;
         }
         Ok(())
     }
@@ -188,13 +188,15 @@ impl OwnerKey {
     /// Presents the owner as a judged object, with the manifest of `member`.
     fn judged<'a>(
         &'a self,
+        arena: &'a Arena,
         member: &'a Member,
         findings: &'a [Finding<'a>],
         resource_type: &'a ResourceType,
         secrets: &'a Secrets,
     ) -> Judged<'a> {
         let origin = member.origin.as_ref().map(SavedOrigin::origin);
-        let object = member.object.as_ref().map(Document::value);
+        let json = member.object.as_deref();
+        let object = json.and_then(|json| Value::from_json(arena, json).ok());
         Judged {
             resource: Resource {
                 api_version: &member.top_api_version,
