@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use kyverno_engine::{Arena, Evaluation, Lookup, Mode, Request, ResourceType, Stage, Value, Verdict};
+use kyverno_engine::{
+    Arena, Evaluation, Lookup, Mode, Request, ResourceType, Stage, Value, Verdict,
+};
 
 use super::part::{Part, Stopwatch};
 use super::waiting::TimedLookup;

@@ -45,8 +45,9 @@ fn each_of_thousands_of_violations_in_one_object_has_its_line() {
     let pod = format!(
         "apiVersion: v1\nkind: Pod\nmetadata: {{name: a}}\nspec:\n  containers:\n{containers}"
     );
-    let flags = "apply builtin:baseline --policy *-privileged -r - --all-violations --report sarif";
-    let report = Sandbox::new().pipe(flags, pod).json();
+    let flags =
+        "apply builtin:baseline --policy *-privileged -r pod.yaml --all-violations --report sarif";
+    let report = Sandbox::new().write("pod.yaml", pod).run(flags).json();
     let related = report["runs"][0]["results"][0]["relatedLocations"]
         .as_array()
         .unwrap();

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::base::text::Text;
 use crate::model::coverage::Gap;
+use crate::secrets::text_may_hold_secret;
 
 /// How many characters of a tool's complaint are shown.
 const COMPLAINT_CHARACTERS: usize = 600;
@@ -77,5 +78,11 @@ fn complaint(output: &Output) -> String {
     if lines.is_empty() {
         return output.status.to_string();
     }
-    lines.join(" ").chars().take(COMPLAINT_CHARACTERS).collect()
+    let complaint = lines.join(" ");
+    // Kustomize quotes the whole of a patch that it cannot apply.
+    if text_may_hold_secret(&complaint) {
+        let start = complaint.split(':').next().unwrap_or_default();
+        return format!("{start}; the rest may quote a Secret, so run the tool yourself to see it");
+    }
+    complaint.chars().take(COMPLAINT_CHARACTERS).collect()
 }

@@ -172,3 +172,16 @@ fn a_baseline_keeps_each_overlay_apart_and_what_was_left_out() {
         "{run}"
     );
 }
+
+#[test]
+fn a_failed_build_does_not_quote_a_secret() {
+    let faulty = "patches: [{patch: '{kind: Secret, stringData: {password: hunter2}'}]";
+    let sandbox = repository(&[("kustomization.yaml", faulty)]);
+    let run = apply(&sandbox, "-r . --render");
+    assert!(
+        run.code == 2
+            && run.stderr.contains("may quote a Secret")
+            && !run.stderr.contains("hunter2"),
+        "{run}"
+    );
+}
