@@ -5,6 +5,7 @@ pub(crate) mod autogen;
 mod body;
 mod cleanup;
 pub(crate) mod condition;
+mod confinement;
 mod elements;
 mod error;
 mod exception;

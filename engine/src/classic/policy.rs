@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::autogen;
+use super::confinement::Confinement;
 use super::error::{Attempt, RuleError};
 use super::exception::Exception;
 use super::mutate::MutationExtras;
@@ -22,8 +23,8 @@ struct Policy {
     info: Arc<PolicyInfo>,
     /// The one namespace that a `Policy` applies in.
     home: Option<String>,
-    /// The only namespace whose ConfigMaps its context entries may read, if there is one.
-    config_map_namespace: Option<String>,
+    /// What keeps the context entries of a `Policy` in that namespace.
+    confinement: Option<Confinement>,
     webhook_conditions: Option<WebhookConditions>,
     rules: Vec<Rule>,
     /// Whether the first rule that passes or fails is the last to run (`applyRules: One`).
@@ -45,13 +46,13 @@ pub(super) fn compile(document: &Node<'_>, namespaced: bool) -> Parsed<Compiled>
         .one_of(&[("All", false), ("One", true)])?
         .unwrap_or_default();
     let home = namespaced.then(|| home_namespace(document, &info));
-    let config_map_namespace = home
-        .clone()
-        .filter(|_| spec.compat.policies_read_only_their_own_config_maps());
+    let confinement = home
+        .as_deref()
+        .map(|home| Confinement::new(home, spec.compat));
     let webhook_conditions = WebhookConditions::read(&spec)?;
     for rule in &mut infos {
-        if let Some(namespace) = &config_map_namespace {
-            confine_config_maps(&mut rule.needs, namespace);
+        if let Some(confinement) = &confinement {
+            confinement.confine(&mut rule.needs);
         }
         if let Some(conditions) = &webhook_conditions {
             rule.needs.extend_from_slice(conditions.needs());
@@ -62,27 +63,12 @@ pub(super) fn compile(document: &Node<'_>, namespaced: bool) -> Parsed<Compiled>
         Box::new(Policy {
             info,
             home,
-            config_map_namespace,
+            confinement,
             webhook_conditions,
             rules,
             stops_at_first,
         }),
     ))
-}
-
-/// Moves the lookups of `configMap` context entries to the only namespace that they may read.
-fn confine_config_maps(needs: &mut [Need], own: &str) {
-    for need in needs {
-        if let Need::Objects {
-            resource,
-            namespace,
-            ..
-        } = need
-            && resource == "configmaps"
-        {
-            own.clone_into(namespace);
-        }
-    }
 }
 
 /// The namespace that a `Policy` applies in, which is `default` if it names none.
@@ -193,7 +179,7 @@ impl Program for Policy {
         let operation = inputs.operation(name, run.name);
         let new_scope = |run: &Run<'a>| {
             Scope::new(run, operation)
-                .with_config_maps_from(self.config_map_namespace.as_deref())
+                .confined_by(self.confinement.as_ref())
                 .supply(inputs.for_resource(name, run.name))
         };
         let mut shared_scope = None;

@@ -373,7 +373,7 @@ impl Source {
             // By path, since a ConfigMap among the files being judged is not the cluster's.
             Source::ConfigMap { name, namespace } => {
                 let namespace = match scope.config_map_namespace(namespace.render_str(scope)?) {
-                    Ok(namespace) => namespace,
+                    Ok(namespace) => or_default(namespace),
                     Err(refusal) => return Ok(Err(refusal)),
                 };
                 let parts = [namespace, name.render_str(scope)?];
@@ -390,7 +390,7 @@ impl Source {
                 })
             }
             Source::Api { path, body } => fetch(Query::Api {
-                path: path.render_str(scope)?,
+                path: scope.permitted_path(path.render_str(scope)?)?,
                 body: json(body)?.as_deref(),
             }),
             Source::Service {

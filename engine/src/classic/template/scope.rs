@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use super::Query;
 use super::context::Entry;
+use crate::classic::confinement::Confinement;
 use crate::classic::error::{Attempt, RuleError};
 use crate::inputs::Operation;
 use crate::policy::Run;
@@ -42,8 +43,7 @@ struct Shared<'a> {
     /// The arena's size when the rule began.
     bytes_before: Cell<usize>,
     missing_variable: Cell<&'a str>,
-    /// The only namespace whose ConfigMaps context entries may read, if there is one.
-    config_map_namespace: Cell<Option<&'a str>>,
+    confinement: Cell<Option<&'a Confinement>>,
 }
 
 /// One variable, linked to those that were bound before it.
@@ -78,7 +78,7 @@ impl<'a> Scope<'a> {
             budget: Cell::new(SUBSTITUTION_BUDGET),
             bytes_before: Cell::new(arena.used_bytes()),
             missing_variable: Cell::new(""),
-            config_map_namespace: Cell::new(None),
+            confinement: Cell::new(None),
         });
         let name = Value::Str(operation.as_str());
         let namespace = ("namespace", Value::Str(run.namespace));
@@ -105,22 +105,30 @@ impl<'a> Scope<'a> {
             .map_or(scope, |user| scope.with_user(user))
     }
 
-    /// Restricts `configMap` context entries to one namespace, if one is given.
-    pub(crate) fn with_config_maps_from(self, namespace: Option<&'a str>) -> Self {
-        self.shared.config_map_namespace.set(namespace);
+    /// Keeps context entries inside a Policy's namespace. `None` is for a ClusterPolicy.
+    pub(in crate::classic) fn confined_by(self, confinement: Option<&'a Confinement>) -> Self {
+        self.shared.confinement.set(confinement);
         self
     }
 
     /// Chooses the namespace of a `configMap` entry that names this one, or none if it is empty.
     pub(super) fn config_map_namespace(self, named: &'a str) -> Result<&'a str, LookupError> {
-        match self.shared.config_map_namespace.get() {
-            None if named.is_empty() => Ok("default"),
+        match self.shared.confinement.get() {
+            Some(confinement) => confinement
+                .config_map_namespace(named)
+                .map_err(|error| LookupError::Rejected(error.to_string())),
             None => Ok(named),
-            Some(own) if named.is_empty() || named == own => Ok(own),
-            Some(own) => Err(LookupError::Rejected(format!(
-                "a Policy in namespace {own} cannot read a ConfigMap in {named}"
-            ))),
         }
+    }
+
+    /// Returns the `urlPath` of an `apiCall`, if the policy may read it.
+    pub(super) fn permitted_path(self, url_path: &'a str) -> Attempt<'a, &'a str> {
+        if let Some(confinement) = self.shared.confinement.get() {
+            confinement
+                .check_api_path(url_path)
+                .map_err(|error| RuleError::error(self.arena(), error))?;
+        }
+        Ok(url_path)
     }
 
     /// Binds the variables that describe who makes the request.

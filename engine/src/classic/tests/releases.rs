@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::Compat::{V1_17, V1_18, V1_19};
-use crate::{LookupError, Need, Query};
+use crate::{LookupError, Mode, Need, Query};
 
 fn judge_as(compat: Compat, policy: &str, object: &str) -> String {
     let trial = Trial {
@@ -194,6 +194,55 @@ fn a_namespaced_policy_reads_only_its_own_config_maps_from_1_18() {
     assert!(
         matches!(&set.rules()[0].needs[..], [Need::Objects { namespace, .. }] if namespace == "shop")
     );
+}
+
+#[test]
+fn a_namespaced_policy_calls_only_its_own_namespace_in_every_release() {
+    let pod = Document::from_yaml(POD).unwrap();
+    let pods = ResourceType::guess("v1", "Pod");
+    let call = |kind: &str, path: &str| {
+        let fields = format!(
+            "context: [{{name: c, apiCall: {{urlPath: '{path}', default: {{data: none}}}}}}],
+            validate: {{deny: {{conditions: [{{key: '{{{{ c.data }}}}', operator: Equals, value: x}}]}}}}"
+        );
+        let policy = policy(&fields).replace(
+            "ClusterPolicy, metadata: {",
+            &format!("{kind}, metadata: {{namespace: shop, "),
+        );
+        let set = compile_for(V1_17, &[&policy]).unwrap();
+        let request = Request {
+            mode: Mode::Live,
+            lookup: &EchoPath,
+            ..Request::new(pod.value(), &pods)
+        };
+        let arena = Arena::new();
+        let verdict = set.evaluate(&arena, request).verdicts[0];
+        format!("{:?}: {}", verdict.outcome, verdict.message)
+    };
+    for inside in [
+        "/api/v1/namespaces/shop",
+        "/apis/apps/v1/namespaces/shop/deployments?limit=1",
+    ] {
+        assert!(call("Policy", inside).starts_with("Pass"), "{inside}");
+    }
+    for outside in [
+        "/api/v1/nodes",
+        "/api/v1/namespaces/lab/configmaps",
+        "/api/v1/namespaces/shopping/configmaps",
+        "/api/v1/configmaps?a=/namespaces/shop/",
+        "/api/v1/namespaces/shop/%2e%2e/lab/configmaps",
+    ] {
+        let refused = call("Policy", outside);
+        assert!(
+            refused.starts_with("Error")
+                && refused.contains("in namespace shop cannot read /api/v1/"),
+            "{refused}"
+        );
+        assert!(
+            call("ClusterPolicy", outside).starts_with("Pass"),
+            "{outside}"
+        );
+    }
 }
 
 #[test]
