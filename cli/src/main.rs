@@ -34,8 +34,11 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Apply(args) => command::apply::run(&args),
         Command::Diff(args) => command::diff::run(&args),
+        Command::Explain(args) => command::explain::run(&args),
+        Command::Lint(args) => command::lint::run(&args),
         Command::Snapshot(args) => command::snapshot::run(&args),
         Command::Test(args) => command::test::run(&args),
+        Command::Cel(args) => command::cel::run(&args),
         Command::Jp(args) => command::jp::run(&args),
         Command::Create(args) => command::create::run(&args, Cli::check),
         Command::Builtin(args) => command::builtin::run(&args),

@@ -1,5 +1,6 @@
 //! What the engine is asked to judge.
 
+use crate::explain::ReasonLog;
 use crate::schema::kinds;
 use crate::{Inputs, Lookup, NoLookup, PolicyInfo, Value, split_api_version};
 
@@ -80,6 +81,8 @@ pub struct Request<'a> {
     pub inputs: &'a Inputs,
     /// Where policies read other objects.
     pub lookup: &'a dyn Lookup,
+    /// Where each step says what it decided, while the request is being explained.
+    pub(crate) reasons: Option<&'a ReasonLog>,
     /// Whether to fill in [`Verdict::violations`](crate::Verdict::violations), which costs time.
     pub all_violations: bool,
     /// Chooses the policies to run. With `None`, all of them run.
@@ -96,6 +99,7 @@ impl<'a> Request<'a> {
             mode: Mode::default(),
             inputs: &NO_INPUTS,
             lookup: &NoLookup,
+            reasons: None,
             all_violations: false,
             policy_filter: None,
         }

@@ -61,12 +61,18 @@ pub enum Command {
     Apply(Box<crate::command::apply::ApplyArgs>),
     /// Show what a change of policies would do to a cluster or manifests
     Diff(Box<crate::command::diff::Args>),
+    /// Say what each rule makes of an object, and why
+    Explain(Box<crate::command::explain::Args>),
+    /// Find the mistakes in policies and exceptions
+    Lint(Box<crate::command::lint::Args>),
     /// Save what policies need of a cluster, to scan it offline
     Snapshot(Box<crate::command::snapshot::Args>),
     /// Run tests that say what policies should make of resources
     Test(crate::command::test::Args),
     /// Try out JMESPath expressions
     Jp(crate::command::jp::Args),
+    /// Try out CEL expressions
+    Cel(crate::command::cel::Args),
     /// Write a file to start from, or the manifests of a scheduled scan
     Create(crate::command::create::Args),
     /// List the built-in sets of policies, or print one

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use kyverno_engine::jmespath::{self, Expression};
-use kyverno_engine::{Arena, Value, yaml};
+use kyverno_engine::{Arena, Document, Value, yaml};
 
 use super::status::Status;
 use crate::base::error::{Error, Result};
@@ -39,8 +39,9 @@ enum Command {
     },
 }
 
+// The flags of `jp query`, which `cel` shares. A doc comment here would become their help.
 #[derive(Debug, clap::Args)]
-struct Query {
+pub(super) struct Query {
     /// With none, and no --query, one is read from standard input
     expressions: Vec<String>,
     /// Read an expression from this file
@@ -70,29 +71,41 @@ pub fn run(args: &Args) -> Result<Status> {
 }
 
 fn run_query(query: &Query) -> Result<Status> {
-    if query.expressions.is_empty() && query.query.is_empty() && query.input == Path::new(STDIN) {
-        return Err(Error::usage(
-            "give an expression, or name the document with --input",
-        ));
-    }
-    let sources = gather_expressions(&query.expressions, &query.query)?;
-    let text = read(&query.input, "the document")?;
-    let first_document = yaml::documents(&text)
-        .next()
-        .and_then(|range| text.get(range))
-        .unwrap_or_default();
-    let arena = Arena::new();
-    let document = yaml::read(&arena, first_document).map_err(|error| Error::Read {
-        name: "the document".to_owned(),
-        source: io::Error::other(error),
-    })?;
+    let (sources, document) = query.read()?;
     print_answers(&sources, |expression| {
-        Ok(match expression.search(&Arena::new(), document)? {
-            Value::Str(text) if query.unquoted => text.to_owned(),
-            result if query.compact => jmespath::to_json(result),
-            result => jmespath::to_json_pretty(result),
-        })
+        Ok(query.format(expression.search(&Arena::new(), document.value())?))
     })
+}
+
+impl Query {
+    /// Reads the expressions, and the first document of the input.
+    pub(super) fn read(&self) -> Result<(Vec<String>, Document)> {
+        if self.expressions.is_empty() && self.query.is_empty() && self.input == Path::new(STDIN) {
+            return Err(Error::usage(
+                "give an expression, or name the document with --input",
+            ));
+        }
+        let sources = gather_expressions(&self.expressions, &self.query)?;
+        let text = read(&self.input, "the document")?;
+        let first_document = yaml::documents(&text)
+            .next()
+            .and_then(|range| text.get(range))
+            .unwrap_or_default();
+        let document = Document::from_yaml(first_document).map_err(|error| Error::Read {
+            name: "the document".to_owned(),
+            source: io::Error::other(error),
+        })?;
+        Ok((sources, document))
+    }
+
+    /// Writes a result as the flags ask.
+    pub(super) fn format(&self, result: Value<'_>) -> String {
+        match result {
+            Value::Str(text) if self.unquoted => text.to_owned(),
+            _ if self.compact => jmespath::to_json(result),
+            _ => jmespath::to_json_pretty(result),
+        }
+    }
 }
 
 /// Returns the expressions given as arguments and then those in files. With neither, reads one

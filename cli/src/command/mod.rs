@@ -2,10 +2,13 @@
 
 pub mod apply;
 pub mod builtin;
+pub mod cel;
 pub mod completion;
 pub mod create;
 pub mod diff;
+pub mod explain;
 pub mod jp;
+pub mod lint;
 pub mod snapshot;
 pub mod status;
 pub mod test;

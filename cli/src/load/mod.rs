@@ -9,6 +9,7 @@ pub mod builtin;
 mod emptiness;
 mod enforce;
 mod files;
+mod located;
 mod manifest;
 mod pieces;
 mod policies;
@@ -20,6 +21,7 @@ mod values;
 mod walk;
 
 pub use files::{Entry, Files, STDIN_NAME, has_manifest_extension};
+pub use located::{Location, PolicyDocument};
 pub use manifest::Manifest;
 pub use policies::PolicyLoader;
 pub use remote::GitAccess;

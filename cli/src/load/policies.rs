@@ -25,7 +25,7 @@ const FILES_NAMED: usize = 3;
 
 /// What a document is meant to be, going by its kind and its fields.
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+pub(super) enum Role {
     /// A policy or a binding.
     Policy,
     Exception,
@@ -33,7 +33,7 @@ enum Role {
 }
 
 impl Role {
-    fn of(object: Value<'_>) -> Self {
+    pub(super) fn of(object: Value<'_>) -> Self {
         let kind = object.str_at(&["kind"]);
         let group = object
             .str_at(&["apiVersion"])
@@ -303,7 +303,7 @@ fn locate(manifest: &Manifest<'_>, error: &PolicyError) -> Fault {
 }
 
 /// Names an object in a message, as in `Policy shop/require-team`.
-fn title(object: Value<'_>) -> String {
+pub(super) fn title(object: Value<'_>) -> String {
     let kind = object.str_at(&["kind"]);
     let name = object.str_at(&["metadata", "name"]);
     match object.str_at(&["metadata", "namespace"]) {

@@ -6,12 +6,13 @@
 //! The queue and the channels are bounded, so memory does not depend on the size of the cluster.
 //! Objects whose lookups wait for a server are judged on the extra threads of [`waiting`].
 
-mod background;
+pub mod background;
 mod object;
 mod part;
 mod policies;
 mod progress;
 mod queue;
+pub mod serial;
 mod waiting;
 mod worker;
 

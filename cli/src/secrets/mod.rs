@@ -154,7 +154,7 @@ impl Secrets {
     }
 
     /// Whether `rule` can get at any of the data.
-    fn may_be_read_by(&self, rule: &RuleInfo) -> bool {
+    pub fn may_be_read_by(&self, rule: &RuleInfo) -> bool {
         if !self.is_only_the_object {
             return !self.is_empty();
         }

@@ -59,9 +59,18 @@ struct PreparedCluster<'a> {
 impl PreparedScan {
     /// Prepares the scan that `spec` describes. Objects start to download before this returns.
     pub fn new(spec: &ScanSpec, owners: OwnerNeed, coverage: &Coverage) -> Result<Self> {
+        PreparedScan::with_files(spec, owners, &spec.policies.files(coverage), coverage)
+    }
+
+    /// Like [`new`](Self::new), for a caller that reads the same `files` itself.
+    pub fn with_files(
+        spec: &ScanSpec,
+        owners: OwnerNeed,
+        files: &Files,
+        coverage: &Coverage,
+    ) -> Result<Self> {
         // Connecting comes first, so that discovery runs while the policies compile.
         let sources = ClusterSource::open(&spec.cluster, coverage)?;
-        let files = spec.policies.files(coverage);
         let mut scan = PreparedScan {
             policies: Policies::default(),
             inputs: Inputs::new(),
@@ -69,17 +78,17 @@ impl PreparedScan {
             exceptions: 0,
             live_clusters: Vec::new(),
         };
-        let policies = scan.load_policies(spec, &sources, &files, coverage);
+        let policies = scan.load_policies(spec, &sources, files, coverage);
         let mut clusters = Vec::new();
         for (source, policies) in sources.iter().zip(policies) {
-            clusters.extend(PreparedCluster::new(spec, source, policies, &files));
+            clusters.extend(PreparedCluster::new(spec, source, policies, files));
             scan.live_clusters.extend(
                 source
                     .live()
                     .map(|cluster| (source.name.clone(), cluster.clone())),
             );
         }
-        let streams = map_in_parallel(&clusters, |cluster| cluster.streams(spec, owners, &files));
+        let streams = map_in_parallel(&clusters, |cluster| cluster.streams(spec, owners, files));
         scan.streams = streams.into_iter().flatten().collect();
         // The inputs come from the same files for every cluster.
         if let Some(first) = clusters.into_iter().next() {
@@ -223,6 +232,20 @@ impl<'a> PreparedCluster<'a> {
         }
         types
     }
+}
+
+/// Opens the objects of one cluster, or the files, for policies that the caller has compiled.
+pub fn open_streams(
+    spec: &ScanSpec,
+    source: &ClusterSource,
+    policies: Arc<PolicySet>,
+    files: &Files,
+) -> (Inputs, Vec<ObjectStream>) {
+    let Some(cluster) = PreparedCluster::new(spec, source, policies, files) else {
+        return (Inputs::new(), Vec::new());
+    };
+    let streams = cluster.streams(spec, OwnerNeed::Unneeded, files);
+    (cluster.stand_ins.inputs, streams.into())
 }
 
 /// Returns the rules whose kinds are worth listing. A rule that applies only during admission is

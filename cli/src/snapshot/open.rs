@@ -9,6 +9,7 @@ use super::contents::{is_subset, lacks};
 use super::file::{Extent, ReadError, Reader};
 use super::index::{Index, StoredGap, StoredOwner, owner_key, type_key};
 use crate::base::error::{Error, Result};
+use crate::cluster::api::failure::Failure;
 use crate::cluster::catalog::Catalog;
 use crate::cluster::{ClusterScope, FilterArgs, Installed, Page, Wanted, is_wanted};
 use crate::lookup::owners::OwnerLookup;
@@ -100,6 +101,12 @@ impl Snapshot {
     /// cluster's exceptions, as the live one did.
     pub fn has_chosen_exceptions(&self) -> bool {
         !self.index.filters.exception_namespace.is_empty()
+    }
+
+    /// The name of every namespace that the cluster had, if the snapshot could list them.
+    pub fn namespace_names(&self) -> Result<Vec<String>, Failure> {
+        let names = self.index.namespaces.clone();
+        names.ok_or_else(|| Failure::Known(lacks("the list of namespaces")))
     }
 
     /// Returns a function that gives the saved controller of each owner.

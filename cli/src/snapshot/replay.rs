@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::Snapshot;
-use super::contents::lacks;
 use crate::cluster::api::failure::Failure;
 use crate::cluster::catalog::{Catalog, GroupVersion};
 use crate::cluster::fields::FieldSelector;
@@ -84,8 +83,7 @@ impl Server for Replay {
     }
 
     fn namespace_names(&self) -> Result<Vec<String>, Failure> {
-        let names = self.snapshot.index.namespaces.clone();
-        names.ok_or_else(|| Failure::Known(lacks("the list of namespaces")))
+        self.snapshot.namespace_names()
     }
 
     fn have_namespaces(&self, names: &[&str]) -> Vec<Result<bool, Failure>> {

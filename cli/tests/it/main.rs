@@ -9,6 +9,7 @@ mod cel_policies;
 mod cluster;
 mod create;
 mod diff;
+mod explain;
 mod files;
 mod formats;
 #[cfg(target_os = "linux")]
@@ -17,6 +18,7 @@ mod jp;
 mod layers;
 #[cfg(target_os = "linux")]
 mod limits;
+mod lint;
 mod remote;
 mod repository;
 mod sandbox;

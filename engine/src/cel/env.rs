@@ -71,6 +71,8 @@ pub(crate) struct Env {
     pub(super) mixed_literals: bool,
     compat: Compat,
     pub(super) variables: Vec<(String, Expression)>,
+    /// The text of each of `variables`.
+    pub(super) variable_sources: Vec<String>,
 }
 
 impl Env {
@@ -83,6 +85,7 @@ impl Env {
             mixed_literals: false,
             compat: Compat::default(),
             variables: Vec::new(),
+            variable_sources: Vec::new(),
         }
     }
 
@@ -110,6 +113,7 @@ impl Env {
     pub(crate) fn define(&mut self, name: &str, source: &str) -> Result<(), CompileError> {
         let expression = self.compile(source)?;
         self.variables.push((name.to_owned(), expression));
+        self.variable_sources.push(source.to_owned());
         Ok(())
     }
 

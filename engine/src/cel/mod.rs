@@ -5,12 +5,14 @@
 //! one object, and asks its [`Host`] for whatever comes from outside. The functions are in
 //! `library`.
 
+mod clause;
 mod env;
 mod error;
 mod eval;
 mod library;
 mod lower;
 mod node;
+mod print;
 mod reads;
 mod syntax;
 #[cfg(test)]
@@ -19,9 +21,10 @@ mod timestamp;
 mod types;
 mod val;
 
+pub(crate) use clause::Clause;
 pub(crate) use env::{Dialect, Env, Expression, Global};
 pub(crate) use error::{CompileError, Error};
-pub(crate) use eval::{Host, Scope};
+pub(crate) use eval::{Cause, Host, Scope};
 pub(crate) use reads::ReadsWalker;
 pub(crate) use types::Type;
 pub(crate) use val::Val;

@@ -42,6 +42,14 @@ pub(super) enum Kind {
 }
 
 impl Syntax {
+    /// The string, if the expression is nothing but a string literal.
+    pub(super) fn as_text(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::Literal(Constant::Str(text)) => Some(text),
+            _ => None,
+        }
+    }
+
     /// The dotted name, such as `math.abs`, if the expression is nothing but one.
     pub(super) fn qualified_name(&self) -> Option<String> {
         match &self.kind {

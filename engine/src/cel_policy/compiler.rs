@@ -1,11 +1,12 @@
 //! From a policy's fields to compiled expressions.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use super::autogen::{MovedFields, Template};
-use crate::cel::{CompileError, Dialect, Env, Error, Expression, Global, Scope, Type, Val};
+use crate::cel::{Clause, CompileError, Dialect, Env, Error, Expression, Global, Scope, Type, Val};
 use crate::policy::{Node, Parsed};
-use crate::{Arena, Compat, Need, PolicyError, Value};
+use crate::{Arena, Compat, FieldPath, Need, PolicyError, Value};
 
 /// Compiles the expressions of one policy, and gathers what they look up.
 pub(super) struct Compiler {
@@ -22,6 +23,10 @@ pub(super) struct Compiler {
 pub(super) struct Code {
     pub(super) expression: Expression,
     pub(super) source: String,
+    /// Where it is written.
+    pub(super) path: FieldPath,
+    /// Its clauses, once something has asked why it has its value.
+    pub(super) clause: OnceLock<Option<Box<Clause>>>,
 }
 
 impl Compiler {
@@ -115,7 +120,12 @@ impl Compiler {
                 .at_offset(0));
         }
         self.needs.extend(expression.needs().iter().cloned());
-        Ok(Code { expression, source })
+        Ok(Code {
+            expression,
+            source,
+            path: node.path(),
+            clause: OnceLock::new(),
+        })
     }
 }
 
@@ -140,10 +150,15 @@ impl Code {
         arena: &'a Arena,
         scope: &Scope<'_, 'a>,
     ) -> Result<bool, Error<'a>> {
-        match scope.evaluate(&self.expression)? {
-            Val::Bool(answer) => Ok(answer),
-            other => Err(not_convertible(arena, other, "bool")),
+        let holds = match scope.evaluate(&self.expression) {
+            Ok(Val::Bool(answer)) => Ok(answer),
+            Ok(other) => Err(not_convertible(arena, other, "bool")),
+            Err(error) => Err(error),
+        };
+        if let Some(log) = scope.reasons() {
+            self.log(log, scope, holds.ok());
         }
+        holds
     }
 
     /// Evaluates an expression that must give a string.

@@ -9,8 +9,9 @@ use super::compiler::Compiler;
 use super::conditions::Conditions;
 use super::subject::Subject;
 use crate::cel::{Dialect, Env, Error, Scope};
+use crate::explain::{Entry, ReasonLog};
 use crate::policy::{Compiled, Node, Parsed};
-use crate::{Arena, Need, Outcome, PolicyInfo, RuleInfo, Verdict};
+use crate::{Arena, FieldPath, Need, Outcome, PolicyInfo, RuleInfo, Verdict};
 
 /// A compiled PolicyException.
 pub(super) struct Exception {
@@ -130,7 +131,23 @@ impl Exception {
         subject: &Subject<'_, 'a>,
         ignore_errors: bool,
     ) -> Result<bool, Error<'a>> {
+        let log = subject.run.request.reasons;
+        ReasonLog::within(log, &self.key, || self.applies(subject, ignore_errors))
+    }
+
+    fn applies<'a>(
+        &'a self,
+        subject: &Subject<'_, 'a>,
+        ignore_errors: bool,
+    ) -> Result<bool, Error<'a>> {
         if self.expiry.is_some_and(has_passed) {
+            if let Some(log) = subject.run.request.reasons {
+                log.add(Entry {
+                    path: FieldPath::from_pointer("spec/expiresAt"),
+                    holds: Some(false),
+                    ..Entry::default()
+                });
+            }
             return Ok(false);
         }
         let arena = subject.run.arena;

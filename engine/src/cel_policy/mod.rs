@@ -9,11 +9,13 @@ mod classic;
 mod compiler;
 mod conditions;
 mod exception;
+mod explain;
 mod kubernetes;
 mod kyverno;
 mod matching;
 mod mutation;
 mod params;
+mod query;
 pub(crate) mod reads;
 mod subject;
 #[cfg(test)]
@@ -22,6 +24,7 @@ mod validation;
 mod webhook;
 
 pub(crate) use classic::ClassicCel;
+pub use query::{CelError, CelExpression};
 pub(crate) use webhook::WebhookConditions;
 
 use crate::policy::{Compiled, Node, Parsed, Run};

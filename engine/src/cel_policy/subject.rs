@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use crate::cel::{Error, Global, Host};
+use crate::explain::ReasonLog;
 use crate::inputs::Operation;
 use crate::policy::Run;
 use crate::{Arena, Compat, Effect, LookupError, Mode, Query, User, Value};
@@ -199,6 +200,10 @@ impl<'a> Host<'a> for Subject<'_, 'a> {
             let moved = in_namespace(self.run, *object, namespace, generated.compat);
             generated.effects.borrow_mut().push(Effect::Generate(moved));
         }
+    }
+
+    fn reasons(&self) -> Option<&'a ReasonLog> {
+        self.run.request.reasons
     }
 
     fn namespace(&self) -> Option<&'a str> {

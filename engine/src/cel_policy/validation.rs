@@ -111,10 +111,7 @@ impl Validations {
                         message,
                         violations: &[],
                     });
-                    violations.push(Violation {
-                        expected: message,
-                        ..Violation::default()
-                    });
+                    violations.extend(validation.test.violations(run, scope, message));
                 }
                 Err(_) if !violations.is_empty() => {}
                 Err(error) if self.dialect == Dialect::Kubernetes => {

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::condition::Conditions;
 use super::error::{Attempt, RuleError, catch};
 use super::template::Scope;
+use crate::explain::ReasonLog;
 use crate::go::wildcard;
 use crate::pod_security::Exclusions;
 use crate::policy::{Node, Parsed};
@@ -126,6 +127,11 @@ impl Exceptions {
                 .chain(&self.for_any_name)
                 .copied(),
         );
+        let log = scope.request().reasons;
+        if log.is_some() {
+            // Those for other names have to be tried, to say so.
+            positions.extend(0..self.all.len());
+        }
         positions.sort_unstable();
         positions.dedup();
         let mut covering = Vec::new();
@@ -133,7 +139,7 @@ impl Exceptions {
             .into_iter()
             .map(|position| self.all[position].as_ref())
         {
-            if exception.covers(candidate, scope)? {
+            if ReasonLog::within(log, &exception.key, || exception.covers(candidate, scope))? {
                 covering.push(exception);
             }
         }

@@ -188,6 +188,7 @@ impl Program for Policy {
             if !run.may_match(info) || info.stage != stage {
                 continue;
             }
+            run.start_rule(info);
             // Supplied values can replace fields of the object, and so decide the match.
             let object = if inputs.has_variables() {
                 shared_scope.get_or_insert_with(|| new_scope(run)).object()

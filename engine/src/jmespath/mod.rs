@@ -27,6 +27,7 @@ mod tests;
 
 pub(crate) use evaluate::MAX_BUILT_BYTES;
 use evaluate::{Evaluator, Focus};
+pub(crate) use functions::function_names;
 pub use functions::{Function, functions};
 use node::Node;
 

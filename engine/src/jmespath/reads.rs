@@ -19,12 +19,31 @@ pub(crate) enum Subject<'s> {
 impl Expression {
     /// Records what the expression reads of `subject`, and returns where its value comes from.
     pub(crate) fn record_reads(&self, subject: Subject<'_>, recorder: &mut Recorder) -> Origins {
-        Walker { recorder }.walk(&self.root, subject)
+        let first_new = recorder.accesses.len();
+        let is_plain_chain = is_plain_chain(&self.root);
+        let mut walker = Walker {
+            recorder,
+            is_plain_chain,
+        };
+        let origins = walker.walk(&self.root, subject);
+        for access in &mut recorder.accesses[first_new..] {
+            access.is_unguarded = is_plain_chain;
+        }
+        origins
+    }
+}
+
+/// Whether an expression is only keys and indexes. Only in such a one is a missing key an error.
+fn is_plain_chain(node: &Node) -> bool {
+    match node {
+        Node::Chain(steps) => steps.iter().all(is_plain_chain),
+        _ => matches!(node, Node::Field(_) | Node::Index(_)),
     }
 }
 
 struct Walker<'r> {
     recorder: &'r mut Recorder,
+    is_plain_chain: bool,
 }
 
 impl Walker<'_> {
@@ -88,7 +107,12 @@ impl Walker<'_> {
         match subject {
             Subject::Value(owner) => self.recorder.key(owner, name),
             Subject::Variables(find) => find(name, self.recorder).unwrap_or_else(|| {
-                self.recorder.note_unknown(NameKind::Variable, name);
+                let kind = if self.is_plain_chain {
+                    NameKind::RequiredVariable
+                } else {
+                    NameKind::Variable
+                };
+                self.recorder.note_unknown(kind, name);
                 Origins::other()
             }),
         }

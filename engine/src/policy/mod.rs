@@ -8,5 +8,5 @@ mod words;
 
 pub use info::{Family, Need, PolicyInfo, RuleInfo, Stage, Target};
 pub use node::PolicyError;
-pub(crate) use node::{Node, Parsed};
+pub(crate) use node::{Node, Parsed, UnknownName};
 pub(crate) use program::{Attachment, Compiled, Program, Run};

@@ -16,6 +16,17 @@ pub struct PolicyError {
     pub message: String,
     /// For a fault inside an expression, its byte offset in the field's string.
     pub offset: Option<usize>,
+    /// What the field got wrong, if it is a name that the policy's type does not have.
+    pub(crate) unknown_name: Option<UnknownName>,
+}
+
+/// A name that is not among those that a field may have.
+#[derive(Clone, Debug)]
+pub(crate) enum UnknownName {
+    /// The field's own key, with the known one that it looks like a misspelling of.
+    Key(Option<String>),
+    /// The field's value, with the known one that it looks like a misspelling of.
+    Value(String),
 }
 
 impl PolicyError {
@@ -129,13 +140,17 @@ impl<'a> Node<'a> {
             path: self.path(),
             message: message.into(),
             offset: None,
+            unknown_name: None,
         }
     }
 
     /// Records something that the user should hear of, but that leaves the policy usable. Only the
     /// first warning about a field is kept.
     pub(crate) fn warn(&self, message: impl Into<String>) {
-        let warning = self.error(message);
+        self.record_warning(self.error(message));
+    }
+
+    fn record_warning(&self, warning: PolicyError) {
         let mut warnings = self.warnings.borrow_mut();
         if !warnings.iter().any(|known| known.path == warning.path) {
             warnings.push(warning);
@@ -223,6 +238,26 @@ impl<'a> Node<'a> {
             .collect()
     }
 
+    /// This field and every field under it, parents first.
+    pub(crate) fn descendants(&self) -> Vec<Self> {
+        let mut all = vec![self.clone()];
+        let fields = self.fields().into_iter().map(|(_, field)| field);
+        for child in fields.chain(self.list()) {
+            all.extend(child.descendants());
+        }
+        all
+    }
+
+    /// The key that the field is under. It is empty for the root and for an item of a list.
+    pub(crate) fn key(&self) -> &'a str {
+        self.link.as_ref().map_or("", |link| link.key)
+    }
+
+    /// The field's string, or the empty string if it is anything else.
+    pub(crate) fn text(&self) -> &'a str {
+        self.value.as_str().unwrap_or_default()
+    }
+
     /// Reads a map of strings.
     pub(crate) fn string_map(&self) -> Parsed<Vec<(String, String)>> {
         self.entries()?
@@ -243,12 +278,15 @@ impl<'a> Node<'a> {
             return Ok(chosen);
         }
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-        Err(
-            self.error(match nearest_name(given, names.iter().copied()) {
-                Some(name) => format!("unknown value `{given}`; did you mean `{name}`?"),
-                None => format!("unknown value `{given}`; use one of {}", names.join(", ")),
-            }),
-        )
+        let nearest = nearest_name(given, names.iter().copied());
+        let message = match nearest {
+            Some(name) => format!("unknown value `{given}`; did you mean `{name}`?"),
+            None => format!("unknown value `{given}`; use one of {}", names.join(", ")),
+        };
+        Err(PolicyError {
+            unknown_name: nearest.map(|name| UnknownName::Value(name.to_owned())),
+            ..self.error(message)
+        })
     }
 
     /// Checks that this is a map whose keys are among the words of `known`. A key that looks like a
@@ -260,14 +298,19 @@ impl<'a> Node<'a> {
         let keys = self.value.entries().iter().map(|(key, _)| *key);
         for key in keys.filter(|key| !known.split_ascii_whitespace().any(|name| name == *key)) {
             let field = self.field(key);
-            match nearest_name(key, known.split_ascii_whitespace()) {
-                Some(name) => {
-                    return Err(
-                        field.error(format!("unknown field `{key}`; did you mean `{name}`?"))
-                    );
-                }
-                None => field.warn(format!("unknown field `{key}` has no effect here")),
+            let nearest = nearest_name(key, known.split_ascii_whitespace());
+            let message = match nearest {
+                Some(name) => format!("unknown field `{key}`; did you mean `{name}`?"),
+                None => format!("unknown field `{key}` has no effect here"),
+            };
+            let error = PolicyError {
+                unknown_name: Some(UnknownName::Key(nearest.map(str::to_owned))),
+                ..field.error(message)
+            };
+            if nearest.is_some() {
+                return Err(error);
             }
+            self.record_warning(error);
         }
         Ok(())
     }

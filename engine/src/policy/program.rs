@@ -63,6 +63,15 @@ impl<'a> Run<'a> {
         self.candidates
             .get(rule.position)
             .is_none_or(|candidate| *candidate)
+            // A rule for other kinds has to run, to say so.
+            || self.request.reasons.is_some()
+    }
+
+    /// Tells the log of reasons, if there is one, whose steps come next.
+    pub(crate) fn start_rule(&self, rule: &RuleInfo) {
+        if let Some(log) = self.request.reasons {
+            log.start_rule(rule);
+        }
     }
 
     /// Asks the request's lookup, and keeps the answer alive as long as the arena.

@@ -11,7 +11,7 @@ mod recorder;
 use std::fmt;
 
 pub(crate) use origins::Origins;
-pub(crate) use recorder::{NameKind, Recorder};
+pub(crate) use recorder::{FieldAccess, NameKind, Recorder};
 
 use crate::Document;
 

@@ -14,7 +14,6 @@ const MAX_STEPS: usize = 32;
 
 /// A place where a policy names a key of something in the object.
 #[derive(Debug)]
-#[expect(dead_code, reason = "it is recorded for lint")]
 pub(crate) struct FieldAccess {
     /// The fields of the object in which the key may be looked for.
     pub(crate) owners: Vec<ObjectPath>,
@@ -25,20 +24,22 @@ pub(crate) struct FieldAccess {
     pub(crate) is_in_text: bool,
     /// Whether the key may also be looked for in something that is no part of the object.
     pub(crate) may_be_elsewhere: bool,
-    /// Whether it is CEL that fails if the key is absent, with nothing that tests for it first.
+    /// Whether the expression fails if the key is absent, with nothing that tests for it first.
     pub(crate) is_unguarded: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum NameKind {
+    /// A variable that starts a plain chain of keys, which therefore fails.
+    RequiredVariable,
+    /// A variable anywhere else, which is null.
     Variable,
     Function,
 }
 
 /// A name in a JMESPath expression that nothing defines.
 #[derive(Debug)]
-#[expect(dead_code, reason = "it is recorded for lint")]
-pub(crate) struct UnknownName {
+pub(crate) struct UndefinedName {
     pub(crate) kind: NameKind,
     pub(crate) name: String,
     pub(crate) written_at: Rc<FieldPath>,
@@ -55,7 +56,7 @@ struct Usage {
 pub(crate) struct Recorder {
     fields: BTreeMap<ObjectPath, Usage>,
     pub(crate) accesses: Vec<FieldAccess>,
-    pub(crate) unknown_names: Vec<UnknownName>,
+    pub(crate) undefined_names: Vec<UndefinedName>,
     /// The field of the policy that is being walked.
     position: Rc<FieldPath>,
     is_in_text: bool,
@@ -97,7 +98,7 @@ impl Recorder {
     }
 
     pub(crate) fn note_unknown(&mut self, kind: NameKind, name: &str) {
-        self.unknown_names.push(UnknownName {
+        self.undefined_names.push(UndefinedName {
             kind,
             name: name.to_owned(),
             written_at: Rc::clone(&self.position),

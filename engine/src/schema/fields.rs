@@ -71,6 +71,12 @@ impl Schema<'static> {
         is_resource: false,
     };
 
+    /// An object of which only `apiVersion`, `kind` and `metadata` are known.
+    pub(crate) const ANY_RESOURCE: Self = Schema {
+        is_resource: true,
+        ..Schema::ANY
+    };
+
     /// Returns the schema of one of Kubernetes' own kinds. The table is parsed on the first call.
     pub fn built_in(api_version: &str, kind: &str) -> Option<Self> {
         catalog::find_in_openapi(catalog::built_in(), api_version, kind)

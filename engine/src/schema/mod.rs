@@ -19,5 +19,6 @@ pub(crate) mod strategic_merge;
 mod tests;
 
 pub use catalog::Schemas;
+pub(crate) use catalog::built_in_version;
 pub use fields::{Schema, Shape};
 pub use kinds::pod_template;

@@ -6,7 +6,7 @@ use super::{LabelSelector, parse_kind};
 use crate::go::wildcard;
 use crate::inputs::Operation;
 use crate::policy::{Node, Parsed, Run};
-use crate::{ResourceType, Target, Value};
+use crate::{FieldPath, ResourceType, Target, Value};
 
 /// An object that a filter is asked about, with the request that brings it.
 #[derive(Clone, Copy)]
@@ -64,6 +64,8 @@ pub(super) type Unmet<'a> = Result<Option<Criterion>, &'a str>;
 
 /// One filter. An empty list asks for nothing.
 pub(super) struct Filter {
+    /// Where it is written.
+    pub(super) path: FieldPath,
     /// Whether anything is written under `resources`.
     pub(super) describes_resources: bool,
     pub(super) kinds: Vec<Target>,
@@ -91,6 +93,7 @@ impl Filter {
         )?;
         let mut fields = resources.value().entries().iter();
         Ok(Filter {
+            path: node.path(),
             describes_resources: fields.any(|(field, value)| describes(field, *value)),
             kinds: resources.field("kinds").each(read_kind)?,
             operations: resources.field("operations").each(read_operation)?,

@@ -1,5 +1,7 @@
 //! Which objects a rule applies to.
 
+mod element;
+mod explain;
 mod filter;
 mod kinds;
 mod labels;
@@ -7,6 +9,7 @@ mod reads;
 mod selection;
 mod subjects;
 
+pub(crate) use element::ElementPath;
 pub(crate) use filter::Candidate;
 pub(crate) use kinds::parse_kind;
 pub(crate) use labels::LabelSelector;

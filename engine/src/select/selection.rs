@@ -1,6 +1,7 @@
 //! The `match` and `exclude` blocks of classic policies and exceptions.
 
-use super::filter::{Candidate, Filter, Matched};
+use super::explain::log_filters;
+use super::filter::{Candidate, Filter, Matched, Unmet};
 use super::parse_kind;
 use crate::Target;
 use crate::go::wildcard;
@@ -40,13 +41,26 @@ impl Selection {
     /// Whether the block, as a rule's `match`, takes the object. Without a user, conditions on the
     /// user are ignored.
     pub(crate) fn includes<'a>(&self, candidate: Candidate<'_, 'a>) -> Matched<'a> {
-        self.combine(|filter| Ok(filter.first_unmet_to_include(candidate)?.is_none()))
+        self.takes(candidate, |filter| filter.first_unmet_to_include(candidate))
     }
 
     /// Whether the block, as an `exclude` or an exception's `match`, takes the object. Without a
     /// user, no condition on the user holds.
     pub(crate) fn covers<'a>(&self, candidate: Candidate<'_, 'a>) -> Matched<'a> {
-        self.combine(|filter| Ok(filter.first_unmet(candidate)?.is_none()))
+        self.takes(candidate, |filter| filter.first_unmet(candidate))
+    }
+
+    /// Whether the filters take the object, by this `test`. Logs why, if that is asked for.
+    fn takes<'a>(
+        &self,
+        candidate: Candidate<'_, 'a>,
+        test: impl Fn(&Filter) -> Unmet<'a>,
+    ) -> Matched<'a> {
+        let matched = self.combine(|filter| Ok(test(filter)?.is_none()))?;
+        if let Some(log) = candidate.run.request.reasons {
+            log_filters(log, &self.filters, matched, candidate, test);
+        }
+        Ok(matched)
     }
 
     /// Applies `test` to any or all of the filters. One that cannot be decided makes the result

@@ -99,7 +99,7 @@ impl PolicySetBuilder {
 }
 
 /// Compiles a document with its family's compiler. Returns `None` if no family knows it.
-fn compile(document: &Node<'_>) -> Parsed<Option<Compiled>> {
+pub(crate) fn compile(document: &Node<'_>) -> Parsed<Option<Compiled>> {
     match Family::of(document.value()) {
         Some(Family::Classic | Family::Cleanup) => classic::compile(document),
         Some(Family::Cel | Family::Kubernetes) => cel_policy::compile(document),
@@ -108,7 +108,7 @@ fn compile(document: &Node<'_>) -> Parsed<Option<Compiled>> {
 }
 
 /// The names, without their namespaces, of the policies that an exception or a binding is for.
-fn named_policies(attachment: Value<'_>) -> impl Iterator<Item = &str> {
+pub(crate) fn named_policies(attachment: Value<'_>) -> impl Iterator<Item = &str> {
     let spec = attachment.at(&["spec"]);
     let classic = spec.at(&["exceptions"]).items().iter();
     let cel = spec.at(&["policyRefs"]).items().iter();

@@ -1,6 +1,7 @@
 //! Compiles policies of every family into one set, and runs that set on an object.
 
 mod builder;
+mod explain;
 mod index;
 mod nulls;
 mod reads;
@@ -12,6 +13,7 @@ use std::ops::Range;
 use crate::policy::{Program, RuleInfo, Run, Stage};
 use crate::{Arena, Compat, Evaluation, Mode, Outcome, Request, ResourceType, Value};
 pub use builder::{Added, PolicySetBuilder};
+pub(crate) use builder::{compile, named_policies};
 use index::KindIndex;
 
 /// Compiled policies. The set never changes, so threads share it.
@@ -165,6 +167,7 @@ impl PolicySet {
             if *stage != Stage::Mutate && request.mode == Mode::Live {
                 run.object = request.object;
             }
+            run.start_rule(&rules[0]);
             if nulls::are_dropped_for(*stage, rules, run) {
                 let given = run.object;
                 run.object =

@@ -34,7 +34,7 @@ impl RuleInfo {
     }
 
     /// Whether this is a CEL policy that names only Pods, and that autogen extended.
-    fn stands_for_controllers(&self) -> bool {
+    pub(crate) fn stands_for_controllers(&self) -> bool {
         let written = ["spec", "matchConstraints", "resourceRules"];
         let [only_rule] = self.policy.document().at(&written).items() else {
             return false;

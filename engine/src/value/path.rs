@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::Value;
+
 /// One step down into a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -29,6 +31,35 @@ impl FieldPath {
                 .map(step)
                 .collect(),
         )
+    }
+
+    /// The path to a field of what this one leads to.
+    pub(crate) fn join(&self, key: &str) -> Self {
+        let mut path = self.clone();
+        path.0.push(Step::Key(key.to_owned()));
+        path
+    }
+
+    /// Whether the path passes through, or ends in, this key.
+    pub(crate) fn has_key(&self, key: &str) -> bool {
+        self.0
+            .iter()
+            .any(|step| matches!(step, Step::Key(own) if own == key))
+    }
+
+    /// The value that the path leads to in `document`, or null.
+    pub(crate) fn follow<'a>(&self, document: Value<'a>) -> Value<'a> {
+        document.follow(&self.0)
+    }
+}
+
+impl Value<'_> {
+    /// The value at the end of `steps`, or null.
+    pub(crate) fn follow(self, steps: &[Step]) -> Self {
+        steps.iter().fold(self, |value, step| match step {
+            Step::Key(key) => value.at(&[key]),
+            Step::Index(index) => value.items().get(*index).copied().unwrap_or_default(),
+        })
     }
 }
 

@@ -18,7 +18,7 @@ mod overview;
 mod performance;
 pub mod policy_report;
 mod prometheus;
-mod sarif;
+pub mod sarif;
 mod table;
 mod text;
 mod yaml_report;

@@ -288,7 +288,9 @@ spec:
         .filter_map(|line| line.strip_prefix("    - "))
         .collect();
     let denied = r#"/spec/containers/0/ (container app): Use our registry. (found "web")"#;
-    assert_eq!(violations, [denied, "too short", "no prefix"], "{run}");
+    let too_short = "too short (`object.metadata.name.size() > 5` is false)";
+    let no_prefix = "no prefix (`object.metadata.name.startsWith('x')` is false)";
+    assert_eq!(violations, [denied, too_short, no_prefix], "{run}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Evaluation of nodes.
 
 mod budget;
+mod causes;
 mod indexed;
 mod loops;
 mod operators;
@@ -9,10 +10,12 @@ mod trace;
 
 use std::cell::Cell;
 
+pub(crate) use self::causes::Cause;
 use super::error::{Evaluated, NO_OVERLOAD};
 use super::library::{self, MAX_ARITY};
 use super::node::{Invocation, Item, Node};
 use super::{Dialect, Env, Error, Expression, Global, Type, Val};
+use crate::explain::ReasonLog;
 use crate::{Arena, LookupError, Query, Value};
 
 /// Supplies expressions with their top-level variables and their lookups. Policies implement it.
@@ -25,6 +28,11 @@ pub(crate) trait Host<'a> {
 
     /// Receives the objects that `generator.Apply` creates in a namespace.
     fn generate(&self, _namespace: &'a str, _objects: &'a [Value<'a>]) {}
+
+    /// Where to say what decided an expression, if the request is being explained.
+    fn reasons(&self) -> Option<&'a ReasonLog> {
+        None
+    }
 
     /// The namespace of a policy whose [`Env`] is namespaced.
     fn namespace(&self) -> Option<&'a str> {

@@ -18,14 +18,7 @@ const MAX_EVALUATION_DEPTH: usize = 500;
 /// Parses an expression and lowers it to nodes.
 pub(super) fn compile(env: &Env, source: &str) -> Result<Expression, CompileError> {
     let tree = syntax::parse(source)?;
-    let mut lowering = Lowering {
-        env,
-        locals: Vec::new(),
-        uses: Uses::default(),
-        depth: 0,
-        size: 0,
-        mixed: env.mixed_literals,
-    };
+    let mut lowering = Lowering::new(env);
     match lowering.lower(&tree) {
         Ok((root, result)) => Ok(Expression {
             root,
@@ -37,6 +30,17 @@ pub(super) fn compile(env: &Env, source: &str) -> Result<Expression, CompileErro
             offset: syntax::offset_of(source, id),
         }),
     }
+}
+
+/// Lowers a part of an expression that stands inside macros with these variables, innermost last.
+pub(super) fn lower_within(env: &Env, syntax: &Syntax, locals: &[String]) -> Option<Node> {
+    let mut lowering = Lowering::new(env);
+    lowering
+        .locals
+        .extend(locals.iter().map(|name| (name.as_str(), Type::Dyn)));
+    // The whole has been checked, and what surrounds the part may have allowed them.
+    lowering.mixed = true;
+    lowering.lower(syntax).ok().map(|(node, _)| node)
 }
 
 /// A [`CompileError`] that names a node of the syntax. Its byte offset is costly to find, so that
@@ -89,6 +93,17 @@ struct Lowering<'s> {
 }
 
 impl<'s> Lowering<'s> {
+    fn new(env: &'s Env) -> Self {
+        Lowering {
+            env,
+            locals: Vec::new(),
+            uses: Uses::default(),
+            depth: 0,
+            size: 0,
+            mixed: env.mixed_literals,
+        }
+    }
+
     /// Lowers one node of the syntax, and everything under it.
     fn lower(&mut self, syntax: &'s Syntax) -> Lowered {
         self.size += 1;

@@ -1,6 +1,6 @@
 //! What operators, functions and macros read.
 
-use super::{Analysis, Guards, ReadsWalker, as_text};
+use super::{Analysis, Guards, ReadsWalker};
 use crate::cel::Val;
 use crate::cel::node::Constant;
 use crate::cel::syntax::{Kind, Syntax};
@@ -122,7 +122,7 @@ impl ReadsWalker<'_> {
 
     /// `needle in haystack`, which looks among a list's items or a map's keys.
     fn membership(&mut self, needle: &Syntax, haystack: &Syntax) -> Analysis {
-        let key = as_text(needle);
+        let key = needle.as_text();
         let needle = self.walk(needle);
         let haystack = self.walk(haystack);
         let mut guards = needle.guards;
@@ -151,7 +151,7 @@ impl ReadsWalker<'_> {
     }
 
     fn index(&mut self, owner: &Syntax, key: &Syntax, is_optional: bool) -> Analysis {
-        if let Some(key) = as_text(key) {
+        if let Some(key) = key.as_text() {
             return self.select(owner, key, is_optional);
         }
         let step = match key.kind {

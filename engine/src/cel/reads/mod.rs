@@ -196,7 +196,7 @@ impl<'r> ReadsWalker<'r> {
     fn map(&mut self, entries: &[(Syntax, Item<Syntax>)]) -> Analysis {
         let mut map = Analysis::default();
         for (key, value) in entries {
-            let step = match as_text(key) {
+            let step = match key.as_text() {
                 Some(key) => ReadStep::Key(key.into()),
                 None => {
                     let key = self.walk(key);
@@ -225,17 +225,9 @@ impl<'r> ReadsWalker<'r> {
             let field = owner.assumed_at(&ReadStep::Key(key.into()));
             owner = field.assumed_at(&ReadStep::AnyItem);
         }
-        for key in fields.iter().filter_map(|(key, _)| as_text(key)) {
+        for key in fields.iter().filter_map(|(key, _)| key.as_text()) {
             self.recorder.note_access(&owner, key);
         }
-    }
-}
-
-/// The string, if `syntax` is a literal one.
-fn as_text(syntax: &Syntax) -> Option<&str> {
-    match &syntax.kind {
-        Kind::Literal(Constant::Str(text)) => Some(text),
-        _ => None,
     }
 }
 

@@ -17,6 +17,7 @@ use super::subject::Subject;
 use super::validation::Validations;
 use super::{add_needs, ignores_errors, record};
 use crate::cel::{Dialect, Env, Error, Global, Scope};
+use crate::explain::ReasonLog;
 use crate::inputs::Operation;
 use crate::policy::{Attachment, Compiled, Node, Parsed, Program, Run};
 use crate::{Action, Effect, Mode, Outcome, PolicyInfo, RuleInfo, Stage, Value, Verdict};
@@ -143,7 +144,8 @@ impl Policy {
         };
         let mut verdicts = run.arena.vec();
         for binding in &self.bindings {
-            if !binding.resources.matches(run, Operation::Create)? {
+            let is_bound = || binding.resources.matches(run, Operation::Create);
+            if !ReasonLog::within(run.request.reasons, &binding.name, is_bound)? {
                 continue;
             }
             let properties = binding_properties(rule, binding, run);

@@ -1,8 +1,9 @@
 //! The conditions of `preconditions`, `deny` and exceptions.
 
 mod compare;
+mod explain;
 pub(crate) mod found;
-mod membership;
+pub(crate) mod membership;
 pub(crate) mod operator;
 mod written_numbers;
 
@@ -10,7 +11,7 @@ pub(crate) use self::operator::Operator;
 use super::error::Attempt;
 use super::template::{Scope, Template};
 use crate::policy::{Node, Parsed};
-use crate::{Compat, Value};
+use crate::{Compat, FieldPath, Value};
 
 /// A block of conditions: `any` and `all`, or the older plain list, which means `all`.
 pub(crate) struct Conditions {
@@ -21,6 +22,8 @@ pub(crate) struct Conditions {
 
 /// One comparison of a key with a value.
 struct Condition {
+    /// Where it is written.
+    path: FieldPath,
     key: Template,
     operator: Operator,
     value: Template,
@@ -80,7 +83,11 @@ impl Conditions {
         let mut found = Value::Null;
         let mut some_gives = |conditions: &'a [Condition], wanted: bool| {
             for condition in conditions {
-                let holds = condition.holds(scope, &mut found)?;
+                let holds = condition.holds(scope, &mut found);
+                if let Some(log) = scope.request().reasons {
+                    condition.log(log, scope, holds.as_ref().ok().copied());
+                }
+                let holds = holds?;
                 messages[usize::from(holds)]
                     .extend(Some(condition.message.as_str()).filter(|message| !message.is_empty()));
                 if holds == wanted {
@@ -133,6 +140,7 @@ impl Condition {
         let value = written_numbers::read(&node.field("value"), operator)?;
         let mixes_numbers = written_numbers::never_equal(node, operator, [&key, &value]);
         Ok(Condition {
+            path: node.path(),
             key,
             operator,
             value,

@@ -5,7 +5,8 @@ use crate::classic::elements::Elements;
 use crate::classic::error::{Attempt, RuleError, catch};
 use crate::classic::template::is_unknown_key;
 use crate::policy::{Node, Parsed};
-use crate::{Compat, Need, Outcome, Value, Verdict, Violation, go, image};
+use crate::select::ElementPath;
+use crate::{Compat, Need, Outcome, Value, Verdict, Violation, go};
 
 /// One item of a `foreach`: a list, and the check for each of its elements.
 pub(super) struct Loop {
@@ -157,28 +158,11 @@ impl<'a> Tally<'a> {
     /// Records an element's failure, with its paths made relative to the whole object.
     fn fail(&mut self, failure: Verdict<'a>, element: Value<'a>, context: CheckContext<'a>) {
         let arena = context.scope.arena();
-        let mut location = ElementPath::default();
-        location.find(
-            context.element.unwrap_or(context.scope.object()),
-            element,
-            "",
-        );
-        let within = |path: &str| match location.steps.len() {
-            0 => "",
-            _ => {
-                let steps = std::fmt::from_fn(|out| {
-                    location
-                        .steps
-                        .iter()
-                        .rev()
-                        .try_for_each(|step| write!(out, "/{step}"))
-                });
-                arena.format(format_args!("{steps}/{}", path.trim_start_matches('/')))
-            }
-        };
+        let object = context.element.unwrap_or(context.scope.object());
+        let location = ElementPath::of(object, element);
         self.violations
             .extend(failure.violations.iter().map(|violation| Violation {
-                path: within(violation.path),
+                path: location.pointer_to(arena, violation.path),
                 container: if violation.container.is_empty() {
                     location.container
                 } else {
@@ -188,52 +172,8 @@ impl<'a> Tally<'a> {
             }));
         self.failure.get_or_insert_with(|| Verdict {
             message: arena.format(format_args!("validation failure: {}", failure.message)),
-            path: within(failure.path),
+            path: location.pointer_to(arena, failure.path),
             ..failure
         });
-    }
-}
-
-/// Where an element stands in the object. An expression gives no paths, but the element that it
-/// gives is the very memory that the object holds, unless the expression computed it.
-#[derive(Default)]
-struct ElementPath<'a> {
-    /// The keys and indexes that lead to the element, innermost first.
-    steps: Vec<String>,
-    container: &'a str,
-}
-
-impl<'a> ElementPath<'a> {
-    /// Searches `value`, which stands under `key`, for `element`, and records the way there.
-    fn find(&mut self, value: Value<'a>, element: Value<'a>, key: &str) -> bool {
-        let step = match (value, element) {
-            (Value::Map(a), Value::Map(b))
-                if !a.is_empty() && std::ptr::eq(a.entries(), b.entries()) =>
-            {
-                return true;
-            }
-            (Value::Str(a), Value::Str(b)) => return !a.is_empty() && std::ptr::eq(a, b),
-            (Value::List(items), _) => items
-                .iter()
-                .position(|item| self.find(*item, element, ""))
-                .map(|at| {
-                    if image::is_container_list(key) {
-                        self.container = items[at].str_at(&["name"]);
-                    }
-                    at.to_string()
-                }),
-            _ => {
-                let mut entries = value
-                    .entries()
-                    .iter()
-                    .filter(|(key, _)| *key != "managedFields");
-                entries
-                    .find(|(key, child)| self.find(*child, element, key))
-                    .map(|(key, _)| (*key).to_owned())
-            }
-        };
-        let is_found = step.is_some();
-        self.steps.extend(step);
-        is_found
     }
 }

@@ -31,6 +31,11 @@ pub fn functions() -> impl Iterator<Item = &'static Function> {
     KYVERNO_FAMILIES.into_iter().flatten()
 }
 
+/// The name of every function, those of the specification included.
+pub(crate) fn function_names() -> impl Iterator<Item = &'static str> {
+    functions().chain(standard::FUNCTIONS).map(Function::name)
+}
+
 pub(super) fn find(name: &str) -> Option<&'static Function> {
     functions()
         .chain(standard::FUNCTIONS)

@@ -21,6 +21,7 @@ use crate::model::summary::Summary;
 use crate::output::{Listed, Renderer, Spool};
 use limits::Usage;
 use result::Subject;
+pub use result::file_uri;
 
 const HEAD: &str = concat!(
     r#"{"$schema":"https://json.schemastore.org/sarif-2.1.0.json","version":"2.1.0","#,
@@ -118,13 +119,13 @@ fn write_results(body: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn notification(level: &str, text: &str) -> Value {
+pub fn notification(level: &str, text: &str) -> Value {
     json!({ "level": level, "message": message(text) })
 }
 
 /// Makes a SARIF message that shows `text` as it is. Unless they are escaped, `{0}` is a placeholder
 /// there and `[text](target)` a link.
-fn message(text: &str) -> Value {
+pub fn message(text: &str) -> Value {
     let mut text = printable::lines(text);
     if text.contains(['{', '}']) {
         text = text.replace('{', "{{").replace('}', "}}");

@@ -1,11 +1,13 @@
 //! `matchConstraints` and `matchResources`: which objects a policy or a binding is for.
 
+mod explain;
+
 use super::subject::namespace_or_stand_in;
 use crate::cel::Error;
 use crate::inputs::Operation;
 use crate::policy::{Node, Parsed, Run};
 use crate::select::LabelSelector;
-use crate::{Compat, Need, ResourceType, Target, Value};
+use crate::{Compat, FieldPath, Need, ResourceType, Target, Value};
 
 const ALL_OPERATIONS: &[Operation] = &[
     Operation::Create,
@@ -38,6 +40,8 @@ struct ResourceRule {
 /// type, as in Kubernetes.
 #[derive(Clone, Default)]
 pub(super) struct MatchResources {
+    /// Where it is written.
+    path: FieldPath,
     rules: Vec<ResourceRule>,
     excluded: Vec<ResourceRule>,
     namespace_selector: LabelSelector,
@@ -58,6 +62,7 @@ impl MatchResources {
         node.field("matchPolicy")
             .one_of(&[("Exact", ()), ("Equivalent", ())])?;
         Ok(MatchResources {
+            path: node.path(),
             rules: node.field("resourceRules").each(ResourceRule::read)?,
             excluded: node
                 .field("excludeResourceRules")
@@ -118,6 +123,7 @@ impl MatchResources {
                 .collect(),
         };
         MatchResources {
+            path: self.path.clone(),
             rules: types.iter().map(rule).collect(),
             namespace_selector: self.namespace_selector.clone(),
             ..Self::default()
@@ -154,7 +160,11 @@ impl MatchResources {
         run: &Run<'a>,
         operation: Operation,
     ) -> Result<bool, Error<'a>> {
-        self.matches_object(run, run.request.resource_type, run.object, operation)
+        let matched = self.matches_object(run, run.request.resource_type, run.object, operation)?;
+        if let Some(log) = run.request.reasons {
+            self.log(log, run, operation, matched);
+        }
+        Ok(matched)
     }
 
     /// Whether any given object matches. The cheapest tests come first, and the Namespace is

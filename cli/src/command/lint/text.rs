@@ -1,0 +1,70 @@
+//! Lint's report for people.
+
+use std::io::{self, Write};
+
+use kyverno_engine::lint::Level;
+
+use super::report::{Problem, Report, level_name};
+use crate::base::printable;
+use crate::output::style::{BAD, CAUTION, FAINT, Paint, STRONG};
+
+pub fn write(report: &Report, paint: Paint, out: &mut dyn Write) -> io::Result<()> {
+    for problem in &report.problems {
+        write_problem(problem, paint, out)?;
+    }
+    for usage in &report.exceptions {
+        let title = printable::line(&usage.exception.title);
+        writeln!(
+            out,
+            "{title} excuses {}",
+            counted(usage.excused as usize, "failure")
+        )?;
+    }
+    if !report.exceptions.is_empty() {
+        writeln!(out)?;
+    }
+    write!(
+        out,
+        "{}: {}, {}",
+        counted(report.documents, "document"),
+        counted(report.count(Level::Error), "error"),
+        counted(report.count(Level::Warning), "warning"),
+    )?;
+    match report.count(Level::Unchecked) {
+        0 => writeln!(out),
+        unchecked => writeln!(out, ", {unchecked} not checked"),
+    }
+}
+
+fn write_problem(problem: &Problem, paint: Paint, out: &mut dyn Write) -> io::Result<()> {
+    let diagnostic = &problem.diagnostic;
+    let level = diagnostic.code.level();
+    let style = if level == Level::Error { BAD } else { CAUTION };
+    let label = paint.apply(style, format!("{}[{}]", level_name(level), diagnostic.code));
+    let message = paint.apply(STRONG, printable::line(&diagnostic.message));
+    // Editors and CI logs link a line that starts with the file and the position.
+    match &problem.location {
+        Some(at) => write!(
+            out,
+            "{}:{}:{}: ",
+            printable::line(&at.file),
+            at.line,
+            at.column
+        )?,
+        None => write!(out, "cluster: ")?,
+    }
+    writeln!(out, "{label}: {message}")?;
+    let excerpt = problem.location.iter().flat_map(|at| at.excerpt.lines());
+    for line in excerpt {
+        writeln!(out, "  {}", printable::line(line))?;
+    }
+    if let Some(subject) = &problem.subject {
+        let place = format!("in {}, at {}", subject.title, diagnostic.path);
+        writeln!(out, "  {}", paint.apply(FAINT, printable::line(&place)))?;
+    }
+    writeln!(out, "  help: {}\n", printable::line(&diagnostic.remedy))
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
