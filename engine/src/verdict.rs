@@ -85,6 +85,8 @@ pub struct Verdict<'a> {
     pub path: &'a str,
     /// Extra properties of the result in a policy report, such as the exceptions that applied.
     pub properties: &'a [(&'a str, &'a str)],
+    /// The policy exceptions that decided the outcome, each as `namespace/name`.
+    pub exceptions: &'a [&'a str],
     /// What the rule would change, create or delete.
     pub effects: &'a [Effect<'a>],
     /// Every offence, if [`Request::all_violations`](crate::Request::all_violations) asked for
@@ -102,6 +104,7 @@ impl<'a> Verdict<'a> {
             action: Action::Audit,
             path: "",
             properties: &[],
+            exceptions: &[],
             effects: &[],
             violations: &[],
         }

@@ -39,6 +39,7 @@ impl ClusterArgs {
             filter: self.filter.clone(),
             names: names.to_vec(),
             exception_namespace: self.exception_namespace.clone(),
+            needs_only_results: false,
         }
     }
 }

@@ -50,6 +50,17 @@ pub struct Installed {
 }
 
 impl Installed {
+    /// Tells `coverage` which exceptions are among the documents, so that it can say what they excused.
+    pub fn record_exceptions(&self, coverage: &Coverage) {
+        for document in self.documents.iter().map(Document::value) {
+            if is_exception(document) {
+                let metadata = document.at(&["metadata"]);
+                coverage
+                    .uses_exception(metadata.str_at(&["namespace"]), metadata.str_at(&["name"]));
+            }
+        }
+    }
+
     /// Whether there is a policy of Kyverno's, as opposed to one of Kubernetes' own.
     pub fn has_kyverno_policies(&self) -> bool {
         self.documents
@@ -120,6 +131,12 @@ impl Cluster {
 }
 
 impl Catalog {
+    /// Whether Kyverno's policy types are defined, so that Kyverno itself is likely to run.
+    pub fn serves_kyverno(&self) -> bool {
+        let mut types = self.served.iter().map(|served| &served.resource_type);
+        types.any(|it| KYVERNO_GROUPS.contains(&it.group.as_str()) && it.kind.ends_with("Policy"))
+    }
+
     /// Returns the lists of the `wanted` documents, each type in its preferred version. Named
     /// namespaces are listed one by one, which a Role can allow.
     pub fn installed_lists(&self, scope: &ClusterScope, wanted: Wanted) -> Vec<List> {
@@ -178,7 +195,7 @@ fn holds_policies(group: &GroupVersion) -> bool {
 }
 
 /// Returns the API group of an object, or of a reference to one.
-pub(super) fn group_of(object: Value<'_>) -> &str {
+fn group_of(object: Value<'_>) -> &str {
     split_api_version(object.str_at(&["apiVersion"])).0
 }
 

@@ -14,8 +14,10 @@ pub mod fields;
 mod filter;
 mod filter_args;
 mod installed;
+pub mod kyverno;
 pub mod labels;
 mod list;
+mod metadata_only;
 mod namespaces;
 mod page;
 mod page_size;
@@ -38,7 +40,7 @@ use tokio::sync::OnceCell;
 
 pub use args::{ClusterArgs, ConnectionArgs};
 pub use filter_args::FilterArgs;
-pub use installed::{Installed, Wanted, is_wanted};
+pub use installed::{Installed, Wanted, is_exception, is_wanted};
 pub use page::Page;
 pub use scan::{ObjectQuery, discovery_gap};
 pub use scope::ClusterScope;
@@ -50,6 +52,7 @@ use api::client::Client;
 use api::failure::Failure;
 use catalog::{Catalog, GroupVersion};
 use discovery::Discovery;
+use kyverno::KyvernoController;
 
 /// The one thread that moves the bytes for every cluster; parsing them is the workers' job. It is
 /// never shut down, so a request in flight cannot hold up the end of the program.
@@ -77,6 +80,7 @@ pub struct Cluster {
 struct Known {
     discovery: Discovery,
     namespace_names: OnceCell<Result<Vec<String>, Failure>>,
+    kyverno: OnceCell<Result<Option<KyvernoController>, Failure>>,
 }
 
 impl Cluster {
@@ -90,6 +94,7 @@ impl Cluster {
         let known = Arc::new(Known {
             discovery: Discovery::new(client.clone()),
             namespace_names: OnceCell::new(),
+            kyverno: OnceCell::new(),
         });
         let shared = Arc::clone(&known);
         runtime.spawn(async move { shared.discovery.catalog(|_, _| false).await });

@@ -17,7 +17,7 @@ use super::plan::Planner;
 use super::read_ahead::ReadAhead;
 use super::selection::Selection;
 use super::split::Splitter;
-use super::{FilterArgs, Pages, Server, namespaces, targets};
+use super::{FilterArgs, Pages, Server, metadata_only, namespaces, targets};
 use crate::model::batch::{Batch, Batches, Origin, Visit};
 use crate::model::checked::Listing;
 use crate::model::coverage::{Coverage, Gap};
@@ -34,6 +34,8 @@ pub struct ObjectQuery<'a> {
     pub rules: &'a [&'a RuleInfo],
     /// Whether the kinds that no rule matches are wanted too.
     pub every_kind: bool,
+    /// Whether objects may come without the parts that no rule reads.
+    pub needs_only_results: bool,
 }
 
 impl ObjectQuery<'_> {
@@ -60,6 +62,9 @@ impl ObjectQuery<'_> {
         let mut lists = planner.lists(namespaces_to_plan(&*server, &filter, coverage).as_deref());
         let selection = Selection::new(Arc::clone(&server), Arc::clone(&filter), coverage);
         lists.retain(|list| selection.can_filter(list));
+        if self.needs_only_results {
+            lists = self.without_unread_parts(lists);
+        }
         for list in &lists {
             coverage.listed(Listing {
                 cluster: String::new(),
@@ -80,6 +85,19 @@ impl ObjectQuery<'_> {
             selection: Arc::new(selection),
             memory: Arc::new(Semaphore::new(JUDGED_BYTES as usize)),
         })
+    }
+
+    /// Asks for only the metadata in each list for which that is enough.
+    fn without_unread_parts(&self, lists: Vec<List>) -> Vec<List> {
+        let mut narrowed = Vec::new();
+        for of_type in lists.chunk_by(|a, b| a.resource_type == b.resource_type) {
+            if metadata_only::is_enough(&of_type[0].resource_type, self.rules) {
+                narrowed.extend(of_type.iter().cloned().map(List::only_metadata));
+            } else {
+                narrowed.extend_from_slice(of_type);
+            }
+        }
+        narrowed
     }
 
     /// Whether an unavailable group could hold objects for this scan, and so is worth another try.

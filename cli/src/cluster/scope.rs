@@ -12,6 +12,8 @@ pub struct ClusterScope {
     pub names: Vec<String>,
     /// The namespaces whose exceptions count. Empty if the user did not choose.
     pub exception_namespace: Vec<String>,
+    /// Whether the command needs no more of an object than its metadata and what the rules read.
+    pub needs_only_results: bool,
 }
 
 impl ClusterScope {
@@ -22,6 +24,7 @@ impl ClusterScope {
             names: &self.names,
             rules,
             every_kind: false,
+            needs_only_results: self.needs_only_results,
         }
     }
 }

@@ -159,17 +159,18 @@ fn take(
 ) -> Result<Option<Saved>> {
     let cluster_source = ClusterSource::only(Access::Live(cluster.clone()), coverage);
     let files = spec.policies.files(coverage);
-    let installed = cluster_source.installed(spec);
-    if let Some((installed, wanted)) = &installed {
-        recorder.installed(installed, *wanted);
-    }
-    let loaded = spec.policies.load(&files, installed.as_ref(), coverage);
+    let sources = cluster_source.policy_sources(spec);
+    let installed = cluster_source.installed_and_saved(spec, |installed, wanted| {
+        recorder.installed(installed, wanted);
+    });
+    let loaded = sources.load(&files, installed.as_ref(), coverage);
     let every_kind = spec.policies.named.is_empty();
     let mut policies = Policies::default();
     let set = policies.add(loaded.set);
     if cluster_source.catalog().is_none() || (set.rules().is_empty() && !every_kind) {
         return Ok(None);
     }
+    recorder.kyverno(cluster_source.kyverno());
     recorder.namespaces(&cluster, &spec.scope);
 
     let live = recorder.lookup(cluster_source.lookup(spec.allow_http), coverage);

@@ -1,6 +1,6 @@
 //! What a run did not check, and why.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -123,6 +123,8 @@ struct State {
     warnings: FaultLog,
     scanned: BTreeMap<ResourceType, u64>,
     listings: Vec<Listing>,
+    /// The policy exceptions that were taken from each cluster, as `namespace/name`.
+    installed_exceptions: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Coverage {
@@ -165,6 +167,20 @@ impl Coverage {
             .notices
             .entry(in_cluster(&self.cluster, text.into()))
             .or_default();
+    }
+
+    /// Records that the scan uses one of this cluster's own policy exceptions.
+    pub fn uses_exception(&self, namespace: &str, name: &str) {
+        let mut state = self.state();
+        let of_cluster = state.installed_exceptions.entry(self.cluster.to_string());
+        of_cluster
+            .or_default()
+            .insert(format!("{namespace}/{name}"));
+    }
+
+    /// Returns the exceptions that were taken from each cluster, as `namespace/name`.
+    pub fn installed_exceptions(&self) -> BTreeMap<String, BTreeSet<String>> {
+        self.state().installed_exceptions.clone()
     }
 
     /// Counts judged objects. A source calls it with 0 for each type that it lists, so that a type

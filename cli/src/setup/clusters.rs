@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use kyverno_engine::Lookup;
+use kyverno_engine::{Compat, Lookup};
 
+use super::installed_kyverno;
+use super::policies::PolicySources;
 use super::spec::{ClusterChoice, ScanSpec};
 use crate::base::error::Result;
 use crate::base::log;
+use crate::cluster::api::failure::Failure;
 use crate::cluster::catalog::Catalog;
+use crate::cluster::kyverno::{InstalledKyverno, KyvernoController};
 use crate::cluster::{Cluster, ConnectionArgs, Installed, ObjectQuery, Wanted, discovery_gap};
 use crate::lookup::live::LiveLookup;
 use crate::lookup::owners::{Owners, cluster_owner_lookup};
@@ -77,19 +81,80 @@ impl ClusterSource {
         sources
     }
 
+    /// Returns where the policies come from for this cluster: as `spec` says, and with the verdicts
+    /// of the installed Kyverno unless the user chose a release.
+    pub fn policy_sources(&self, spec: &ScanSpec) -> PolicySources {
+        let mut sources = spec.policies.clone();
+        if sources.compat.is_none() {
+            sources.compat = self.installed_compat();
+        }
+        if let Some(replacement) = &mut sources.replacement {
+            replacement.compat = replacement.compat.or(sources.compat);
+        }
+        sources
+    }
+
+    /// Returns the release to follow, with a notice. Not being able to tell is never a gap.
+    fn installed_compat(&self) -> Option<Compat> {
+        match self.kyverno_controller() {
+            Ok(kyverno) => installed_kyverno::follow_version(&kyverno?, &self.coverage),
+            Err(failure) => {
+                let catalog = self.live()?.catalog(|_, _| false).ok()?;
+                if catalog.serves_kyverno() {
+                    installed_kyverno::note_unreadable(&failure, &self.coverage);
+                }
+                None
+            }
+        }
+    }
+
+    /// Returns the Kyverno that runs in this cluster, if there is one and it can be read.
+    pub fn kyverno(&self) -> Option<InstalledKyverno> {
+        match &self.access {
+            Access::None => None,
+            Access::Live(cluster) => cluster.kyverno(),
+            Access::Saved(snapshot) => snapshot.kyverno().cloned(),
+        }
+    }
+
+    /// Returns the part of [`kyverno`](Self::kyverno) that a scan needs, which arrives with discovery.
+    fn kyverno_controller(&self) -> Result<Option<KyvernoController>, Failure> {
+        match &self.access {
+            Access::Live(cluster) => cluster.kyverno_controller(),
+            _ => Ok(self.kyverno().map(|kyverno| kyverno.controller)),
+        }
+    }
+
     /// Reads the cluster's own policies and exceptions if `spec` names no policy, or only its
     /// exceptions if `spec` asks for those. Returns `None` if neither is wanted.
     pub fn installed(&self, spec: &ScanSpec) -> Option<(Installed, Wanted)> {
+        self.installed_and_saved(spec, |_, _| {})
+    }
+
+    /// Like [`installed`](Self::installed), and shows `save` the documents before the exceptions
+    /// that Kyverno ignores are dropped: a later scan may ask for those.
+    pub fn installed_and_saved(
+        &self,
+        spec: &ScanSpec,
+        save: impl FnOnce(&Installed, Wanted),
+    ) -> Option<(Installed, Wanted)> {
         let saved_with_exceptions =
             matches!(&self.access, Access::Saved(snapshot) if snapshot.has_chosen_exceptions());
+        let has_chosen = saved_with_exceptions || !spec.scope.exception_namespace.is_empty();
         let wanted = if spec.policies.uses_installed() {
             Wanted::Everything
-        } else if saved_with_exceptions || !spec.scope.exception_namespace.is_empty() {
+        } else if has_chosen {
             Wanted::Exceptions
         } else {
             return None;
         };
-        let installed = match &self.access {
+        // This comes first, so that it is read while discovery runs.
+        let kyverno = if has_chosen {
+            None
+        } else {
+            self.kyverno_controller().unwrap_or_default()
+        };
+        let mut installed = match &self.access {
             Access::None => return None,
             Access::Live(cluster) => cluster.installed(&spec.scope, wanted, &self.coverage),
             Access::Saved(snapshot) => {
@@ -100,6 +165,11 @@ impl ClusterSource {
                 installed
             }
         };
+        save(&installed, wanted);
+        if let Some(kyverno) = &kyverno {
+            installed_kyverno::drop_ignored_exceptions(&mut installed, kyverno, &self.coverage);
+        }
+        installed.record_exceptions(&self.coverage);
         Some((installed, wanted))
     }
 

@@ -9,6 +9,7 @@ mod background;
 pub mod clusters;
 mod comparison;
 pub mod compat;
+mod installed_kyverno;
 pub mod policies;
 pub mod policy_filter;
 pub mod scan;

@@ -14,7 +14,6 @@ use super::stand_ins::StandIns;
 use super::user_filters;
 use crate::base::error::Result;
 use crate::base::parallel::map_in_parallel;
-use crate::cluster::Cluster;
 use crate::load::{Files, Types, batches};
 use crate::lookup::owners::Owners;
 use crate::model::batch::Batches;
@@ -31,8 +30,8 @@ pub struct PreparedScan {
     pub streams: Vec<ObjectStream>,
     /// How many policy exceptions were loaded.
     pub exceptions: usize,
-    /// The live clusters, each with the name that its results carry.
-    pub live_clusters: Vec<(String, Cluster)>,
+    /// The clusters that could be opened.
+    pub sources: Vec<ClusterSource>,
 }
 
 /// How much a command depends on the top owners of objects.
@@ -76,17 +75,12 @@ impl PreparedScan {
             inputs: Inputs::new(),
             streams: Vec::new(),
             exceptions: 0,
-            live_clusters: Vec::new(),
+            sources: Vec::new(),
         };
         let policies = scan.load_policies(spec, &sources, files, coverage);
         let mut clusters = Vec::new();
         for (source, policies) in sources.iter().zip(policies) {
             clusters.extend(PreparedCluster::new(spec, source, policies, files));
-            scan.live_clusters.extend(
-                source
-                    .live()
-                    .map(|cluster| (source.name.clone(), cluster.clone())),
-            );
         }
         let streams = map_in_parallel(&clusters, |cluster| cluster.streams(spec, owners, files));
         scan.streams = streams.into_iter().flatten().collect();
@@ -94,11 +88,12 @@ impl PreparedScan {
         if let Some(first) = clusters.into_iter().next() {
             scan.inputs = first.stand_ins.inputs;
         }
+        scan.sources = sources;
         Ok(scan)
     }
 
     /// Returns the policies for each of `sources`. They share one set, unless what the clusters
-    /// have installed is wanted.
+    /// have installed is wanted, or they run different releases of Kyverno.
     fn load_policies(
         &mut self,
         spec: &ScanSpec,
@@ -106,19 +101,21 @@ impl PreparedScan {
         files: &Files,
         coverage: &Coverage,
     ) -> Vec<Arc<PolicySet>> {
-        let installed = map_in_parallel(sources, |source| source.installed(spec));
-        if installed.iter().all(Option::is_none) {
-            let shared = self.add(spec.policies.load(files, None, coverage));
+        let wanted = map_in_parallel(sources, |source| {
+            (source.policy_sources(spec), source.installed(spec))
+        });
+        let first = wanted.first().map_or(&spec.policies, |(first, _)| first);
+        let can_share = wanted
+            .iter()
+            .all(|(policies, installed)| installed.is_none() && policies.compat == first.compat);
+        if can_share {
+            let shared = self.add(first.load(files, None, coverage));
             return vec![shared; sources.len()];
         }
         let mut each = Vec::new();
-        for (source, installed) in sources.iter().zip(&installed) {
-            each.push(
-                self.add(
-                    spec.policies
-                        .load(files, installed.as_ref(), &source.coverage),
-                ),
-            );
+        for (source, (policies, installed)) in sources.iter().zip(&wanted) {
+            let loaded = policies.load(files, installed.as_ref(), &source.coverage);
+            each.push(self.add(loaded));
         }
         each
     }

@@ -8,6 +8,7 @@ use kyverno_engine::{ResourceType, RuleInfo};
 use super::Snapshot;
 use super::index::{StoredGap, type_key};
 use crate::cluster::FilterArgs;
+use crate::cluster::kyverno::InstalledKyverno;
 use crate::model::activity::can_be_inactive;
 use crate::model::coverage::{Coverage, Gap};
 use crate::model::finding::policy_name;
@@ -42,6 +43,11 @@ impl Snapshot {
         merged.active_only = args.active_only || taken.active_only;
         merged.shard = args.shard.or(taken.shard);
         merged
+    }
+
+    /// Returns the Kyverno that ran in the cluster, if that could be read.
+    pub fn kyverno(&self) -> Option<&InstalledKyverno> {
+        self.index.kyverno.as_ref()
     }
 
     /// Returns the scan's `--resource` names, or the snapshot's if the scan has none.

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::file::Extent;
 use crate::cluster::catalog::{Catalog, GroupVersion, Served, Traits};
+use crate::cluster::kyverno::InstalledKyverno;
 use crate::cluster::{FilterArgs, Installed};
 use crate::lookup::owners::Controller;
 use crate::model::coverage::{Gap, Scope};
@@ -33,6 +34,8 @@ pub struct Index {
     pub namespaces: Option<Vec<String>>,
     /// The cluster's own policies and exceptions. `None` if nothing asked for them.
     pub installed: Option<Policies>,
+    /// The Kyverno that ran in the cluster, if that could be read. Version 1 lacks this.
+    pub kyverno: Option<InstalledKyverno>,
     /// The saved objects of each type, by [`type_key`].
     pub objects: BTreeMap<String, Objects>,
     /// The answers to the policies' lookups, by [`query_key`].

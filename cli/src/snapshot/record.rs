@@ -15,6 +15,7 @@ use super::secret;
 use crate::base::destination::Destination;
 use crate::base::error::{Error, Result};
 use crate::cluster::catalog::{Catalog, GroupVersion};
+use crate::cluster::kyverno::InstalledKyverno;
 use crate::cluster::{Cluster, ClusterScope, Installed, Wanted};
 use crate::lookup::owners::{OwnerLookup, Owners};
 use crate::model::batch::{Batch, Batches, Visit};
@@ -81,6 +82,11 @@ impl Recorder {
     /// Saves the cluster's own policies and exceptions.
     pub fn installed(&self, installed: &Installed, wanted: Wanted) {
         self.state().index.installed = Some(Policies::new(installed, wanted == Wanted::Exceptions));
+    }
+
+    /// Saves what is known of the installed Kyverno.
+    pub fn kyverno(&self, kyverno: Option<InstalledKyverno>) {
+        self.state().index.kyverno = kyverno;
     }
 
     /// Saves the names of all namespaces, and the Namespaces that the filters select, if they can

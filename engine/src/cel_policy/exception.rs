@@ -183,9 +183,8 @@ pub(super) fn exempt<'a>(
     } else {
         "skipped"
     };
-    let keys = arena
-        .collect(matched.iter().map(|exception| exception.key.as_str()))
-        .join(", ");
+    let exceptions = arena.collect(matched.iter().map(|exception| exception.key.as_str()));
+    let keys = exceptions.join(", ");
     let names = arena
         .collect(matched.iter().map(|exception| exception.name.as_str()))
         .join(",");
@@ -194,6 +193,7 @@ pub(super) fn exempt<'a>(
     ));
     Verdict {
         properties: arena.slice(&[("exceptions", arena.str(&names))]),
+        exceptions,
         ..Verdict::new(rule, outcome, message)
     }
 }

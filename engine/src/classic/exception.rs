@@ -177,6 +177,7 @@ pub(super) fn excuse<'a>(
     let properties = arena.slice(&[("exceptions", arena.str(&join(|e| &e.name, ",")))]);
     Verdict {
         properties,
+        exceptions: arena.collect(exceptions.iter().map(|e| arena.str(&e.key))),
         ..Verdict::new(rule, Outcome::Skip, message)
     }
 }

@@ -2,6 +2,14 @@
 
 use crate::Target;
 
+impl Target {
+    /// Reads a kind as a classic rule's `match` writes it, such as `Pod` or `apps/v1/Deployment`.
+    /// Returns `None` if it has too many parts.
+    pub fn of_kind(text: &str) -> Option<Self> {
+        parse_kind(text)
+    }
+}
+
 /// Reads `Kind`, `version/Kind` or `group/version/Kind`, each with an optional `/subresource`
 /// or `.subresource`. `None` when there are too many parts.
 pub(crate) fn parse_kind(text: &str) -> Option<Target> {

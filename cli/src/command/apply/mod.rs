@@ -39,7 +39,7 @@ fn apply(args: &ApplyArgs, coverage: &Coverage) -> Result<Status> {
         inputs,
         streams,
         exceptions,
-        live_clusters,
+        sources,
     } = scan;
     let config = Arc::new(ScanConfig {
         triage: Triage::new(&args.triage, policies.rules(), coverage)?,
@@ -51,7 +51,7 @@ fn apply(args: &ApplyArgs, coverage: &Coverage) -> Result<Status> {
     let loading = started.elapsed();
     let rules = config.policies.rules();
     let mut outputs = outputs::open(&plan, &config, exceptions, loading, coverage)?;
-    let publisher = publishing::publisher(&plan, live_clusters);
+    let publisher = publishing::publisher(&plan, &sources);
     if let Some(publisher) = &publisher {
         outputs.push(publisher.recording(coverage)?);
     }

@@ -50,6 +50,8 @@ impl<'a> Plan<'a> {
             stdout: stdout(&args.output)?,
             manifest_output: None,
         };
+        // No output of a cluster scan shows more of an object than a rule has read or changed.
+        plan.spec.scope.needs_only_results = true;
         if plan.spec.judges_cluster() && plan.stdout == Stdout::Manifests {
             return usage(
                 "--stdin does not print a cluster's objects: --show-diff shows what would change",

@@ -8,14 +8,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use kyverno_engine::{Inputs, Lookup};
 
+use super::admission::Admission;
 use super::report::{Entry, TopOwner};
 use super::seeds::Seeds;
-use crate::compare::{Change, Conclusion, Difference, Search, SearchOutcome, Sides};
+use crate::compare::{Change, Difference, Search, SearchOutcome, Sides};
 use crate::model::finding::Judged;
 use crate::model::summary::Summary;
 use crate::model::wording;
 use crate::output::{Renderer, Spool};
 use crate::scan::ObjectStream;
+use crate::setup::clusters::ClusterSource;
 
 /// The output of the scan. It writes nothing: the command asks for what it has gathered.
 pub struct Collector {
@@ -27,6 +29,7 @@ pub struct Collector {
 /// What one cluster's objects are judged with.
 struct ClusterSides {
     sides: Sides,
+    admission: Admission,
     lookup: Arc<dyn Lookup + Send>,
     /// `None` without `--vary`.
     seeds: Option<Seeds>,
@@ -56,18 +59,22 @@ struct Rank {
 }
 
 impl Collector {
-    /// Prepares for the objects of `streams`. If it `keeps_seeds`, [`search`](Self::search) can
-    /// follow the scan.
-    pub fn new(streams: &[ObjectStream], keeps_seeds: bool) -> Self {
+    /// Prepares for the objects of `streams`, which come from `sources`. If it `keeps_seeds`,
+    /// [`search`](Self::search) can follow the scan.
+    pub fn new(sources: Vec<ClusterSource>, streams: &[ObjectStream], keeps_seeds: bool) -> Self {
         let mut clusters = BTreeMap::new();
-        for context in streams.iter().map(|stream| &stream.context) {
-            clusters
-                .entry(context.cluster.clone())
-                .or_insert_with(|| ClusterSides {
-                    sides: Sides::of_joined(Arc::clone(&context.policies)),
-                    lookup: Arc::clone(&context.lookup),
-                    seeds: keeps_seeds.then(Seeds::default),
-                });
+        for source in sources {
+            let mut contexts = streams.iter().map(|stream| &stream.context);
+            let Some(context) = contexts.find(|context| context.cluster == source.name) else {
+                continue;
+            };
+            let cluster = ClusterSides {
+                sides: Sides::of_joined(Arc::clone(&context.policies)),
+                admission: Admission::of(source),
+                lookup: Arc::clone(&context.lookup),
+                seeds: keeps_seeds.then(Seeds::default),
+            };
+            clusters.insert(context.cluster.clone(), cluster);
         }
         Collector {
             clusters,
@@ -94,12 +101,8 @@ impl Collector {
         outcomes
     }
 
-    fn add(&self, judged: &Judged<'_>, change: Change, old: &Conclusion<'_>, new: &Conclusion<'_>) {
-        let difference = Difference::new(change, old, new, judged.secrets);
-        let starts_to_fail = matches!(
-            change,
-            Change::NewlyFailing | Change::NewlyEnforced | Change::ErrorGone
-        );
+    /// Records one difference on an object, which the new side may have `refused`.
+    fn add(&self, judged: &Judged<'_>, difference: Difference, refused: bool) {
         let entry = Entry {
             difference: difference.clone(),
             owner: TopOwner::of(judged),
@@ -107,11 +110,11 @@ impl Collector {
             file: Some(wording::file(judged))
                 .filter(|file| !file.is_empty())
                 .map(str::to_owned),
-            refused: starts_to_fail && new.is_enforced(),
+            refused,
         };
         let key = EntryKey {
             policy: difference.policy.clone(),
-            change,
+            change: difference.change,
             owner: entry.owner.clone(),
         };
         let rank = Rank {
@@ -155,7 +158,13 @@ impl Renderer for Collector {
             // A rule that went unchecked is a gap already, and its pair cannot be compared.
             if pair.unchecked().is_none() {
                 for change in Change::between(&pair.old, &pair.new) {
-                    self.add(judged, change, &pair.old, &pair.new);
+                    let difference = Difference::new(change, &pair.old, &pair.new, judged.secrets);
+                    let starts_to_fail = matches!(
+                        change,
+                        Change::NewlyFailing | Change::NewlyEnforced | Change::ErrorGone
+                    );
+                    let refused = starts_to_fail && cluster.admission.refuses(judged, &pair.new);
+                    self.add(judged, difference, refused);
                 }
             }
         }

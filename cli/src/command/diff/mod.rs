@@ -3,6 +3,7 @@
 //! It is an ordinary scan whose policy set holds both sides, so objects are downloaded once. The
 //! [`collector`] compares the sides' verdicts, and the [`report`] is printed at the end.
 
+mod admission;
 mod args;
 mod collector;
 mod markdown;
@@ -40,7 +41,7 @@ pub fn run(args: &Args) -> Result<Status> {
 fn compare(args: &Args, coverage: &Coverage) -> Result<Report> {
     let spec = args.spec(coverage)?;
     let scan = PreparedScan::new(&spec, OwnerNeed::Helpful, coverage)?;
-    let collector = Arc::new(Collector::new(&scan.streams, args.vary));
+    let collector = Arc::new(Collector::new(scan.sources, &scan.streams, args.vary));
     let config = Arc::new(ScanConfig {
         policies: scan.policies,
         inputs: scan.inputs,

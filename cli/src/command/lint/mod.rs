@@ -79,7 +79,11 @@ fn check(args: &Args, coverage: &Coverage) -> Result<Report> {
         .policy
         .sources(&args.policies, PolicyFilter::default(), &[]);
     let files = sources.files(coverage);
-    let compat = sources.compat.unwrap_or_default();
+    let compat = match &surroundings {
+        Some(Surroundings { spec, source }) => source.policy_sources(spec).compat,
+        None => sources.compat,
+    };
+    let compat = compat.unwrap_or_default();
     let mut report = Report::default();
     let mut documents = read_files(args, &files, &mut report);
     let mut linter = Linter::new(compat);

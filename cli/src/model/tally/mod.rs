@@ -2,6 +2,7 @@
 //!
 //! Each part of the output carries its own counts, so the totals agree with what was written.
 
+mod excused;
 mod report;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use kyverno_engine::{Outcome, ResourceType, RuleInfo, Verdict};
 
+use self::excused::Excused;
 use super::finding::{Counts, Judged, changes_something, written_rule};
 
 /// How many different causes are kept for a rule. A cause that quotes the object would otherwise
@@ -26,6 +28,8 @@ pub struct Tally {
     pub kinds: BTreeMap<ResourceType, u64>,
     /// The counts of each rule, at its [`RuleInfo::index`].
     pub rules: Vec<RuleTally>,
+    /// The results that policy exceptions excused.
+    pub excused: Excused,
     pub timings: Timings,
     /// Whether a signal stopped the scan.
     pub interrupted: bool,
@@ -75,6 +79,7 @@ impl Tally {
     /// Counts an object and its results.
     pub fn add(&mut self, judged: &Judged<'_>) {
         self.objects += 1;
+        self.excused.add(judged);
         match self.kinds.get_mut(judged.resource_type) {
             Some(count) => *count += 1,
             None => self.kinds.extend([(judged.resource_type.clone(), 1)]),
@@ -148,6 +153,7 @@ impl Tally {
         for (rule, more) in self.rules.iter_mut().zip(&mut part.rules) {
             rule.add(mem::take(more));
         }
+        self.excused.take_from(&mut part.excused);
         let timings = mem::take(&mut part.timings);
         self.timings.waiting += timings.waiting;
         self.timings.parsing += timings.parsing;

@@ -20,6 +20,7 @@ impl Tally {
         for (resource_type, objects) in &self.kinds {
             coverage.scanned(resource_type, *objects);
         }
+        self.excused.report_to(coverage);
         report_unchecked(rules, self, coverage);
         report_missing_variables(rules, self, coverage);
         report_pending_changes(rules, self, coverage);

@@ -340,7 +340,7 @@ fn many_lists_share_one_allowance_for_retries() {
     );
     let run = scan(
         &judging(proxy.sandbox(), &["*"]),
-        "policy.json --concurrent 1 --retry-timeout 1s",
+        "policy.json --concurrent 1 --retry-timeout 1s --compat 1.19",
     );
     let lists = run.stderr.matches("incomplete: cannot list").count();
     assert!(run.code == 2 && lists > 40, "{run}");

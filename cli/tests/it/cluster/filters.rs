@@ -172,7 +172,7 @@ fn a_manifest_is_judged_instead_of_the_clusters_objects() {
 }
 
 #[test]
-fn the_server_filters_and_nothing_else_is_asked_for() {
+fn the_server_filters_and_no_other_objects_are_asked_for() {
     let sent = |filters: &str| {
         let proxy = Proxy::start(world::server(), []);
         run_in(proxy.sandbox(), filters);
@@ -181,7 +181,7 @@ fn the_server_filters_and_nothing_else_is_asked_for() {
             .iter()
             .map(|request| request.target())
             .collect();
-        targets.retain(|target| target != "/api" && target != "/apis");
+        targets.retain(|target| target.starts_with("/api/v1/"));
         targets
     };
     assert_eq!(

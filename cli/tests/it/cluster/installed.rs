@@ -61,7 +61,8 @@ spec:
   validations: [{expression: 'true'}]
 ";
 
-fn exception(namespace: &str, pod: &str) -> Value {
+/// Returns an exception from the policy `everywhere` for one Pod.
+pub fn exception(namespace: &str, pod: &str) -> Value {
     json!({
         "apiVersion": "kyverno.io/v2", "kind": "PolicyException", "metadata": {"namespace": namespace, "name": "excuse"},
         "spec": {

@@ -257,7 +257,13 @@ fn an_object_that_is_nested_too_deeply_does_not_hide_its_neighbours() {
         request.body = nest.to_string().into();
         assert_eq!(server.forward(&request).status, 201);
     }
-    let run = scan(&judging(server.sandbox(), &["Nest"]), "policy.json");
+    let mut reads_spec = crate::support::policy("nested", &["Nest"]);
+    reads_spec["spec"]["rules"][0]["validate"]["pattern"] = json!({"spec": "*"});
+    let sandbox = server.sandbox();
+    let run = scan(
+        sandbox.write("policy.json", reads_spec.to_string()),
+        "policy.json",
+    );
     assert_eq!(objects(&run), ["Nest deep/a", "Nest deep/c"]);
     assert_one_gap(&run, "Nest b cannot be read");
 }

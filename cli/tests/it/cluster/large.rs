@@ -10,7 +10,7 @@ use serde_json::json;
 use super::world::{judging, object};
 use crate::sandbox::{Run, Sandbox};
 use crate::support::synthetic::{Population, SyntheticCluster};
-use crate::support::{ApiServer, Proxy, objects, policy, scan};
+use crate::support::{Action, ApiServer, Proxy, objects, policy, scan};
 
 const MIB: usize = 1 << 20;
 
@@ -73,6 +73,80 @@ fn large_objects_come_in_short_pages_however_many_lists_run() {
         assert_eq!((run.code, found.len()), (1, 200), "{}", run.stderr);
         assert!(found.is_sorted_by(|a, b| a < b), "each once, in order");
         assert!(peak < 128 * MIB, "{} MiB with `{flags}`", peak / MIB);
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
+fn data_that_no_rule_reads_stays_on_the_server() {
+    let cluster = SyntheticCluster::start(Population {
+        namespaces: 3,
+        config_maps_in_each: 500,
+        data_bytes: MIB,
+        ..Population::default()
+    });
+    let (run, peak) = measured_scan(&judging(cluster.sandbox(), &["ConfigMap"]), "");
+    assert_eq!((run.code, objects(&run).len()), (1, 1500), "{}", run.stderr);
+    assert!(cluster.take_bytes() < MIB);
+    assert!(peak < 64 * MIB, "{} MiB", peak / MIB);
+}
+
+#[test]
+fn only_metadata_is_listed_where_that_changes_no_result() {
+    let server = ApiServer::shared();
+    server.create_namespace("metadata", json!({}));
+    let mut secret = object("v1", "Secret", "metadata", "login");
+    secret["stringData"] = json!({"password": "correct-horse-battery"});
+    secret["metadata"]["annotations"] = json!({"owner": "{{ request.object.type }}"});
+    server.create(&secret);
+    let by_type = json!({"all": [{"key": "{{ request.object.type }}", "operator": "Equals", "value": "Opaque"}]});
+    let exception = json!({
+        "apiVersion": "kyverno.io/v2", "kind": "PolicyException", "metadata": {"namespace": "a", "name": "a"},
+        "spec": {
+            "exceptions": [{"policyName": "p", "ruleNames": ["ok"]}],
+            "match": {"any": [{"resources": {"kinds": ["Secret"]}}]}, "conditions": by_type,
+        },
+    });
+    let pattern = |pattern| json!({"pattern": pattern});
+    let labelled = pattern(json!({"metadata": {"labels": {"ok": "?*"}}}));
+    let quoting = json!({"message": "{{ request.object.metadata.annotations.owner }}", "deny": {}});
+    for (validate, flags, is_metadata_only) in [
+        (labelled.clone(), "", true),
+        (
+            pattern(json!({"metadata": {"annotations": {"owner": "?*"}}})),
+            "",
+            true,
+        ),
+        (labelled, "-e exception.json", false),
+        (pattern(json!({"type": "Opaque"})), "", false),
+        (
+            pattern(json!({"metadata": {"annotations": {"*": "x"}}})),
+            "",
+            false,
+        ),
+        (quoting, "", false),
+    ] {
+        let mut policy = policy("p", &["Secret"]);
+        policy["spec"]["rules"][0]["validate"] = validate;
+        let scan_through = |proxy: &Proxy| {
+            let sandbox = proxy.sandbox();
+            sandbox.write("policy.json", policy.to_string());
+            sandbox.write("exception.json", exception.to_string());
+            sandbox.run(&format!("apply policy.json --cluster -n metadata {flags}"))
+        };
+        let plain = Proxy::start(server, []);
+        let always_whole = Proxy::start(server, [Action::plain_discovery().on("/secrets")]);
+        assert_eq!(
+            scan_through(&plain),
+            scan_through(&always_whole),
+            "{policy}"
+        );
+        let list = &plain.requests_to("/secrets")[0];
+        let asked = list
+            .header("accept")
+            .unwrap()
+            .contains("PartialObjectMetadata");
+        assert_eq!(asked, is_metadata_only, "{policy} {flags}");
     }
 }
 

@@ -6,6 +6,7 @@ mod demo_policies;
 mod faults;
 mod filters;
 mod installed;
+mod installed_kyverno;
 mod kinds;
 mod kubectl_flags;
 mod large;

@@ -145,6 +145,10 @@ impl Installation {
                 self.account()
             );
             for (index, rule) in role["rules"].as_array().unwrap().iter().enumerate() {
+                // Not being allowed to read the installed Kyverno is never a gap.
+                if rule["resourceNames"][0] == "kyverno-admission-controller" {
+                    continue;
+                }
                 let mut reduced = role.clone();
                 reduced["rules"].as_array_mut().unwrap().remove(index);
                 self.server.send("PUT", &path, &reduced);

@@ -82,6 +82,7 @@ fn secrets_and_unresolved_lookups_are_warned_of() {
 fn other_kinds_are_guessed_or_discovered() {
     assert_snapshot!(role(policy("p", &["Gadget"]), ""), @"
     everywhere: [list] [*] [gadgets]
+    everywhere: [list] [apps] [deployments] [kyverno-admission-controller]
     notice: Gadget is not built in: it was taken to be gadgets in the group '*'; --cluster looks it up
     ");
     assert!(

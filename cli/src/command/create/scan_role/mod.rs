@@ -14,7 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::cluster::access::{self, NamespaceScope};
 use crate::cluster::catalog::Catalog;
 use crate::cluster::pager::List;
-use crate::cluster::{Cluster, ClusterArgs, Wanted, discovery_gap};
+use crate::cluster::{Cluster, ClusterArgs, Wanted, discovery_gap, kyverno};
 use crate::model::coverage::{Coverage, Gap};
 use crate::publish::{self, Api, PublishArgs};
 use crate::setup::args::PolicyArgs;
@@ -138,6 +138,17 @@ impl Args {
                     .iter()
                     .map(listing),
             );
+        }
+        // Without a cluster to ask, only a scan that takes a ClusterRole anyway is allowed to look.
+        let may_find_kyverno = match &cluster {
+            Some(cluster) => matches!(cluster.kyverno_controller(), Ok(Some(_))),
+            None => namespaces.named_namespaces().is_none(),
+        };
+        if may_find_kyverno {
+            grants.reads.insert(Grant {
+                name: Some(kyverno::DEPLOYMENT_NAME.into()),
+                ..Grant::list(None, "apps", "deployments")
+            });
         }
         if let Some(asked) = self.publishing.publish {
             let served = self
