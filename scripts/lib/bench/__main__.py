@@ -43,9 +43,7 @@ def scan(binary: str, case: Case, setting: Setting, endpoint: Endpoint | None) -
         command += ["--cluster", "--kubeconfig", str(endpoint.write_kubeconfig(setting.folder))]
     with open(setting.folder / "output", "wb") as output:
         started = time.perf_counter()
-        ended = subprocess.run(
-            command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, check=False
-        )
+        ended = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, check=False)
         wall = time.perf_counter() - started
     if ended.returncode != case.status:
         said = ended.stderr.decode(errors="replace")[-2000:]

@@ -14,10 +14,7 @@ PODS = "/api/v1/pods"
 WORKLOADS = [
     PODS,
     "/api/v1/replicationcontrollers",
-    *(
-        f"/apis/apps/v1/{kind}s"
-        for kind in ("deployment", "replicaset", "statefulset", "daemonset")
-    ),
+    *(f"/apis/apps/v1/{kind}s" for kind in ("deployment", "replicaset", "statefulset", "daemonset")),
     *(f"/apis/batch/v1/{kind}s" for kind in ("job", "cronjob")),
 ]
 

@@ -47,9 +47,7 @@ class Recipe:
 @contextmanager
 def api_server() -> Iterator[Endpoint]:
     """Runs etcd and kube-apiserver, which end when their script's standard input closes."""
-    with subprocess.Popen(
-        ["scripts/lib/serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as script:
+    with subprocess.Popen(["scripts/lib/serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as script:
         line = script.stdout.readline().strip() if script.stdout else ""
         if not line:
             raise SystemExit("error: the API server did not start")

@@ -99,9 +99,7 @@ def discovery(kinds: list[Kind]) -> dict[str, Json]:
     return documents
 
 
-def page(
-    kind: Kind, namespace: str | None, query: dict[str, str], is_metadata_only: bool
-) -> list[bytes]:
+def page(kind: Kind, namespace: str | None, query: dict[str, str], is_metadata_only: bool) -> list[bytes]:
     """Returns one page of a list as JSON. Each large `rest` is a piece of its own."""
     objects = [it for it in kind.objects if namespace in (None, it.get("namespace"))]
     start = int(query.get("continue", 0))

@@ -25,9 +25,7 @@ class Endpoint:
         self.tls = ssl.create_default_context(cafile=authority) if authority else None
         self.local = threading.local()
 
-    def send(
-        self, method: str, path: str, body: bytes, headers: dict[str, str]
-    ) -> http.client.HTTPResponse:
+    def send(self, method: str, path: str, body: bytes, headers: dict[str, str]) -> http.client.HTTPResponse:
         """Sends a request. The caller must read the whole response."""
         if not hasattr(self.local, "connection"):
             self.local.connection = (
