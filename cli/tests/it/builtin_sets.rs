@@ -315,6 +315,31 @@ fn without_a_cluster_they_are_looked_up_among_the_manifests() {
 }
 
 #[test]
+fn every_set_passes_a_strict_lint() {
+    let sandbox = Sandbox::new();
+    let listing = sandbox.run("builtin").stdout;
+    let sets: Vec<_> = listing
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+        .collect();
+    assert!(sets.contains(&"builtin:rbac"), "{listing}");
+    for set in sets {
+        // The Pod Security sets are ClusterPolicies, a type that Kyverno has deprecated.
+        let is_classic = matches!(set, "builtin:baseline" | "builtin:restricted");
+        let ignored = if is_classic {
+            "--ignore deprecated-type"
+        } else {
+            ""
+        };
+        let run = sandbox.run(&format!("lint --strict {set} {ignored}"));
+        assert!(
+            run.code == 0 && run.stdout.ends_with(": 0 errors, 0 warnings\n"),
+            "{run}"
+        );
+    }
+}
+
+#[test]
 fn the_sets_are_listed_and_each_prints_as_the_policies_that_it_runs() {
     let sandbox = Sandbox::new();
     assert_snapshot!(sandbox.run("builtin"), @r"
