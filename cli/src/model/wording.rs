@@ -71,9 +71,7 @@ pub fn violation(violation: &Violation<'_>) -> String {
         ("", container) => format!("container {container}: "),
         (path, container) => format!("{path} (container {container}): "),
     };
-    let is_message = expected.contains(' ')
-        && (expected.starts_with(char::is_uppercase) || expected.ends_with('.'))
-        && !expected.contains(['|', '&']);
+    let is_message = is_message(expected);
     match found {
         // The true or false of a condition adds nothing to the rule's message.
         None | Some(Value::Bool(_)) if is_message => format!("{subject}{expected}"),
@@ -82,6 +80,13 @@ pub fn violation(violation: &Violation<'_>) -> String {
         None if path.is_empty() => format!("{subject}{expected}"),
         None => format!("{subject}expected {expected}"),
     }
+}
+
+/// Whether what a violation expects reads as a rule's message, and not as a pattern.
+pub fn is_message(expected: &str) -> bool {
+    expected.contains(' ')
+        && (expected.starts_with(char::is_uppercase) || expected.ends_with('.'))
+        && !expected.contains(['|', '&'])
 }
 
 /// Describes each violation of a result, unless there is only one and it would repeat the message.

@@ -14,6 +14,7 @@ pub mod position;
 pub mod render;
 mod spool;
 pub mod style;
+pub mod terminal;
 
 use std::io::{self, Write};
 use std::sync::Arc;

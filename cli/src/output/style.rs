@@ -7,7 +7,9 @@ use std::io::{self, IsTerminal};
 use owo_colors::Style;
 
 use crate::model::finding::Grade;
+use crate::model::severity::Severity;
 
+pub const PLAIN: Style = Style::new();
 pub const GOOD: Style = Style::new().green();
 pub const BAD: Style = Style::new().red();
 pub const CAUTION: Style = Style::new().yellow();
@@ -21,6 +23,15 @@ pub fn of_grade(grade: Grade) -> Style {
         Grade::Fail | Grade::Error => BAD,
         Grade::Warn => CAUTION,
         Grade::Skip => FAINT,
+    }
+}
+
+pub fn of_severity(severity: Severity) -> Style {
+    match severity {
+        Severity::Critical => BAD.bold(),
+        Severity::High => BAD,
+        Severity::Medium => CAUTION,
+        Severity::Low | Severity::Info | Severity::Unset => PLAIN,
     }
 }
 

@@ -136,9 +136,7 @@ impl ObjectProcessor {
                 continue;
             };
             finding.mask(arena, secrets);
-            self.config
-                .triage
-                .add_violations_property(arena, &mut finding);
+            self.config.triage.settle_violations(arena, &mut finding);
             findings.push(finding);
         }
         findings

@@ -25,6 +25,9 @@ use fold::Fold;
 pub struct Triage {
     /// Whether findings list every offending field.
     pub all_violations: bool,
+    /// Whether an output reads the offending fields from the engine's verdicts, so that the findings
+    /// of the other outputs stay as they are.
+    pub reads_violations: bool,
     pub baseline: Option<Arc<Baseline>>,
     pub fold: Option<Arc<Fold>>,
 }
@@ -51,12 +54,16 @@ impl Triage {
 
     /// Whether the engine must find every offending field: to list them, or for the baseline.
     pub fn needs_violations(&self) -> bool {
-        self.all_violations || self.baseline.is_some()
+        self.all_violations || self.reads_violations || self.baseline.is_some()
     }
 
     /// With `--all-violations`, copies a finding's violations into its property `violations`, one a
-    /// line. A policy report has no field for them.
-    pub fn add_violations_property<'a>(&self, arena: &'a Arena, finding: &mut Finding<'a>) {
+    /// line, since a policy report has no field for them. Otherwise drops them, unless the baseline
+    /// has yet to read them.
+    pub fn settle_violations<'a>(&self, arena: &'a Arena, finding: &mut Finding<'a>) {
+        if !self.all_violations && self.baseline.is_none() {
+            finding.violations = Vec::new().into();
+        }
         if self.all_violations && !finding.violations.is_empty() {
             let lines: Vec<_> = finding.violations.iter().map(wording::violation).collect();
             let property = ("violations", arena.str(&lines.join("\n")));

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, ValueEnum};
 use jiff::SignedDuration;
 
 use crate::command::status::StatusArgs;
@@ -28,7 +28,7 @@ Examples:
     kyverno apply policies/ --cluster --report json=report.json
 
   See what to fix for one policy, a workload at a time
-    kyverno apply policies/ --cluster --policy 'require-*' --by-owner --all-violations
+    kyverno apply policies/ --cluster --policy 'require-*' --view workloads
 
   Accept today's failures, and from then on fail on new ones only
     kyverno apply policies/ --cluster --write-baseline baseline.yaml
@@ -72,6 +72,10 @@ pub struct ApplyArgs {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
+    /// How to show the results [default: the worst workloads on a terminal, and full in a pipe]
+    #[arg(long, value_name = "VIEW", value_enum, ignore_case = true)]
+    pub view: Option<View>,
+
     /// Print a table of every result
     #[arg(short, long)]
     pub table: bool,
@@ -131,6 +135,18 @@ pub struct OutputArgs {
     /// Use no colour, as with NO_COLOR
     #[arg(long)]
     pub remove_color: bool,
+}
+
+// A doc comment on a variant would triple the length of `--help`.
+/// The text that people get of a scan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum View {
+    // What to fix in each workload.
+    Workloads,
+    // Only the totals and the overview.
+    Summary,
+    // Each failure of each object, as the Kyverno CLI prints it.
+    Full,
 }
 
 impl OutputArgs {

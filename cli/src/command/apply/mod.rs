@@ -19,6 +19,7 @@ use crate::scan::{ObjectStream, Scan, ScanConfig};
 use crate::setup::scan::PreparedScan;
 use crate::triage::{Triage, threshold};
 pub use args::ApplyArgs;
+use args::View;
 use plan::Plan;
 
 /// Runs the command. Gaps and notices are printed even if it ends in an error.
@@ -26,6 +27,7 @@ pub fn run(args: &ApplyArgs) -> Result<Status> {
     interrupt::handle_signals();
     let coverage = Coverage::default();
     let status = apply(args, &coverage);
+    plan::explain_output_flag(&args.output, &coverage);
     coverage.print_new();
     status
 }
@@ -41,8 +43,10 @@ fn apply(args: &ApplyArgs, coverage: &Coverage) -> Result<Status> {
         exceptions,
         sources,
     } = scan;
+    let mut triage = Triage::new(&args.triage, policies.rules(), coverage)?;
+    triage.reads_violations = plan.view(policies.rules()) == Some(View::Workloads);
     let config = Arc::new(ScanConfig {
-        triage: Triage::new(&args.triage, policies.rules(), coverage)?,
+        triage,
         policies,
         inputs,
         audit_warn: args.status.audit_warn,

@@ -1,12 +1,12 @@
 //! Which renderers a plan needs, and where each writes.
 
 use std::fs;
-use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::Duration;
 
 use kyverno_engine::{RuleInfo, Stage};
 
+use super::args::View;
 use super::plan::{ManifestOutput, Plan, Stdout};
 use crate::base::destination::Destination;
 use crate::base::error::Result;
@@ -14,7 +14,7 @@ use crate::model::coverage::Coverage;
 use crate::output::render::{
     Banner, BaselineFile, BaselineLine, Changes, CoverageText, ExceptionWriter, FlagsGiven,
     ManifestFolder, Manifests, Mutations, ObjectExceptions, Overview, Performance, Table, Text,
-    WorkloadExceptions,
+    Totals, WorkloadExceptions, WorkloadView, Workloads,
 };
 use crate::output::style::Paint;
 use crate::output::{Folded, Format, Output, Renderer, Report, ReportOptions};
@@ -177,10 +177,13 @@ fn screen(
     let screen = Screen::of(plan);
     let paint = screen.paint;
     let is_for_people = plan.stdout.is_for_people();
-    let shows_mutations = is_for_people
+    let rules = config.policies.rules();
+    let view = plan.view(rules);
+    let shows_mutations = (view == Some(View::Full) || plan.stdout == Stdout::Table)
         && !plan.spec.judges_cluster()
         && flags.output.is_none()
-        && makes_manifests(config.policies.rules());
+        && makes_manifests(rules);
+    let workloads = Arc::new(Workloads::new(rules, view == Some(View::Workloads)));
 
     let mut routes = Vec::new();
     if is_for_people {
@@ -192,21 +195,33 @@ fn screen(
         let before_table = plan.stdout == Stdout::Table;
         routes.push(screen.route(Mutations { before_table }));
     }
-    routes.extend(results(plan, config, &screen, coverage));
+    match view {
+        Some(View::Workloads) => {
+            let lists_all = flags.view.is_some();
+            routes.push(screen.route(WorkloadView::new(Arc::clone(&workloads), paint, lists_all)));
+            routes.push(screen.route(Totals { paint }).by_owner(config));
+        }
+        Some(View::Summary) => routes.push(screen.route(Totals { paint }).by_owner(config)),
+        Some(View::Full) | None => routes.extend(results(plan, config, &screen, coverage)),
+    }
     if plan.args.triage.baseline.is_some() {
         routes.push(screen.route(BaselineLine));
     }
     if flags.show_coverage {
         routes.push(screen.route(CoverageText));
     }
-    if is_for_people && io::stdout().is_terminal() {
-        let overview = Overview::new(paint, flags_given(plan));
+    if plan.has_overview() {
+        routes.push(Route {
+            renderer: workloads.clone(),
+            destination: screen.destination.clone(),
+        });
+        let overview = Overview::new(paint, flags_given(plan, view), workloads);
         routes.push(screen.route(overview).by_owner(config));
     }
     routes
 }
 
-/// Returns the routes that print the results themselves.
+/// Returns the routes that print the results one by one.
 fn results(
     plan: &Plan<'_>,
     config: &ScanConfig,
@@ -217,7 +232,7 @@ fn results(
     let paint = screen.paint;
     let text = |failures| screen.route(Text { paint, failures }).by_owner(config);
     match plan.stdout {
-        Stdout::Text => vec![text(true)],
+        Stdout::Text(_) => vec![text(true)],
         Stdout::Table => {
             let table = Table {
                 paint,
@@ -251,9 +266,11 @@ fn exceptions(plan: &Plan<'_>, coverage: &Coverage) -> Route {
     }
 }
 
-fn flags_given(plan: &Plan<'_>) -> FlagsGiven {
+fn flags_given(plan: &Plan<'_>, view: Option<View>) -> FlagsGiven {
     let triage = &plan.args.triage;
     FlagsGiven {
+        policies: !plan.args.policies.is_empty(),
+        workload_view: view == Some(View::Workloads),
         by_owner: triage.by_owner,
         all_violations: triage.all_violations,
         baseline: triage.baseline.is_some(),

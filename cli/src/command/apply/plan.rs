@@ -1,8 +1,12 @@
 //! What the flags of `apply` mean together.
 
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use super::args::{ApplyArgs, OutputArgs};
+use clap::ValueEnum;
+use kyverno_engine::{RuleInfo, Stage};
+
+use super::args::{ApplyArgs, OutputArgs, View};
 use crate::base::destination::Destination;
 use crate::base::error::{Error, Result};
 use crate::model::coverage::Coverage;
@@ -21,7 +25,7 @@ pub struct Plan<'a> {
 /// The one output that gets standard output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stdout {
-    Text,
+    Text(View),
     Table,
     Report(Format),
     Exceptions,
@@ -71,8 +75,27 @@ impl<'a> Plan<'a> {
         Ok(plan)
     }
 
-    /// Says whether top owners must be found. A baseline is keyed by them, and `--by-owner` and
-    /// the HTML report group by them.
+    /// Whether the output ends with the overview, as it does in every view but a full one in a pipe.
+    pub fn has_overview(&self) -> bool {
+        match self.stdout {
+            Stdout::Text(View::Workloads | View::Summary) => true,
+            other => other.is_for_people() && io::stdout().is_terminal(),
+        }
+    }
+
+    /// Returns the view of the text, if the text is printed. Policies that only mutate or generate
+    /// leave nothing to fix, so their objects are shown in full unless a view was asked for.
+    pub fn view(&self, rules: &[RuleInfo]) -> Option<View> {
+        let validates = rules.iter().any(|rule| rule.stage == Stage::Validate);
+        match self.stdout {
+            Stdout::Text(_) if !validates && self.args.output.view.is_none() => Some(View::Full),
+            Stdout::Text(view) => Some(view),
+            _ => None,
+        }
+    }
+
+    /// Says whether top owners must be found. A baseline is keyed by them, and `--by-owner`, the
+    /// HTML report and the overview group by them.
     pub fn owner_need(&self) -> OwnerNeed {
         let ApplyArgs { triage, output, .. } = self.args;
         let has_html = output.output_format == Format::Html
@@ -82,7 +105,7 @@ impl<'a> Plan<'a> {
                 .any(|report| report.format == Format::Html);
         if triage.has_baseline() {
             OwnerNeed::Essential
-        } else if triage.by_owner || has_html {
+        } else if triage.by_owner || has_html || self.has_overview() {
             OwnerNeed::Helpful
         } else {
             OwnerNeed::Unneeded
@@ -93,7 +116,7 @@ impl<'a> Plan<'a> {
 impl Stdout {
     /// Whether it is read by people, so that banners and summaries may be printed around it.
     pub fn is_for_people(self) -> bool {
-        matches!(self, Stdout::Text | Stdout::Table)
+        matches!(self, Stdout::Text(_) | Stdout::Table)
     }
 }
 
@@ -143,11 +166,32 @@ fn stdout(output: &OutputArgs) -> Result<Stdout> {
         .collect();
     all.dedup();
     match all[..] {
-        [] => Ok(Stdout::Text),
+        [] if io::stdout().is_terminal() => {
+            Ok(Stdout::Text(output.view.unwrap_or(View::Workloads)))
+        }
+        [] => Ok(Stdout::Text(output.view.unwrap_or(View::Full))),
+        _ if output.view.is_some() => usage(
+            "--view is for the text, and another output has standard output: give --report a path, as in --report json=report.json",
+        ),
         [only] => Ok(only),
         _ => usage(
             "two outputs want standard output: give --report a path, as in --report json=report.json",
         ),
+    }
+}
+
+/// Points to `--report` if `-o` names a format, as it does with kubectl. Call it last, so that the
+/// results do not push the notice off the screen.
+pub fn explain_output_flag(output: &OutputArgs, coverage: &Coverage) {
+    let Some(name) = output.output.as_deref().and_then(Path::to_str) else {
+        return;
+    };
+    if Format::from_str(name, true).is_ok() {
+        coverage.notice(format!(
+            "-o {name} names a folder for mutated manifests; for the results as {name}, give --report {name}"
+        ));
+    } else if name == "wide" {
+        coverage.notice("-o wide names a folder for mutated manifests; for a wide table, give --table --detailed-results");
     }
 }
 

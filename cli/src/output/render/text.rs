@@ -1,4 +1,4 @@
-//! The default output: what failed on each object, then the totals.
+//! The full view, which is the default in a pipe: what failed on each object, then the totals.
 
 use std::io::{self, Write};
 
@@ -98,6 +98,17 @@ impl Renderer for Text {
         out: &mut dyn Write,
     ) -> io::Result<()> {
         body.copy_to(out)?;
+        Totals { paint: self.paint }.finish(summary, body, out)
+    }
+}
+
+/// The line of totals, which scripts look for in every view.
+pub struct Totals {
+    pub paint: Paint,
+}
+
+impl Renderer for Totals {
+    fn finish(&self, summary: &Summary<'_>, _: &mut Spool, out: &mut dyn Write) -> io::Result<()> {
         let totals = Grade::ALL.map(|grade| {
             let count = summary.counts.of(grade);
             let style = if count == 0 {

@@ -18,6 +18,7 @@ mod secrets;
 #[cfg(target_os = "linux")]
 mod terminal;
 mod text;
+mod views;
 mod workload_exceptions;
 
 use std::process::Command;

@@ -17,7 +17,7 @@ fn screen(command: &str) -> String {
 
 #[test]
 fn a_terminal_gets_colour_unless_it_is_refused() {
-    assert!(screen("$KYVERNO apply labels.yaml -r bad.yaml").contains(RED_FAILED));
+    assert!(screen("$KYVERNO apply labels.yaml -r bad.yaml --view full").contains(RED_FAILED));
     assert!(
         screen("$KYVERNO apply labels.yaml -r bad.yaml --table")
             .contains("\u{1b}[31mFail\u{1b}[0m")
@@ -28,7 +28,7 @@ fn a_terminal_gets_colour_unless_it_is_refused() {
         ("", "--remove-color"),
     ] {
         let shown = screen(&format!(
-            "{before} $KYVERNO apply labels.yaml -r bad.yaml {after} 2>/dev/null"
+            "{before} $KYVERNO apply labels.yaml -r bad.yaml --view full {after} 2>/dev/null"
         ));
         assert!(
             shown.contains("bad failed:") && !shown.contains('\u{1b}'),

@@ -217,7 +217,7 @@ fn a_terminal_gets_an_overview() {
         .concat(),
     );
     let command = format!(
-        "{} {APPLY} --remove-color 2>/dev/null",
+        "{} {APPLY} --view full --remove-color 2>/dev/null",
         env!("CARGO_BIN_EXE_kyverno")
     );
     let mut script = std::process::Command::new("script");
@@ -242,11 +242,17 @@ fn a_terminal_gets_an_overview() {
       tier                          8  unrated  ■■■■■■■■■■■■■■■■■■■■
 
     Failing namespaces
-      prod                         12  4 high, 4 low, …
+      prod                         12  4 high, 4 low, 4 unrated
       dev                           8  4 low, 4 unrated
 
+    Failing workloads
+      prod/Deployment/web           3  1 high, 1 low, 1 unrated
+      prod/Deployment/web           3  1 high, 1 low, 1 unrated
+      dev/Deployment/api            2  1 low, 1 unrated
+      dev/Deployment/api            2  1 low, 1 unrated
+
     Scanned  8 objects (Pod, Deployment, ReplicaSet) in … s: complete
-    Next     --by-owner             one result per workload
+    Next     --view workloads       what to fix in each workload
              --policy tags          start with the worst
              --write-baseline FILE  then fail on new ones only
     ");
