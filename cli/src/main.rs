@@ -43,6 +43,7 @@ fn main() -> ExitCode {
         Command::Create(args) => command::create::run(&args, Cli::check),
         Command::Builtin(args) => command::builtin::run(&args),
         Command::Completion(args) => command::completion::run(&args, Cli::command()),
+        Command::ManPages(args) => command::man_pages::run(&args, Cli::command()),
         Command::Version(args) => command::version::run(&args),
     };
     outcome.unwrap_or_else(Status::of_error).into()

@@ -3,9 +3,9 @@
 mod logging;
 mod switches;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::base::log;
+use crate::base::{log, program};
 
 /// Checks Kubernetes clusters and manifests against Kyverno policies
 ///
@@ -39,7 +39,13 @@ pub struct Cli {
 impl Cli {
     /// Reads the process's arguments. Exits after `--help`, or with status 2 on a usage error.
     pub fn read() -> Self {
-        Cli::parse_from(switches::normalize(std::env::args_os(), Cli::command))
+        let arguments = switches::normalize(std::env::args_os(), Cli::command);
+        let mut command = program::rename_in_help(Cli::command());
+        let mut matches = command
+            .try_get_matches_from_mut(arguments)
+            .unwrap_or_else(|error| error.exit());
+        Cli::from_arg_matches_mut(&mut matches)
+            .unwrap_or_else(|error| error.format(&mut command).exit())
     }
 
     /// Checks that `arguments`, without the program's name, are a valid command line.
@@ -79,6 +85,9 @@ pub enum Command {
     Builtin(crate::command::builtin::Args),
     /// Print a shell's completion script
     Completion(crate::command::completion::Args),
+    /// Write a manual page for each command
+    #[command(hide = true)]
+    ManPages(crate::command::man_pages::Args),
     /// Print the version
     Version(crate::command::version::Args),
 }

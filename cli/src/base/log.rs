@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::OnceLock;
 
-use super::printable;
+use super::{printable, program};
 
 static FORMAT: OnceLock<Format> = OnceLock::new();
 
@@ -58,6 +58,7 @@ pub fn error(message: &str) {
 
 /// One line, then the lines of `excerpt`, indented.
 pub fn write(level: Level, message: &str, excerpt: &str) {
+    let message = &program::rename_in_hint(message);
     let mut text = match format() {
         Format::Text => text_entry(level, message, excerpt),
         Format::Json => json_entry(level, message, excerpt),

@@ -11,5 +11,6 @@ pub mod parallel;
 pub mod phrases;
 pub mod position;
 pub mod printable;
+pub mod program;
 pub mod quote;
 pub mod text;

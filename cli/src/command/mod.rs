@@ -9,6 +9,7 @@ pub mod diff;
 pub mod explain;
 pub mod jp;
 pub mod lint;
+pub mod man_pages;
 pub mod snapshot;
 pub mod status;
 pub mod test;

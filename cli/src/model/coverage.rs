@@ -11,6 +11,7 @@ use super::checked::Listing;
 use crate::base::fault::Fault;
 use crate::base::fault_log::FaultLog;
 use crate::base::log::{self, Level};
+use crate::base::program;
 
 /// Something that was asked for and not checked. It makes the scan incomplete.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -51,7 +52,7 @@ impl Gap {
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Gap {
             cause: cause.into(),
-            remedy: remedy.into(),
+            remedy: program::rename_in_hint(&remedy.into()).into_owned(),
             ..Gap::default()
         }
     }

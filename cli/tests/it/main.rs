@@ -19,6 +19,7 @@ mod layers;
 #[cfg(target_os = "linux")]
 mod limits;
 mod lint;
+mod packaging;
 mod remote;
 mod repository;
 mod sandbox;

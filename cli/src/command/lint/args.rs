@@ -2,6 +2,7 @@
 
 use kyverno_engine::lint::Code;
 
+use crate::base::program;
 use crate::setup::args::ScanArgs;
 use crate::setup::policy_filter::PolicyFilter;
 
@@ -33,7 +34,7 @@ pub struct Args {
     pub strict: bool,
 
     /// Do not report these codes, as in deprecated-type,no-autogen
-    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = code)]
     pub ignore: Vec<Code>,
 
     /// Describe every code, and check nothing
@@ -67,4 +68,9 @@ pub enum Format {
     Text,
     Json,
     Sarif,
+}
+
+fn code(name: &str) -> Result<Code, String> {
+    name.parse::<Code>()
+        .map_err(|error| program::rename_in_hint(&error.to_string()).into_owned())
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use kyverno_engine::lint::Level;
 
 use super::report::{Problem, Report, level_name};
-use crate::base::printable;
+use crate::base::{printable, program};
 use crate::output::style::{BAD, CAUTION, FAINT, Paint, STRONG};
 
 pub fn write(report: &Report, paint: Paint, out: &mut dyn Write) -> io::Result<()> {
@@ -62,7 +62,8 @@ fn write_problem(problem: &Problem, paint: Paint, out: &mut dyn Write) -> io::Re
         let place = format!("in {}, at {}", subject.title, diagnostic.path);
         writeln!(out, "  {}", paint.apply(FAINT, printable::line(&place)))?;
     }
-    writeln!(out, "  help: {}\n", printable::line(&diagnostic.remedy))
+    let remedy = program::rename_in_hint(&diagnostic.remedy);
+    writeln!(out, "  help: {}\n", printable::line(&remedy))
 }
 
 fn counted(count: usize, noun: &str) -> String {
