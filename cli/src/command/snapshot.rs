@@ -170,7 +170,7 @@ fn take(
     if cluster_source.catalog().is_none() || (set.rules().is_empty() && !every_kind) {
         return Ok(None);
     }
-    recorder.kyverno(cluster_source.kyverno());
+    recorder.kyverno(cluster_source.kyverno(), spec.policies.compat);
     recorder.namespaces(&cluster, &spec.scope);
 
     let live = recorder.lookup(cluster_source.lookup(spec.allow_http), coverage);

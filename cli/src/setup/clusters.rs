@@ -96,6 +96,14 @@ impl ClusterSource {
 
     /// Returns the release to follow, with a notice. Not being able to tell is never a gap.
     fn installed_compat(&self) -> Option<Compat> {
+        if let Access::Saved(snapshot) = &self.access
+            && let Some(compat) = snapshot.chosen_compat()
+        {
+            self.coverage.notice(format!(
+                "the snapshot was taken with --compat {compat}: giving those verdicts"
+            ));
+            return Some(compat);
+        }
         match self.kyverno_controller() {
             Ok(kyverno) => installed_kyverno::follow_version(&kyverno?, &self.coverage),
             Err(failure) => {

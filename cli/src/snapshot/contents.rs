@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use kyverno_engine::{ResourceType, RuleInfo};
+use kyverno_engine::{Compat, ResourceType, RuleInfo};
 
 use super::Snapshot;
 use super::index::{StoredGap, type_key};
@@ -48,6 +48,11 @@ impl Snapshot {
     /// Returns the Kyverno that ran in the cluster, if that could be read.
     pub fn kyverno(&self) -> Option<&InstalledKyverno> {
         self.index.kyverno.as_ref()
+    }
+
+    /// Returns the release that `--compat` chose when the snapshot was taken.
+    pub fn chosen_compat(&self) -> Option<Compat> {
+        Compat::closest_to(self.index.compat.as_deref()?)
     }
 
     /// Returns the scan's `--resource` names, or the snapshot's if the scan has none.

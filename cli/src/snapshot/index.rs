@@ -36,6 +36,8 @@ pub struct Index {
     pub installed: Option<Policies>,
     /// The Kyverno that ran in the cluster, if that could be read. Version 1 lacks this.
     pub kyverno: Option<InstalledKyverno>,
+    /// The release that `--compat` chose when the snapshot was taken. Version 1 lacks this.
+    pub compat: Option<String>,
     /// The saved objects of each type, by [`type_key`].
     pub objects: BTreeMap<String, Objects>,
     /// The answers to the policies' lookups, by [`query_key`].

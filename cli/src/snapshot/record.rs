@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use kyverno_engine::{Arena, Document, Lookup, LookupError, Query, ResourceType, RuleInfo, Value};
+use kyverno_engine::{
+    Arena, Compat, Document, Lookup, LookupError, Query, ResourceType, RuleInfo, Value,
+};
 
 use super::file::{Extent, Part, Writer};
 use super::index::{
@@ -84,9 +86,11 @@ impl Recorder {
         self.state().index.installed = Some(Policies::new(installed, wanted == Wanted::Exceptions));
     }
 
-    /// Saves what is known of the installed Kyverno.
-    pub fn kyverno(&self, kyverno: Option<InstalledKyverno>) {
-        self.state().index.kyverno = kyverno;
+    /// Saves what is known of the installed Kyverno, and the release that the user has `chosen`.
+    pub fn kyverno(&self, installed: Option<InstalledKyverno>, chosen: Option<Compat>) {
+        let index = &mut self.state().index;
+        index.kyverno = installed;
+        index.compat = chosen.map(|compat| compat.to_string());
     }
 
     /// Saves the names of all namespaces, and the Namespaces that the filters select, if they can

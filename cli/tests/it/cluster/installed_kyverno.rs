@@ -149,6 +149,11 @@ fn follows_its_version(server: &ApiServer) {
     assert_eq!(outcomes(&chosen), ["fail"]);
     assert!(!chosen.stderr.contains("v1.18.2"), "{chosen}");
 
+    sandbox.run(&format!("snapshot {args} --compat 1.19 -o saved"));
+    let remembered = replay(&sandbox, args);
+    assert_eq!(outcomes(&remembered), ["fail"]);
+    assert_notice(&remembered, "taken with --compat 1.19");
+
     let saved = std::fs::File::open(sandbox.path("saved")).unwrap();
     let saved = std::io::read_to_string(flate2::read::MultiGzDecoder::new(saved)).unwrap();
     assert!(saved.contains(r#"{"kind":"*/*","namespace":"kube-system","name":"*"}"#));

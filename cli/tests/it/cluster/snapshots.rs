@@ -380,16 +380,17 @@ fn owners_and_baselines_are_those_of_the_live_scan() {
     assert_eq!(sandbox.read("saved.yaml"), sandbox.read("live.yaml"));
 }
 
-/// The sample is never to be made again: it stands for the files that users have.
+/// The samples are never to be made again: they stand for the files that users have.
 #[test]
-fn version_1_stays_readable() {
+fn every_version_stays_readable() {
+    assert_sample_replays(include_bytes!("version-1.snapshot"));
+    assert_sample_replays(include_bytes!("version-2.snapshot"));
+}
+
+fn assert_sample_replays(sample: &[u8]) {
     let sandbox = Sandbox::new();
-    let sample = concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/tests/it/cluster/version-1.snapshot"
-    );
     sandbox
-        .write("saved", fs::read(sample).unwrap())
+        .write("saved", sample)
         .write("lookups.yaml", LOOKUPS);
     let run = replay(&sandbox, "lookups.yaml --by-owner");
     let expected = ["fail classic/looks-up", "error classic/misses", "pass cel/"];

@@ -191,6 +191,8 @@ fn a_cronjob_scans_and_publishes_with_no_more_than_it_needs() {
     }
     assert_eq!(outline(&reports(&server, "shop")), "polr-ns-shop: 1/0");
 
+    a_role_of_the_first_release_still_suffices(&server);
+
     server.create(&pod("bank", "stray", json!({})));
     let sharded = Installation::new(
         &server,
@@ -211,4 +213,16 @@ fn a_cronjob_scans_and_publishes_with_no_more_than_it_needs() {
         let run = Installation::new(&server, &format!("team.yaml --publish {flags}")).run(0);
         assert_eq!(run.code, 0, "{flags}: {run}");
     }
+}
+
+fn a_role_of_the_first_release_still_suffices(server: &ApiServer) {
+    let account = json!({"namespace": "default", "name": "released"});
+    server.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}));
+    server.create_yaml(include_str!("role-0.1.0.yaml"));
+    let sandbox = server.sandbox_as(&server.token("default", "released"));
+    sandbox.write("team.yaml", WITH_LOOKUPS);
+    wait_until("the role gives a complete scan", || {
+        let run = sandbox.run("apply team.yaml --cluster");
+        run.code == 0 && run.stdout.contains("pass: 2, fail: 0")
+    });
 }
