@@ -98,7 +98,11 @@ impl Validations {
             match validation.test.holds(arena, scope) {
                 Ok(true) => {}
                 Ok(false) => {
-                    let message = validation.message(arena, scope, self.dialect)?;
+                    let message = match validation.message(arena, scope, self.dialect) {
+                        // The verdict is settled, and listing more violations must not change it.
+                        Err(_) if first_broken.is_some() => &validation.message,
+                        message => message?,
+                    };
                     if !run.request.all_violations {
                         return Ok(Some(BrokenValidation {
                             index,

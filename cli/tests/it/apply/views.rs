@@ -186,6 +186,33 @@ fn a_cel_validation_has_one_line_for_each_element() {
 }
 
 #[test]
+fn a_later_message_that_cannot_be_made_does_not_change_the_verdict() {
+    let sandbox = sample();
+    let policy = r#"
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: two}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [CREATE], resources: [deployments]}]}
+  validations:
+  - {expression: "false", message: first}
+  - {expression: "false", messageExpression: "string(http.Get('http://127.0.0.1:1/').text)"}
+"#;
+    sandbox.write("policies.yaml", policy);
+    let full = sandbox.run(SCAN);
+    let workloads = sandbox.run(&format!("{SCAN} --view workloads"));
+    assert_eq!(
+        (workloads.code, &workloads.stderr),
+        (full.code, &full.stderr)
+    );
+    assert_eq!(
+        workloads.stdout.matches("  unrated  two  ").count(),
+        2,
+        "{workloads}"
+    );
+}
+
+#[test]
 fn errors_and_warnings_say_what_they_are() {
     let sandbox = sample();
     let broken = "validate: {deny: {conditions: {any: [{key: '{{ request.object.nothing }}', operator: Equals, value: a}]}}}";
