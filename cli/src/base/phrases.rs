@@ -36,3 +36,14 @@ pub fn first_and_rest(entries: impl IntoIterator<Item = String>, shown: usize) -
 pub fn and_more(count: usize) -> String {
     format!("and {count} more")
 }
+
+/// Returns a count with its noun, as in `1 object` or `1,200 objects`.
+pub fn counted(count: u64, noun: &str) -> String {
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{} {noun}{ending}", number(count))
+}
+
+/// Returns a number with commas between its thousands.
+pub fn number(count: u64) -> String {
+    indicatif::HumanCount(count).to_string()
+}

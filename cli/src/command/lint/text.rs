@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use kyverno_engine::lint::Level;
 
 use super::report::{Problem, Report, level_name};
+use crate::base::phrases::counted;
 use crate::base::{printable, program};
 use crate::output::style::{BAD, CAUTION, FAINT, Paint, STRONG};
 
@@ -14,11 +15,7 @@ pub fn write(report: &Report, paint: Paint, out: &mut dyn Write) -> io::Result<(
     }
     for usage in &report.exceptions {
         let title = printable::line(&usage.exception.title);
-        writeln!(
-            out,
-            "{title} excuses {}",
-            counted(usage.excused as usize, "failure")
-        )?;
+        writeln!(out, "{title} excuses {}", counted(usage.excused, "failure"))?;
     }
     if !report.exceptions.is_empty() {
         writeln!(out)?;
@@ -26,9 +23,9 @@ pub fn write(report: &Report, paint: Paint, out: &mut dyn Write) -> io::Result<(
     write!(
         out,
         "{}: {}, {}",
-        counted(report.documents, "document"),
-        counted(report.count(Level::Error), "error"),
-        counted(report.count(Level::Warning), "warning"),
+        counted(report.documents as u64, "document"),
+        counted(report.count(Level::Error) as u64, "error"),
+        counted(report.count(Level::Warning) as u64, "warning"),
     )?;
     match report.count(Level::Unchecked) {
         0 => writeln!(out),
@@ -64,8 +61,4 @@ fn write_problem(problem: &Problem, paint: Paint, out: &mut dyn Write) -> io::Re
     }
     let remedy = program::rename_in_hint(&diagnostic.remedy);
     writeln!(out, "  help: {}\n", printable::line(&remedy))
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

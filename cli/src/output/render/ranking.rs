@@ -1,8 +1,9 @@
-//! What the views for people share: ranking by severity, and the words for counts.
+//! What the views for people share: ranking by severity.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use crate::base::phrases::number;
 use crate::model::finding::Judged;
 use crate::model::severity::Severity;
 use crate::output::style::{self, Paint};
@@ -109,15 +110,4 @@ pub fn severity_word(severity: Severity) -> &'static str {
         Severity::Unset => "unrated",
         rated => rated.name(),
     }
-}
-
-/// Returns a count with its noun, as in `1 object` or `1,200 objects`.
-pub fn counted(count: u64, noun: &str) -> String {
-    let ending = if count == 1 { "" } else { "s" };
-    format!("{} {noun}{ending}", number(count))
-}
-
-/// Returns a number with commas between its thousands.
-pub fn number(count: u64) -> String {
-    indicatif::HumanCount(count).to_string()
 }

@@ -12,9 +12,8 @@ use kyverno_engine::{PolicyInfo, RuleInfo};
 use unicode_width::UnicodeWidthStr;
 
 use super::Workloads;
-use super::ranking::{
-    Failures, FailuresByName, MANAGED, Ranked, counted, namespace_name, number, rank,
-};
+use super::ranking::{Failures, FailuresByName, MANAGED, Ranked, namespace_name, rank};
+use crate::base::phrases::{counted, number};
 use crate::base::printable;
 use crate::model::finding::{Grade, Judged, policy_name};
 use crate::model::severity::Severity;

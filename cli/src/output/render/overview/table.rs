@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
+use crate::base::phrases::number;
 use crate::base::printable;
-use crate::output::render::ranking::{Failures, MANAGED, Ranked, number, severity_word};
+use crate::output::render::ranking::{Failures, MANAGED, Ranked, severity_word};
 use crate::output::style::{self, Paint};
 use crate::output::terminal;
 

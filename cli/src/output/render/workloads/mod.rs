@@ -13,8 +13,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use unicode_width::UnicodeWidthStr;
 
-use super::ranking::{MANAGED, counted};
-use crate::base::phrases::and_more;
+use super::ranking::MANAGED;
+use crate::base::phrases::{and_more, counted};
 use crate::model::finding::{Judged, changes_something};
 use crate::model::summary::Summary;
 use crate::output::style::{self, Paint};
