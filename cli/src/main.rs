@@ -36,6 +36,7 @@ fn main() -> ExitCode {
         Command::Diff(args) => command::diff::run(&args),
         Command::Explain(args) => command::explain::run(&args),
         Command::Lint(args) => command::lint::run(&args),
+        Command::Convert(args) => command::convert::run(&args),
         Command::Snapshot(args) => command::snapshot::run(&args),
         Command::Test(args) => command::test::run(&args),
         Command::Cel(args) => command::cel::run(&args),

@@ -153,6 +153,11 @@ impl Compat {
         self >= Compat::V1_19
     }
 
+    /// Whether CEL has `regex.replace`. Before, a policy that called it did not load.
+    pub(crate) fn cel_can_replace_by_regex(self) -> bool {
+        self >= Compat::V1_19
+    }
+
     /// Whether `NotEquals` holds between a quantity and a string that is not one. Before, it did
     /// not.
     pub(crate) fn quantities_differ_from_other_text(self) -> bool {

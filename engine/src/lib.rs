@@ -41,6 +41,7 @@ mod cel;
 mod cel_policy;
 mod classic;
 mod compat;
+pub mod convert;
 mod explain;
 mod go;
 mod image;

@@ -37,11 +37,12 @@ start_cluster() {
     write_kubeconfig
 }
 
-# Runs the controllers of workloads against the cluster. Set $kube_controller_manager first.
+# Runs the controllers of workloads, and the type checker of admission policies, against the cluster.
+# Set $kube_controller_manager first.
 # Without nodes their Pods stay pending, until someone writes another status.
 start_controllers() {
     spawn "$kube_controller_manager" --kubeconfig kubeconfig --leader-elect=false --secure-port 0 \
-        --controllers deployment,replicaset,statefulset,job,cronjob,garbagecollector
+        --controllers deployment,replicaset,statefulset,job,cronjob,garbagecollector,validatingadmissionpolicy-status-controller
     local deadline=$((SECONDS + 180))
     while kill -0 $! 2>/dev/null && ((SECONDS < deadline)); do
         grep -qsE "Started controller|Caches are synced" "$cluster_folder/kube-controller-manager.log" && return

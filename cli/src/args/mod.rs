@@ -71,6 +71,8 @@ pub enum Command {
     Explain(Box<crate::command::explain::Args>),
     /// Find the mistakes in policies and exceptions
     Lint(Box<crate::command::lint::Args>),
+    /// Convert classic policies to CEL, and check that they decide the same
+    Convert(Box<crate::command::convert::Args>),
     /// Save what policies need of a cluster, to scan it offline
     Snapshot(Box<crate::command::snapshot::Args>),
     /// Run tests that say what policies should make of resources

@@ -4,6 +4,7 @@ pub mod apply;
 pub mod builtin;
 pub mod cel;
 pub mod completion;
+pub mod convert;
 pub mod create;
 pub mod diff;
 pub mod explain;

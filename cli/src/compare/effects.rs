@@ -7,8 +7,14 @@ use kyverno_engine::{Effect, RuleInfo, Value, Verdict};
 use crate::model::finding::Resource;
 use crate::secrets::is_secret;
 
-/// The labels in which Kyverno names the policy and the rule that generated an object.
-const CONTROLLER_LABELS: [&str; 2] = [
+/// The fields of a generated object that no policy decides: the labels in which Kyverno names the
+/// policy and the rule, and what the API server fills in anew when a clone is created.
+const MANAGED_FIELDS: [&str; 7] = [
+    ".metadata.creationTimestamp",
+    ".metadata.generation",
+    ".metadata.managedFields",
+    ".metadata.resourceVersion",
+    ".metadata.uid",
     ".metadata.labels.generate.kyverno.io/",
     ".metadata.labels.app.kubernetes.io/managed-by",
 ];
@@ -86,7 +92,7 @@ impl<'a> Effects<'a> {
         fields
     }
 
-    /// Returns the fields of the generated objects, without the labels that Kyverno adds.
+    /// Returns the fields of the generated objects, without those that Kyverno or the server sets.
     pub(super) fn generated_fields(&self) -> WrittenFields<'a> {
         let mut fields = WrittenFields::new();
         for object in &self.generated {
@@ -94,9 +100,9 @@ impl<'a> Effects<'a> {
         }
         fields.retain(|field, _| {
             field.path != ".metadata.labels"
-                && !CONTROLLER_LABELS
+                && !MANAGED_FIELDS
                     .iter()
-                    .any(|label| field.path.starts_with(label))
+                    .any(|managed| field.path.starts_with(managed))
         });
         fields
     }

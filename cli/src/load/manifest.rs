@@ -152,7 +152,6 @@ impl<'a> Manifest<'a> {
 
 impl Files {
     /// Visits each document of an entry. One that cannot be read is a gap.
-    #[expect(dead_code, reason = "no command reads whole entries yet")]
     pub fn each_document(&self, entry: &Entry, visit: impl for<'a> FnMut(&'a Arena, Manifest<'a>)) {
         if let Some(text) = self.text(entry) {
             self.each_document_in(&text, visit);

@@ -7,6 +7,7 @@ mod builtin_sets;
 mod cel;
 mod cel_policies;
 mod cluster;
+mod convert;
 mod create;
 mod diff;
 mod explain;

@@ -11,10 +11,10 @@ mod error;
 mod eval;
 mod library;
 mod lower;
-mod node;
+pub(crate) mod node;
 mod print;
 mod reads;
-mod syntax;
+pub(crate) mod syntax;
 #[cfg(test)]
 mod tests;
 mod timestamp;

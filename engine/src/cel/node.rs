@@ -48,7 +48,7 @@ pub(super) enum Node {
 
 /// A value that is known at compile time.
 #[derive(Clone, Debug)]
-pub(super) enum Constant {
+pub(crate) enum Constant {
     Scalar(Val<'static>),
     Str(Box<str>),
     Bytes(Box<[u8]>),
@@ -86,9 +86,9 @@ impl Node {
 /// An item of a list, a value of a map or a step of a path, with whether a `?` marks it as
 /// optional.
 #[derive(Debug)]
-pub(super) struct Item<T> {
-    pub(super) value: T,
-    pub(super) optional: bool,
+pub(crate) struct Item<T> {
+    pub(crate) value: T,
+    pub(crate) optional: bool,
 }
 
 /// A chain of fields and indexes, such as `a.b[0].?c`.

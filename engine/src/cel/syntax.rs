@@ -16,15 +16,15 @@ const MAX_TREE_DEPTH: usize = 250;
 
 /// An expression as it was written: macros are calls like any other.
 #[derive(Debug)]
-pub(super) struct Syntax {
+pub(crate) struct Syntax {
     /// Identifies the node to [`offset_of`], which finds it in the source.
     pub(super) id: u64,
-    pub(super) kind: Kind,
+    pub(crate) kind: Kind,
 }
 
 /// The forms that an expression can have.
 #[derive(Debug)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Literal(Constant),
     Name(String),
     Select(Box<Syntax>, String),
@@ -61,7 +61,7 @@ impl Syntax {
 }
 
 /// Parses an expression, unless it is too long or too deeply nested.
-pub(super) fn parse(source: &str) -> Result<Syntax, CompileError> {
+pub(crate) fn parse(source: &str) -> Result<Syntax, CompileError> {
     check_size(source)?;
     let tree = run_parser(source).map_err(|errors| syntax_error(source, errors.errors.first()))?;
     convert(&tree).ok_or_else(|| syntax_error(source, None))

@@ -9,6 +9,7 @@ mod checks;
 mod compare;
 mod expectation;
 mod name;
+pub mod quiet;
 mod render;
 mod row;
 mod selector;

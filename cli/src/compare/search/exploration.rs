@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use super::edit::{Edit, edits_for};
 use super::fields::fields_read;
 use super::judge::{Class, Judgement, PairJudge};
-use super::minimal::minimal_object;
+use super::minimal::{minimal_object, repeats_a_key};
 use super::shrink::{shrink, size};
 use super::{Search, SearchOutcome, Seed};
 use crate::compare::Change;
@@ -85,7 +85,14 @@ impl<'a> Exploration<'a> {
 
     /// Tries the smallest object of the type, and some in which every field that is read has a value.
     fn try_made_objects(&mut self) {
-        let minimal = minimal_object(self.arena, self.judge.resource_type, self.schema);
+        let mut minimal = minimal_object(self.arena, self.judge.resource_type, self.schema);
+        // A namespaced policy sees only the objects beside it.
+        let rules = self.judge.search.sides.rules_of(self.judge.pair);
+        let mut homes = rules.iter().map(|rule| &rule.policy.namespace);
+        if let Some(home) = homes.find(|home| !home.is_empty()) {
+            let home = Value::Str(self.arena.str(home));
+            minimal = self.arena.with(minimal, &["metadata", "namespace"], home);
+        }
         self.try_object(minimal);
         let setters: Vec<Edit<'a>> = self
             .edits
@@ -104,7 +111,7 @@ impl<'a> Exploration<'a> {
                 };
                 object = choices[choice].apply(self.arena, self.schema, object);
             }
-            self.try_object(object);
+            self.try_variant(object);
         }
     }
 
@@ -119,7 +126,7 @@ impl<'a> Exploration<'a> {
                     return spent;
                 }
                 spent += 1;
-                self.try_object(self.edits[index].apply(self.arena, self.schema, base));
+                self.try_variant(self.edits[index].apply(self.arena, self.schema, base));
             }
         }
         spent
@@ -138,6 +145,12 @@ impl<'a> Exploration<'a> {
                 };
                 object = edit.apply(self.arena, self.schema, object);
             }
+            self.try_variant(object);
+        }
+    }
+
+    fn try_variant(&mut self, object: Value<'a>) {
+        if !repeats_a_key(object) {
             self.try_object(object);
         }
     }

@@ -8,6 +8,18 @@ use kyverno_engine::{Arena, ResourceType, Value};
 
 /// Fields that a server insists on, although its schemas call them optional.
 const ALWAYS_NEEDED: [&str; 4] = ["spec", "template", "jobTemplate", "containers"];
+/// Lists, each with the field by which Kubernetes tells its items apart.
+const KEYED_LISTS: [(&str, &str); 9] = [
+    ("containers", "name"),
+    ("initContainers", "name"),
+    ("ephemeralContainers", "name"),
+    ("volumes", "name"),
+    ("env", "name"),
+    ("imagePullSecrets", "name"),
+    ("volumeMounts", "mountPath"),
+    ("ports", "containerPort"),
+    ("topologySpreadConstraints", "topologyKey"),
+];
 /// Schemas that refer to themselves are cut off at this depth.
 const DEPTH_LIMIT: usize = 12;
 
@@ -42,6 +54,21 @@ pub fn is_identity(keys: &[&str]) -> bool {
         keys,
         ["apiVersion" | "kind" | "metadata"] | ["metadata", "name" | "namespace"]
     )
+}
+
+/// Whether two items of one list have the same key, as two containers with one name do. A server
+/// refuses that, or warns of it.
+pub fn repeats_a_key(value: Value<'_>) -> bool {
+    let in_field = |(name, child): &(&str, Value<'_>)| {
+        let keyed = KEYED_LISTS.iter().find(|(list, _)| list == name);
+        keyed.is_some_and(|(_, key)| has_repeat(child.items(), key)) || repeats_a_key(*child)
+    };
+    value.entries().iter().any(in_field) || value.items().iter().any(|item| repeats_a_key(*item))
+}
+
+fn has_repeat(items: &[Value<'_>], key: &str) -> bool {
+    let keys: Vec<_> = items.iter().filter_map(|item| item.get(key)).collect();
+    (1..keys.len()).any(|at| keys[..at].contains(&keys[at]))
 }
 
 /// Makes the smallest object of a type.

@@ -42,7 +42,7 @@ fn either_matches(a: &str, b: &str) -> bool {
 }
 
 /// The values that a string stands for: a JSON list of strings, or else itself.
-fn listed<'a>(
+pub(crate) fn listed<'a>(
     arena: &'a Arena,
     quantifier: Quantifier,
     written: &'a str,

@@ -9,7 +9,7 @@ mod text;
 pub(crate) use context::Context;
 pub(crate) use query::Query;
 pub(crate) use scope::{Scope, is_unknown_key};
-pub(crate) use text::Text;
+pub(crate) use text::{Text, variable_spans};
 
 use super::error::{Attempt, RuleError};
 use crate::policy::{Node, Parsed};

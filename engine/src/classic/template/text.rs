@@ -308,7 +308,7 @@ fn substitute_again<'a>(
 }
 
 /// Where the innermost variables stand. One that directly follows another waits for the next round.
-pub(super) fn variable_spans(source: &str) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn variable_spans(source: &str) -> impl Iterator<Item = Range<usize>> {
     let bytes = source.as_bytes();
     let mut from = 0;
     std::iter::from_fn(move || {
