@@ -14,6 +14,7 @@ mod lookup;
 mod model;
 mod output;
 mod publish;
+mod registry;
 mod scan;
 mod secrets;
 mod setup;

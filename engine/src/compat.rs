@@ -117,6 +117,18 @@ impl Compat {
 
 /// What changed in Kyverno 1.19.
 impl Compat {
+    /// Whether an ImageValidatingPolicy's `mutateDigest`, `verifyDigest` and `required` have an
+    /// effect.
+    pub(crate) fn image_policies_obey_validation_configurations(self) -> bool {
+        self >= Compat::V1_19
+    }
+
+    /// Whether `images` lacks those that `matchImageReferences` leaves out. Before, it had them,
+    /// and no attestor held for them.
+    pub(crate) fn image_policies_hide_unmatched_images(self) -> bool {
+        self >= Compat::V1_19
+    }
+
     /// Whether a cluster-scoped object in a file stays without a namespace. Before, it was put in
     /// `default`, like any other object that names none.
     pub fn cluster_scoped_objects_have_no_namespace(self) -> bool {

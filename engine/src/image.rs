@@ -39,8 +39,17 @@ impl<'a> Image<'a> {
         })
     }
 
+    /// The image by its digest if it has one, and otherwise by its tag.
+    pub(crate) fn reference(self, arena: &'a Arena) -> &'a str {
+        let Image { registry, path, .. } = self;
+        match self.digest {
+            "" => arena.format(format_args!("{registry}/{path}:{}", self.tag)),
+            digest => arena.format(format_args!("{registry}/{path}@{digest}")),
+        }
+    }
+
     /// Makes this image's entry in the `images` variable. `pointer` is the path of its field.
-    fn to_value(self, arena: &'a Arena, pointer: &'a str) -> Value<'a> {
+    pub(crate) fn to_value(self, arena: &'a Arena, pointer: &'a str) -> Value<'a> {
         let Image {
             registry,
             path,
@@ -49,11 +58,7 @@ impl<'a> Image<'a> {
             digest,
         } = self;
         let with_tag = arena.format(format_args!("{registry}/{path}:{tag}"));
-        let reference = if digest.is_empty() {
-            with_tag
-        } else {
-            arena.format(format_args!("{registry}/{path}@{digest}"))
-        };
+        let reference = self.reference(arena);
         let fields = [
             ("digest", digest),
             ("jsonPointer", pointer),
@@ -100,6 +105,26 @@ fn is_digest(digest: &str) -> bool {
     ) && hex
         .bytes()
         .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+/// Returns `object` with another value in an image's field. `path` has keys and indexes.
+pub(crate) fn with_field<'a>(
+    arena: &'a Arena,
+    object: Value<'a>,
+    path: &[&'a str],
+    value: Value<'a>,
+) -> Value<'a> {
+    let Some((&key, rest)) = path.split_first() else {
+        return value;
+    };
+    let mut items = object.items().to_vec();
+    let index = key.parse::<usize>().ok();
+    if let Some(item) = index.and_then(|index| items.get_mut(index)) {
+        *item = with_field(arena, *item, rest, value);
+        return arena.list(&items);
+    }
+    let child = with_field(arena, object.at(&[key]), rest, value);
+    arena.with(object, &[key], child)
 }
 
 /// Whether `key` is one of the keys of the `images` variable.

@@ -60,6 +60,7 @@ mod select;
 mod set;
 mod value;
 mod verdict;
+pub mod verify;
 pub mod yaml;
 
 pub use cel_policy::{CelError, CelExpression};

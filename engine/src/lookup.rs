@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::Document;
+use crate::verify::{RegistryAccess, SignatureCheck};
 
 /// A request by a policy for data beyond the object that it judges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,6 +60,51 @@ pub enum Query<'a> {
     Image {
         /// The image, as a container names it.
         reference: &'a str,
+    },
+    /// The same, for a policy that says how to reach the registry.
+    #[non_exhaustive]
+    ImageWithAccess {
+        /// The image, as a container names it.
+        reference: &'a str,
+        /// How to reach the registry.
+        access: &'a RegistryAccess,
+    },
+    /// What an image's tag names. The answer has the `digest`, and the `manifest` or index.
+    #[non_exhaustive]
+    ImageDigest {
+        /// The image, as a container names it.
+        reference: &'a str,
+        /// How to reach the registry.
+        access: &'a RegistryAccess,
+        /// The digest that the judged Pod runs for it. The answer does not depend on this.
+        running: Option<&'a str>,
+    },
+    /// An image's signatures, or its attestations of one type, verified.
+    ///
+    /// The answer is a list with a map for each. One that is not sound, or is for another image,
+    /// has the reason under `invalid`. One that could not be verified has the cause under
+    /// `unknown`. The engine reads the certificate's `subject`, `issuer` and `extensions` (by OID),
+    /// the signed `annotations`, and an attestation's `statement`.
+    #[non_exhaustive]
+    ImageSignatures {
+        /// The image, as `REGISTRY/REPOSITORY@DIGEST`.
+        image: &'a str,
+        /// A predicate type or, for Notary, a referrer's artifact type.
+        attestation: Option<&'a str>,
+        /// What to verify them against.
+        check: &'a SignatureCheck,
+    },
+    /// Whether a key made any of some signatures. The answer is true or false.
+    #[non_exhaustive]
+    Signature {
+        /// What was signed.
+        message: &'a [u8],
+        /// The signatures, in base64.
+        signatures: &'a [&'a str],
+        /// The key, as in [`Signer::Key`](crate::verify::Signer::Key).
+        key: &'a str,
+        /// The hash that it signs with, if that is not SHA-256.
+        hash: Option<&'a str>,
     },
 }
 

@@ -94,6 +94,7 @@ impl Args {
             json_files: Vec::new(),
             stand_ins: self.stand_ins.clone(),
             allow_http: self.policy.allow_http,
+            allow_registries: self.policy.registry,
         }
     }
 }
@@ -173,7 +174,7 @@ fn take(
     recorder.kyverno(cluster_source.kyverno(), spec.policies.compat);
     recorder.namespaces(&cluster, &spec.scope);
 
-    let live = recorder.lookup(cluster_source.lookup(spec.allow_http), coverage);
+    let live = recorder.lookup(cluster_source.lookup(spec), coverage);
     let stand_ins = spec.stand_ins.load(&files, live)?;
     let rules = rules_to_list_for(&set, spec);
     // Only what goes wrong with the objects is stored: a later scan has policies of its own.

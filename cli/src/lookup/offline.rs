@@ -50,7 +50,18 @@ impl Lookup for OfflineLookup {
                 self.list(collection, selector)
             }
             Query::Api { path, body: None } => self.by_path(&Address::of(path)),
-            Query::Image { reference } => self.image(reference).map(Ok),
+            Query::Image { reference } | Query::ImageWithAccess { reference, .. } => {
+                self.image(reference).map(Ok)
+            }
+            Query::ImageDigest {
+                reference,
+                running: Some(running),
+                ..
+            } => {
+                let resolved = self.fallback.fetch(query)?;
+                self.notice_of_moved_tag(reference, running, &resolved);
+                return Ok(resolved);
+            }
             _ => None,
         };
         from_files.unwrap_or_else(|| self.fallback.fetch(query))
@@ -94,6 +105,20 @@ impl OfflineLookup {
             return None;
         }
         self.store.answer_path(address).filter(Result::is_ok)
+    }
+
+    /// Gives a notice if a Pod runs neither what its tag names, nor one platform of that. It is
+    /// given here so that a snapshot has it too.
+    fn notice_of_moved_tag(&self, reference: &str, running: &str, resolved: &Document) {
+        let top = resolved.value();
+        let platforms = top.at(&["manifest", "manifests"]).items();
+        let mut current = platforms.iter().chain([&top]);
+        if !current.any(|manifest| manifest.str_at(&["digest"]) == running) {
+            self.coverage.notice(format!(
+                "a Pod runs {running} as {reference}, but the tag now names {}, which is what was checked",
+                top.str_at(&["digest"])
+            ));
+        }
     }
 
     fn image(&self, reference: &str) -> Option<Arc<Document>> {

@@ -3,12 +3,13 @@
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use crate::base::log;
 use crate::model::finding::Grade;
 use crate::model::tally::Tally;
 use crate::output::Output;
+use crate::registry;
 
 /// The frames of the bar. It sweeps instead of filling, since a cluster does not say beforehand
 /// how many objects it has.
@@ -47,12 +48,21 @@ impl Drop for Progress {
     }
 }
 
+/// Writes how far the reading of images has come, which goes on while no object is finished.
+fn show_registry_requests(_: &ProgressState, line: &mut dyn std::fmt::Write) {
+    let requests = registry::requests_answered();
+    if requests > 0 {
+        let _ = write!(line, "{requests} registry requests, ");
+    }
+}
+
 fn bar() -> ProgressBar {
     let style = ProgressStyle::with_template(
-        "[{spinner}] {human_pos} objects checked, {msg} failures, {elapsed}",
+        "[{spinner}] {human_pos} objects checked, {msg} failures, {registry}{elapsed}",
     );
     let style = style
         .unwrap_or_else(|_| ProgressStyle::default_spinner())
+        .with_key("registry", show_registry_requests)
         .tick_strings(&FRAMES);
     let bar = ProgressBar::new_spinner()
         .with_style(style)

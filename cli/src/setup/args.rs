@@ -108,9 +108,9 @@ pub struct PolicyArgs {
     #[arg(long)]
     pub allow_http: bool,
 
-    /// Has no effect: image registries are not contacted, and a rule that needs one goes unchecked
-    #[arg(long = "registry")]
-    _registry: bool,
+    /// Let policies read images and their signatures from registries
+    #[arg(long)]
+    pub registry: bool,
 
     /// The branch of a git URL
     #[arg(short = 'b', long, value_name = "BRANCH")]

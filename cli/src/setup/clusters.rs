@@ -191,12 +191,12 @@ impl ClusterSource {
     }
 
     /// Returns what answers the policies' lookups from this cluster.
-    pub fn lookup(&self, allow_http: bool) -> Arc<dyn Lookup + Send> {
-        match &self.access {
-            Access::None => Arc::new(LiveLookup::new(None, allow_http)),
-            Access::Live(cluster) => Arc::new(LiveLookup::new(Some(cluster.clone()), allow_http)),
-            Access::Saved(snapshot) => snapshot.lookup(),
+    pub fn lookup(&self, spec: &ScanSpec) -> Arc<dyn Lookup + Send> {
+        if let Access::Saved(snapshot) = &self.access {
+            return snapshot.lookup();
         }
+        let live = LiveLookup::new(self.live().cloned(), spec.allow_http);
+        Arc::new(live.with_registries(spec.allow_registries))
     }
 
     /// Returns what finds the top owners of this cluster's objects. If they `are_essential`, a

@@ -136,7 +136,7 @@ impl<'a> PreparedCluster<'a> {
         files: &Files,
     ) -> Option<Self> {
         let files = files.clone().with_compat(policies.compat());
-        let stand_ins = spec.stand_ins.load(&files, source.lookup(spec.allow_http));
+        let stand_ins = spec.stand_ins.load(&files, source.lookup(spec));
         let mut stand_ins = stand_ins.map_err(|fault| files.report(fault)).ok()?;
         let rules = policies.rules();
         if rules.is_empty() {

@@ -26,6 +26,8 @@ pub struct ScanSpec {
     pub stand_ins: StandInSources,
     /// Whether policies may call URLs.
     pub allow_http: bool,
+    /// Whether policies may read images from registries.
+    pub allow_registries: bool,
 }
 
 /// Which cluster a scan reads.
@@ -95,6 +97,7 @@ impl ScanSpec {
             json_files: objects.json.clone(),
             stand_ins: args.stand_ins.clone(),
             allow_http: args.policy.allow_http,
+            allow_registries: args.policy.registry,
         };
         if !spec.judges_cluster() && spec.scope.filter.narrows() {
             coverage.notice("namespace, kind and label filters choose a cluster's objects: every manifest is checked");

@@ -310,16 +310,43 @@ pub fn query_key(query: &Query<'_>) -> Option<String> {
         // A URL or a header may hold credentials.
         Query::Http {
             url, headers, body, ..
-        } => {
-            json!([
-                "http",
-                hex::encode(Sha256::digest(json!([url, headers, body]).to_string()))
-            ])
-        }
+        } => json!(["http", hash_of(&json!([url, headers, body]))]),
         Query::Image { reference } => json!(["image", reference]),
+        // One policy may be refused what another, with its own login, is told.
+        Query::ImageWithAccess {
+            reference, access, ..
+        } => json!(["image", reference, access]),
+        Query::ImageDigest {
+            reference, access, ..
+        } => json!(["imageDigest", reference, access]),
+        Query::ImageSignatures {
+            image,
+            attestation,
+            check,
+            ..
+        } => json!([
+            "imageSignatures",
+            image,
+            attestation,
+            hash_of(&json!(check))
+        ]),
+        Query::Signature {
+            message,
+            signatures,
+            key,
+            hash,
+            ..
+        } => json!([
+            "signature",
+            hash_of(&json!([message, signatures, key, hash]))
+        ]),
         _ => return None,
     };
     Some(key.to_string())
+}
+
+fn hash_of(value: &serde_json::Value) -> String {
+    hex::encode(Sha256::digest(value.to_string()))
 }
 
 /// What was learnt about one owner: its own controller, that it no longer exists, or why it could

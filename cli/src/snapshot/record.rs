@@ -327,7 +327,14 @@ impl Lookup for RecordedLookup {
     fn fetch(&self, query: &Query<'_>) -> Result<Arc<Document>, LookupError> {
         let mut answer = self.inner.fetch(query);
         match (&answer, query) {
-            (_, Query::Http { .. } | Query::Image { .. }) => {}
+            (
+                _,
+                Query::Http { .. }
+                | Query::Image { .. }
+                | Query::ImageWithAccess { .. }
+                | Query::ImageDigest { .. }
+                | Query::ImageSignatures { .. },
+            ) => {}
             (Err(LookupError::Unavailable(cause)), _) => self.coverage.gap(Gap::new(cause, "")),
             _ => {}
         }

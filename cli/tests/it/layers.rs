@@ -14,7 +14,7 @@ const CLI_ROWS: &[&[&str]] = &[
     &["scan", "publish"],
     &["output", "snapshot"],
     &["triage", "lookup", "compare"],
-    &["load", "cluster"],
+    &["load", "cluster", "registry"],
     &["model"],
     &["base"],
     &["secrets"],

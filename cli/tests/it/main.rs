@@ -15,6 +15,7 @@ mod files;
 mod formats;
 #[cfg(target_os = "linux")]
 mod growth;
+mod images;
 mod jp;
 mod layers;
 #[cfg(target_os = "linux")]

@@ -24,6 +24,12 @@ pub(crate) enum Global {
     Exceptions,
     /// `authorizer`. Its value is the admission request, from which it takes the user.
     Authorizer,
+    /// The variables of an ImageValidatingPolicy.
+    Images,
+    Attestors,
+    Attestations,
+    /// `ref`, the image that an expression of `matchImageReferences` is asked about.
+    ImageReference,
     /// Not a variable, but the permission to call `generator.Apply`.
     Generator,
 }
@@ -56,6 +62,10 @@ impl Global {
             Global::Params => "params",
             Global::Exceptions => "exceptions",
             Global::Authorizer => "authorizer",
+            Global::Images => "images",
+            Global::Attestors => "attestors",
+            Global::Attestations => "attestations",
+            Global::ImageReference => "ref",
             Global::Generator => return None,
         })
     }

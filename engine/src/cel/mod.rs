@@ -25,6 +25,7 @@ pub(crate) use clause::Clause;
 pub(crate) use env::{Dialect, Env, Expression, Global};
 pub(crate) use error::{CompileError, Error};
 pub(crate) use eval::{Cause, Host, Scope};
+pub(crate) use library::ImageFunctions;
 pub(crate) use reads::ReadsWalker;
 pub(crate) use types::Type;
 pub(crate) use val::Val;

@@ -180,6 +180,11 @@ impl<'a> Host<'a> for Subject<'_, 'a> {
                 ("allowedValues", Value::List(self.allowed_values)),
             ]),
             Global::Generator => Value::Null,
+            Global::Images | Global::Attestors | Global::Attestations | Global::ImageReference => {
+                return Err(Error::Failed(
+                    "this expression cannot read the variables of images",
+                ));
+            }
         })
     }
 

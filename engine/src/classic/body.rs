@@ -3,6 +3,8 @@
 use super::error::{Attempt, RuleError};
 use super::exception::{Exception, excuse};
 use super::generate::Generation;
+use super::images::ImageVerification;
+use super::manifests::ManifestVerification;
 use super::mutate::{Mutation, MutationExtras};
 use super::template::Scope;
 use super::validate::Validation;
@@ -15,6 +17,8 @@ pub(super) enum Body {
     Validation(Validation),
     PodSecurity(pod_security::Check),
     Cel(Box<ClassicCel>),
+    Images(ImageVerification),
+    Manifests(ManifestVerification),
     Mutation(Mutation),
     Generation(Generation),
     /// A feature that we lack, by the name of its field.
@@ -44,7 +48,7 @@ impl Body {
             (Some("generate"), None) => {
                 Generation::read(&rule.field("generate")).map(Body::Generation)
             }
-            (Some(_), None) => Ok(Body::Unsupported("verifyImages")),
+            (Some(_), None) => ImageVerification::read(rule).map(Body::Images),
             _ => Err(rule
                 .error("a rule needs exactly one of validate, mutate, generate and verifyImages")),
         }
@@ -66,7 +70,10 @@ impl Body {
                 .then(|| ClassicCel::read(rule))
                 .transpose()?
                 .map(|cel| Body::Cel(Box::new(cel))),
-            has("manifests").then_some(Body::Unsupported("validate.manifests")),
+            has("manifests")
+                .then(|| ManifestVerification::read(&validate.field("manifests")))
+                .transpose()?
+                .map(Body::Manifests),
             has("assert").then_some(Body::Unsupported("validate.assert")),
         ];
         let mut given = bodies.into_iter().flatten();
@@ -90,6 +97,8 @@ impl Body {
         match self {
             Body::Validation(validation) => validation.needs(),
             Body::Cel(cel) => cel.needs().to_vec(),
+            Body::Images(images) => images.needs.clone(),
+            Body::Manifests(manifests) => manifests.needs.clone(),
             Body::Mutation(mutation) => mutation.needs(),
             Body::Generation(generation) => generation.needs(),
             Body::PodSecurity(_) | Body::Unsupported(_) => Vec::new(),
@@ -97,7 +106,8 @@ impl Body {
     }
 
     /// Runs the body on one object, given the `exceptions` that cover it. Returns `None` when there
-    /// was nothing to do, or when the rule has targets, whose verdicts go to `extras`.
+    /// was nothing to do, or when the rule has targets, whose verdicts go to `extras`. So do
+    /// all but the last verdict of `verifyImages`.
     pub(super) fn evaluate<'a>(
         &'a self,
         rule: &'a RuleInfo,
@@ -107,7 +117,7 @@ impl Body {
         extras: &mut MutationExtras<'a>,
     ) -> Attempt<'a, Option<Verdict<'a>>> {
         match self {
-            Body::PodSecurity(_) if scope.is_delete() => Ok(None),
+            Body::PodSecurity(_) | Body::Manifests(_) if scope.is_delete() => Ok(None),
             Body::PodSecurity(check) => Ok(Some(check_pod_security(
                 check, rule, run, scope, exceptions,
             ))),
@@ -116,6 +126,13 @@ impl Body {
             }
             Body::Validation(validation) => validation.evaluate(rule, scope),
             Body::Cel(cel) => Ok(Some(cel.evaluate(rule, run, scope.operation()))),
+            Body::Images(images) => {
+                let mut verdicts = images.evaluate(rule, run, scope)?;
+                let last = verdicts.pop();
+                extras.per_target.extend(verdicts);
+                Ok(last)
+            }
+            Body::Manifests(manifests) => manifests.evaluate(rule, run, scope).map(Some),
             Body::Mutation(mutation) => mutation.evaluate(rule, scope, extras),
             Body::Generation(generation) => generation.evaluate(rule, scope).map(Some),
             Body::Unsupported(feature) => Err(unsupported(run.arena, feature)),

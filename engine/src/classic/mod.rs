@@ -10,6 +10,8 @@ mod elements;
 mod error;
 mod exception;
 mod generate;
+mod images;
+mod manifests;
 mod mutate;
 pub(crate) mod pattern;
 mod policy;

@@ -10,7 +10,7 @@ use super::mutate::MutationExtras;
 use super::rule::Rule;
 use super::template::Scope;
 use crate::cel_policy::WebhookConditions;
-use crate::policy::{Attachment, Compiled, Node, Parsed, Program, Run};
+use crate::policy::{Attachment, Compiled, Node, Parsed, Program, Run, Work};
 use crate::select::Candidate;
 use crate::{Arena, Effect, Mode, Need, Outcome, PolicyInfo, RuleInfo, Stage, Verdict, cel};
 
@@ -169,6 +169,17 @@ impl Program for Policy {
     }
 
     fn run<'a>(&'a self, stage: Stage, infos: &'a [RuleInfo], run: &mut Run<'a>) {
+        self.run_rules(stage, Work::Rules, infos, run);
+    }
+
+    fn verify_images<'a>(&'a self, infos: &'a [RuleInfo], run: &mut Run<'a>) {
+        self.run_rules(Stage::Validate, Work::VerifyImages, infos, run);
+    }
+}
+
+impl Policy {
+    /// Runs the rules that belong to one part of a stage.
+    fn run_rules<'a>(&'a self, stage: Stage, work: Work, infos: &'a [RuleInfo], run: &mut Run<'a>) {
         let name = &self.info.name;
         if run.request.mode == Mode::Json
             || self.home.as_ref().is_some_and(|home| home != run.namespace)
@@ -185,7 +196,7 @@ impl Program for Policy {
         let mut shared_scope = None;
         let mut extras = MutationExtras::default();
         for (rule, info) in self.rules.iter().zip(infos) {
-            if !run.may_match(info) || info.stage != stage {
+            if !run.may_match(info) || info.stage != stage || info.work != work {
                 continue;
             }
             run.start_rule(info);

@@ -9,10 +9,11 @@ use super::condition::Conditions;
 use super::error::{Attempt, RuleError, catch};
 use super::exception::Exceptions;
 use super::generate;
+use super::images::item_with_action;
 use super::mutate::MutationExtras;
 use super::template::{Context, Scope, Text};
 use crate::inputs::Operation;
-use crate::policy::{Node, Parsed, Run};
+use crate::policy::{Node, Parsed, Run, Work};
 use crate::select::{Candidate, Selection};
 use crate::{Need, Outcome, PolicyInfo, RuleInfo, ValueScope, Verdict};
 
@@ -54,7 +55,10 @@ impl Rule {
             context: Context::read(&node.field("context"))?,
             preconditions: Conditions::read(&node.field("preconditions"))?,
             body: Body::read(node, name)?,
-            action: FailureAction::read(&validate, spec)?,
+            action: FailureAction::read(
+                item_with_action(node).as_ref().unwrap_or(&validate),
+                spec,
+            )?,
             allows_existing_violations: validate
                 .field("allowExistingViolations")
                 .bool()?
@@ -80,6 +84,9 @@ impl Rule {
             .chain(rule.body.needs())
             .chain(reads_namespace.then(Need::own_namespace))
             .collect();
+        if matches!(rule.body, Body::Images(_)) {
+            info.work = Work::VerifyImages;
+        }
         info.admission_only = rule.included.is_admission_only();
         Ok((info, rule))
     }
@@ -121,7 +128,13 @@ impl Rule {
         let Some(mut verdict) = self.run_body(info, run, scope, extras)? else {
             return Ok(None);
         };
-        if verdict.outcome == Outcome::Fail {
+        if matches!(self.body, Body::Images(_)) {
+            // Even a pass needs the action, since `required` may yet turn it into a failure.
+            verdict.action = self.action.resolve(run).map_err(RuleError::Unchecked)?;
+            for earlier in &mut extras.per_target {
+                earlier.action = verdict.action;
+            }
+        } else if verdict.outcome == Outcome::Fail {
             verdict.action = self.action.resolve(run).map_err(RuleError::Unchecked)?;
             if self.action.enforces_by_default() && self.violated_before(info, run, base)? {
                 verdict = Verdict::new(
@@ -151,6 +164,11 @@ impl Rule {
         scope: Scope<'a>,
         extras: &mut MutationExtras<'a>,
     ) -> Attempt<'a, Option<Verdict<'a>>> {
+        if let Body::Images(images) = &self.body
+            && !images.has_images(run, scope)?
+        {
+            return Ok(None);
+        }
         let unmet = match self.body {
             Body::Generation(_) => generate::unmet(&self.preconditions, scope)?,
             _ => self.preconditions.unmet(scope)?,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::words::Words;
-use super::{Node, Parsed};
+use super::{Node, Parsed, Work};
 use crate::go::wildcard;
 use crate::{Compat, Document, Reads, ResourceType, Value, split_api_version};
 
@@ -199,6 +199,11 @@ pub enum Need {
     GlobalContext(String),
     /// A [`Query::Http`](crate::Query::Http).
     Http,
+    /// A query about an image, which a registry must answer.
+    Registry,
+    /// A Secret with a registry's login or a public key, which the lookup reads for itself:
+    /// `NAMESPACE/NAME`, or a name in Kyverno's own namespace.
+    ImageSecret(String),
 }
 
 impl Need {
@@ -222,6 +227,8 @@ pub struct RuleInfo {
     pub index: usize,
     /// The rule's index in its own set, which `renumber` does not change.
     pub(crate) position: usize,
+    /// The part of its stage in which the rule runs.
+    pub(crate) work: Work,
     /// The policy that it belongs to.
     pub policy: Arc<PolicyInfo>,
     /// The name that its results carry.
@@ -255,6 +262,7 @@ impl RuleInfo {
         RuleInfo {
             index: 0,
             position: 0,
+            work: Work::Rules,
             policy: Arc::clone(policy),
             name: name.to_owned(),
             stage,

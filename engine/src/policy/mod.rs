@@ -9,4 +9,4 @@ mod words;
 pub use info::{Family, Need, PolicyInfo, RuleInfo, Stage, Target};
 pub use node::PolicyError;
 pub(crate) use node::{Node, Parsed, UnknownName};
-pub(crate) use program::{Attachment, Compiled, Program, Run};
+pub(crate) use program::{Attachment, Compiled, Program, Run, Step, Work};

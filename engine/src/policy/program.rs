@@ -3,6 +3,7 @@
 use std::any::Any;
 
 use super::{RuleInfo, Stage};
+use crate::verify::ImageLedger;
 use crate::{Arena, LookupError, Query, Request, Value, Verdict};
 
 /// How many verdicts an evaluation has room for at the start, so that the list rarely has to grow.
@@ -16,6 +17,32 @@ pub(crate) trait Program: Send + Sync {
 
     /// Runs the rules of one stage. `rules` are those that compilation gave, in the same order.
     fn run<'a>(&'a self, stage: Stage, rules: &'a [RuleInfo], run: &mut Run<'a>);
+
+    /// Runs the `verifyImages` rules, which only classic policies have.
+    fn verify_images<'a>(&'a self, _rules: &'a [RuleInfo], _run: &mut Run<'a>) {}
+}
+
+/// When a rule runs. Steps run in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Step {
+    pub(crate) stage: Stage,
+    pub(crate) work: Work,
+}
+
+/// The parts of a stage. Images are verified first, so that every validation sees their digests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Work {
+    VerifyImages,
+    Rules,
+}
+
+impl Step {
+    pub(crate) fn of(rule: &RuleInfo) -> Self {
+        Step {
+            stage: rule.stage,
+            work: rule.work,
+        }
+    }
 }
 
 /// A compiled exception or binding. Each family downcasts to the types that it knows.
@@ -38,6 +65,8 @@ pub(crate) struct Run<'a> {
     pub(crate) namespace: &'a str,
     pub(crate) verdicts: bumpalo::collections::Vec<'a, Verdict<'a>>,
     pub(crate) missing_variables: bumpalo::collections::Vec<'a, (&'a RuleInfo, &'a str)>,
+    /// Which of the object's images were verified so far.
+    pub(crate) images: ImageLedger<'a>,
     /// For each rule of the set, whether it names the object's kind.
     candidates: &'a [bool],
 }
@@ -54,6 +83,7 @@ impl<'a> Run<'a> {
             namespace: object.str_at(&["metadata", "namespace"]),
             verdicts,
             missing_variables: arena.vec(),
+            images: ImageLedger::default(),
             candidates,
         }
     }

@@ -10,7 +10,7 @@ mod reads_tests;
 
 use std::ops::Range;
 
-use crate::policy::{Program, RuleInfo, Run, Stage};
+use crate::policy::{Program, RuleInfo, Run, Stage, Step, Work};
 use crate::{Arena, Compat, Evaluation, Mode, Outcome, Request, ResourceType, Value};
 pub use builder::{Added, PolicySetBuilder};
 pub(crate) use builder::{compile, named_policies};
@@ -31,8 +31,8 @@ pub struct PolicySet {
 struct Part {
     /// Their part of the set's rules.
     rules: Range<usize>,
-    /// What to run, in order: a stage, and the index of a program that has rules in it.
-    schedule: Vec<(Stage, usize)>,
+    /// What to run, in order: a step, and the index of a program that has rules in it.
+    schedule: Vec<(Step, usize)>,
 }
 
 impl PolicySet {
@@ -47,7 +47,7 @@ impl PolicySet {
         let mut schedule = Vec::new();
         for (own, program) in policies {
             let start = rules.len();
-            schedule.extend(own.iter().map(|rule| (rule.stage, programs.len())));
+            schedule.extend(own.iter().map(|rule| (Step::of(rule), programs.len())));
             rules.extend(own.into_iter().zip(start..).map(|(rule, index)| RuleInfo {
                 index,
                 position: index,
@@ -155,7 +155,7 @@ impl PolicySet {
         run.object = request.object;
         let mut mutated = request.object;
         let mut without_nulls = None;
-        for (stage, policy) in &part.schedule {
+        for (step, policy) in &part.schedule {
             let (rules, program) = &self.programs[*policy];
             let rules = &self.rules[rules.clone()];
             if request
@@ -164,23 +164,26 @@ impl PolicySet {
             {
                 continue;
             }
-            if *stage != Stage::Mutate && request.mode == Mode::Live {
+            if step.stage != Stage::Mutate && request.mode == Mode::Live {
                 run.object = request.object;
             }
             run.start_rule(&rules[0]);
-            if nulls::are_dropped_for(*stage, rules, run) {
+            if step.work == Work::VerifyImages {
+                program.verify_images(rules, run);
+            } else if nulls::are_dropped_for(step.stage, rules, run) {
                 let given = run.object;
                 run.object =
                     *without_nulls.get_or_insert_with(|| nulls::without_nulls(run.arena, given));
-                program.run(*stage, rules, run);
+                program.run(step.stage, rules, run);
                 run.object = given;
             } else {
-                program.run(*stage, rules, run);
+                program.run(step.stage, rules, run);
             }
-            if *stage == Stage::Mutate {
+            if step.stage == Stage::Mutate {
                 mutated = run.object;
             }
         }
+        run.images.settle(run.arena, &mut run.verdicts);
         mutated
     }
 }

@@ -41,9 +41,18 @@ def scan(binary: str, case: Case, setting: Setting, endpoint: Endpoint | None) -
     command += [word.format(folder=setting.folder) for word in case.arguments.split()]
     if endpoint:
         command += ["--cluster", "--kubeconfig", str(endpoint.write_kubeconfig(setting.folder))]
+    # No registry login of the user's is needed, and no credential helper should run.
+    environment = os.environ | {"DOCKER_CONFIG": str(setting.folder)}
     with open(setting.folder / "output", "wb") as output:
         started = time.perf_counter()
-        ended = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, check=False)
+        ended = subprocess.run(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            check=False,
+        )
         wall = time.perf_counter() - started
     if ended.returncode != case.status:
         said = ended.stderr.decode(errors="replace")[-2000:]
@@ -63,8 +72,8 @@ def download(case: Case, setting: Setting, endpoint: Endpoint) -> float:
 
 def measure(binary: str, case: Case, setting: Setting, runs: int) -> Usage:
     """Prints the case's row, and returns its medians."""
-    front = setting.front
-    endpoint = front.endpoint if front else None
+    front = setting.front or setting.registry
+    endpoint = setting.front.endpoint if setting.front else None
     requests = 0
     if front:
         front.latency_seconds = case.latency_seconds
@@ -124,7 +133,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         epilog="KYVERNO names the binary. REFERENCE names the Kyverno project's CLI, "
-        "to time beside ours in the case `ordinary`.",
+        "to time beside ours in the cases `ordinary` and `images`.",
     )
     parser.add_argument(
         "cases",
@@ -164,7 +173,7 @@ def main() -> int:
             for case in cases:
                 try:
                     ours = measure(binary, case, setting, options.runs or case.runs)
-                    if reference and case.name == "ordinary":
+                    if reference and case.has_reference:
                         compare_with_reference(reference, case, setting, ours)
                 except RuntimeError as error:
                     print(f"{case.name:<20} error: {error}", flush=True)

@@ -37,6 +37,8 @@ class Case:
     runs: int = 1
     # The exit status that the scan must have.
     status: int = 1
+    # Whether the Kyverno project's CLI can finish it, and so is timed beside ours.
+    has_reference: bool = False
 
 
 def pods_and_each_namespace(_: Setting) -> list[str]:
@@ -95,6 +97,19 @@ def on_files(name: str, about: str, flags: str, status: int) -> Case:
     return Case(name, about, settings.FILES, arguments, "linear", status=status)
 
 
+def on_signed_images(name: str, setting: Recipe, target: str) -> Case:
+    return Case(
+        name,
+        f"{setting.size:,} Pods in a file, with 50 signed images in a registry 50 ms away",
+        setting,
+        f"{{folder}}/signed-images.yaml -r {{folder}}/pods.yaml --registry {REPORT}",
+        target,
+        latency_seconds=FAR_SECONDS,
+        status=0,
+        has_reference=setting is settings.FEW_SIGNED_PODS,
+    )
+
+
 CASES = [
     Case(
         "ordinary",
@@ -104,6 +119,7 @@ CASES = [
         "ratio 1.2",
         is_direct=True,
         runs=9,
+        has_reference=True,
     ),
     on_all_pods("pods-per-node", "each of 5,000 Pods counts those on its node", "1 s of CPU"),
     on_all_pods("pods-per-node-cel", "the same in CEL", "1 s of CPU"),
@@ -143,6 +159,8 @@ CASES = [
     on_large_objects("Secret", "data", "128 MiB, 1.3 times the CPU above"),
     on_large_objects("ConfigMap", "metadata", "64 MiB"),
     on_large_objects("Secret", "metadata", "64 MiB"),
+    on_signed_images("images", settings.FEW_SIGNED_PODS, "151 requests"),
+    on_signed_images("images-replicas", settings.SIGNED_PODS, "the same requests"),
     on_files("faulty-stream", "20,000 faulty documents", "-r {folder}/stream.yaml", 2),
     on_files("faulty-list", "20,000 faulty items on one line", "-r {folder}/list.json", 2),
     on_files(

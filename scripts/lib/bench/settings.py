@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from .registry import signed_images
 from .stand_in import Kind, StandIn
 from .wire import Endpoint, Front, Json, proxy_to
 
@@ -20,6 +21,7 @@ PODS_PER_APP = 4
 PODS_PER_NODE = 30
 POLICY_COUNT = 500
 CUSTOM_KINDS = 300
+IMAGE_COUNT = 50
 
 
 @dataclass
@@ -33,6 +35,8 @@ class Setting:
     front: Front | None = None
     # The real server behind the front, if there is one.
     api_server: Endpoint | None = None
+    # The front of a registry, if the objects' images are read.
+    registry: Front | None = None
 
 
 @dataclass(frozen=True)
@@ -204,9 +208,28 @@ def files(folder: Path, size: int) -> Iterator[Setting]:
     yield Setting(folder, size)
 
 
+@contextmanager
+def pods_with_signed_images(folder: Path, size: int) -> Iterator[Setting]:
+    """Writes Pods, and a policy that verifies them. Replicas stand together, as in a cluster."""
+    names = [f"app-{number}" for number in range(IMAGE_COUNT)]
+    with signed_images(folder, names) as registry, proxy_to(registry) as front:
+        pods = []
+        for number in range(size):
+            image = f"127.0.0.1:{front.endpoint.port}/{names[number * IMAGE_COUNT // size]}:v1"
+            pod: Json = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"pod-{number}"}}
+            pods.append(pod | {"spec": {"containers": [{"name": "app", "image": image}]}})
+        (folder / "pods.yaml").write_text("".join(f"---\n{json.dumps(pod)}\n" for pod in pods))
+        key = json.dumps((folder / "cosign.pub").read_text())
+        policy = (FIXTURES / "signed-images.yaml").read_text().replace("KEY", key)
+        (folder / "signed-images.yaml").write_text(policy)
+        yield Setting(folder, size, registry=front)
+
+
 APPS = Recipe("kube-apiserver with {size} apps", 1250, apps)
 MANY_APPS = Recipe("kube-apiserver with {size} apps", 5000, apps)
 NAMESPACES = Recipe("kube-apiserver with {size} namespaces", 2000, namespaces)
 LARGE_OBJECTS = Recipe("a stand-in with {size} ConfigMaps and Secrets of 1 MB", 1500, large_objects)
 MANY_KINDS = Recipe("a stand-in with {size} namespaces and 300 custom kinds", 2000, custom_kinds)
+SIGNED_PODS = Recipe("a registry, and a file of {size} Pods", 5000, pods_with_signed_images)
+FEW_SIGNED_PODS = Recipe("a registry, and a file of {size} Pods", 50, pods_with_signed_images)
 FILES = Recipe("files of {size} documents", 20_000, files)

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import socket
 import ssl
 import sys
 import threading
@@ -13,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
+# The first byte that a client of TLS sends.
+TLS_HANDSHAKE = b"\x16"
 
 
 class Endpoint:
@@ -123,6 +126,11 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: Front
+
+    def handle(self) -> None:
+        # A client of a registry tries TLS first, and would wait for an answer to its handshake.
+        if self.connection.recv(1, socket.MSG_PEEK) != TLS_HANDSHAKE:
+            super().handle()
 
     def respond(self) -> None:
         with self.server.count_lock:

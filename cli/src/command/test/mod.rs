@@ -26,6 +26,7 @@ use super::status::Status;
 use crate::base::error::{Error, Result};
 use crate::base::{log, printable};
 use crate::load::{Files, GitAccess};
+use crate::lookup::live::LiveLookup;
 use crate::model::coverage::Coverage;
 use crate::output::style::Paint;
 use crate::setup::compat::CompatArgs;
@@ -89,9 +90,9 @@ pub struct Args {
     #[arg(long)]
     allow_http: bool,
 
-    /// Accepted for compatibility: no image registry is ever asked
-    #[arg(long = "registry")]
-    _registry: bool,
+    /// Let policies read images and their signatures from registries
+    #[arg(long)]
+    registry: bool,
 
     /// Accepted for compatibility: tests never ask a cluster
     #[arg(long = "kubeconfig", hide = true)]
@@ -191,7 +192,8 @@ impl Runner<'_> {
             return Ok(Vec::new());
         }
         self.print_heading(&suite)?;
-        let session = match Session::load(&self.files, &suite, self.args.allow_http) {
+        let live = LiveLookup::new(None, self.args.allow_http).with_registries(self.args.registry);
+        let session = match Session::load(&self.files, &suite, live) {
             Ok(session) => session,
             Err(fault) => {
                 self.files.report(fault);

@@ -11,6 +11,7 @@ use super::suite::Suite;
 pub use super::suite::resolve;
 use super::suite_run;
 use crate::load::Files;
+use crate::lookup::live::LiveLookup;
 use crate::model::coverage::Coverage;
 
 /// Returns the tests in the file at `path` that fail, or the reason that it cannot be run.
@@ -23,7 +24,8 @@ pub fn failed_rows(path: &Path, compat: Compat) -> Result<Vec<FailedRow>, String
         .iter()
         .flat_map(|entry| Suite::read_all(&files, entry))
     {
-        let session = Session::load(&files, &suite, false).map_err(|fault| fault.message)?;
+        let session = Session::load(&files, &suite, LiveLookup::new(None, false))
+            .map_err(|fault| fault.message)?;
         rows.extend(suite_run::rows(&files, &suite, &session, false));
     }
     rows.retain(|row| row.status == TestStatus::Failed);

@@ -67,9 +67,9 @@ impl<'a> Subject<'a> {
 impl Session {
     /// Reads what `suite` names. A faulty policy or resource is a gap, and is left out. A faulty
     /// file of values, context or JSON is the error, since every verdict may depend on it.
-    pub fn load(files: &Files, suite: &Suite, allow_http: bool) -> Result<Self, Fault> {
+    pub fn load(files: &Files, suite: &Suite, live: LiveLookup) -> Result<Self, Fault> {
         let sources = stand_in_sources(suite);
-        let stand_ins = sources.load(files, Arc::new(LiveLookup::new(None, allow_http)))?;
+        let stand_ins = sources.load(files, Arc::new(live))?;
         let files = &files.clone().with_types(Arc::clone(&stand_ins.types));
         let mut loader = PolicyLoader::new(files, files.compat());
         loader.exceptions(&suite.exceptions);

@@ -4,6 +4,7 @@ mod api;
 pub mod cache;
 pub mod global_context;
 mod guard;
+mod images;
 mod objects;
 mod web;
 
@@ -12,7 +13,9 @@ use std::sync::Arc;
 use kyverno_engine::{Document, Lookup, LookupError, Query};
 
 use crate::cluster::Cluster;
+use crate::registry::Registries;
 use cache::Cache;
+use images::Images;
 use objects::Objects;
 pub use objects::type_not_served;
 use web::Web;
@@ -30,6 +33,8 @@ pub struct LiveLookup {
     objects: Option<Objects>,
     /// Calls other servers. `None` without `--allow-http`.
     web: Option<Web>,
+    /// Reads images. `None` without `--registry`.
+    registries: Option<Registries>,
     cache: Cache,
 }
 
@@ -40,7 +45,16 @@ impl LiveLookup {
         LiveLookup {
             objects: cluster.map(Objects::new),
             web: allow_http.then(Web::default),
+            registries: None,
             cache: Cache::new(cache::CAPACITY),
+        }
+    }
+
+    /// Lets images be read from their registries, if `is_allowed`.
+    pub fn with_registries(self, is_allowed: bool) -> Self {
+        LiveLookup {
+            registries: is_allowed.then(Registries::default),
+            ..self
         }
     }
 
@@ -94,10 +108,14 @@ impl Lookup for LiveLookup {
                     web.send(url, headers, body, ca_bundle)
                 })
             }
-            Query::Image { .. } => Err(unavailable(
-                "reading images from a registry is not supported",
-            )),
-            _ => Err(unavailable("this kind of lookup is not supported")),
+            _ => {
+                let images = Images {
+                    registries: self.registries.as_ref(),
+                    cache: &self.cache,
+                    cluster: self,
+                };
+                images.answer(query)
+            }
         }
     }
 }

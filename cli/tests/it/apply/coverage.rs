@@ -35,7 +35,7 @@ fn an_unchecked_rule_is_one_gap_and_no_result() {
       Scanned:
         2 Pod (v1)
       Not checked:
-        signed/check was not checked: `verifyImages` is not supported; check this rule with Kyverno itself, or leave its policy out
+        signed/check was not checked: the rule reads images from their registries; pass --registry to allow that
       Notices:
         these rules cannot apply outside admission: refuse/check
       Rules that matched nothing:
@@ -43,7 +43,7 @@ fn an_unchecked_rule_is_one_gap_and_no_result() {
         refuse/check
     --- stderr
     notice: these rules cannot apply outside admission: refuse/check
-    incomplete: signed/check was not checked: `verifyImages` is not supported; check this rule with Kyverno itself, or leave its policy out
+    incomplete: signed/check was not checked: the rule reads images from their registries; pass --registry to allow that
     ");
 }
 

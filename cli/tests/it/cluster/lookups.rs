@@ -322,10 +322,10 @@ fn a_global_context_entry_is_resolved_from_what_it_describes() {
 }
 
 #[test]
-fn a_registry_lookup_is_a_gap() {
+fn a_registry_lookup_is_a_gap_without_the_flag() {
     let policy = showing(
         json!({"imageRegistry": {"reference": "registry.invalid/app:1"}}),
         "found",
     );
-    assert_one_gap(&on_one_pod(&server().sandbox(), &policy), "not supported");
+    assert_one_gap(&on_one_pod(&server().sandbox(), &policy), "pass --registry");
 }

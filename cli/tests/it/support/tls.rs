@@ -48,12 +48,23 @@ pub struct TlsFront {
 impl TlsFront {
     /// Stands in front of the server at the `http://` URL `upstream`.
     pub fn start(upstream: &str) -> Self {
+        TlsFront::serve(upstream, "CA:TRUE")
+    }
+
+    /// The same, with a certificate that signed itself and is no authority.
+    pub fn start_as_leaf(upstream: &str) -> Self {
+        TlsFront::serve(upstream, "CA:FALSE")
+    }
+
+    fn serve(upstream: &str, constraints: &str) -> Self {
         let folder = Sandbox::new();
         openssl(
             &folder.path(""),
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -config /dev/null \
-             -subj /CN=front -addext basicConstraints=critical,CA:TRUE \
-             -addext subjectAltName=IP:127.0.0.1 -keyout front.key -out front.crt",
+            &format!(
+                "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -config /dev/null \
+             -subj /CN=front -addext basicConstraints=critical,{constraints} \
+             -addext subjectAltName=IP:127.0.0.1 -keyout front.key -out front.crt"
+            ),
         );
         let acceptor = acceptor(&folder.path("front.crt"), &folder.path("front.key"));
         let socket = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -10,6 +10,9 @@ use std::time::Instant;
 use serde_json::Value;
 use url::form_urlencoded;
 
+/// The first byte that a client of TLS sends.
+const TLS_HANDSHAKE: u8 = 22;
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub at: Instant,
@@ -38,6 +41,10 @@ impl Request {
     }
 
     fn read(reader: &mut impl BufRead) -> Option<Self> {
+        // A client that tries TLS first would otherwise wait for an answer to its handshake.
+        if reader.fill_buf().ok()?.first() == Some(&TLS_HANDSHAKE) {
+            return None;
+        }
         let mut lines = reader
             .lines()
             .map_while(Result::ok)

@@ -34,6 +34,11 @@ pub(crate) trait Host<'a> {
         None
     }
 
+    /// What verifies images, if the policy is an ImageValidatingPolicy.
+    fn image_functions(&self) -> Option<&dyn library::ImageFunctions<'a>> {
+        None
+    }
+
     /// The namespace of a policy whose [`Env`] is namespaced.
     fn namespace(&self) -> Option<&'a str> {
         None

@@ -9,7 +9,7 @@ use crate::cel::{Error, Val};
 use crate::{Arena, LookupError, Need, Query, ResourceType, Value, go};
 
 /// What a lookup costs, so that a loop cannot make them without end.
-const LOOKUP_COST: usize = 500;
+pub(super) const LOOKUP_COST: usize = 500;
 pub(super) const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
 
 pub(super) const FUNCTIONS: Table = &[
@@ -111,6 +111,7 @@ pub(in crate::cel) fn need(
             path: ACCESS_REVIEWS.into(),
             post: true,
         }),
+        "image.GetMetadata" => Some(Need::Registry),
         "globalContext.Get" => Some(Need::GlobalContext(part(0).into())),
         "http.Get" | "http.Post" | "http.Client" => Some(Need::Http),
         _ => None,

@@ -18,6 +18,7 @@ mod optionals;
 mod quantity;
 mod regex;
 mod semver;
+mod signatures;
 mod strings;
 mod time;
 mod url;
@@ -25,6 +26,7 @@ mod url;
 use call::Call;
 pub(super) use lookups::need;
 pub(super) use names::{declared_name, preferred_names};
+pub(crate) use signatures::ImageFunctions;
 
 use super::error::{Evaluated, NO_OVERLOAD};
 use super::node::Invocation;
@@ -147,11 +149,16 @@ pub(super) fn functions(env: &Env) -> impl Iterator<Item = &'static Function> {
         .globals
         .contains(&Global::Generator)
         .then_some(generator);
+    let signatures = env
+        .globals
+        .contains(&Global::Images)
+        .then_some(signatures::FUNCTIONS);
     KUBERNETES
         .iter()
         .copied()
         .chain(kyverno)
         .chain(generator)
+        .chain(signatures)
         .flatten()
 }
 

@@ -65,15 +65,15 @@ fn a_deleting_policy_says_what_it_would_delete() {
 }
 
 #[test]
-fn an_image_policy_leaves_what_it_matches_unchecked() {
+fn an_image_policy_is_unchecked_if_the_registry_gives_no_answer() {
     let spec = format!(
         "{ON_PODS}, validations: [{{expression: 'verifyImageSignatures(images.containers[0], []) > 0'}}]"
     );
-    let bench = Bench::new(&[&document("ImageValidatingPolicy", &spec)]);
-    assert!(
-        bench
-            .judge(DEPLOYMENT)
-            .starts_with("Unchecked [] image verification")
+    let mut bench = Bench::new(&[&document("ImageValidatingPolicy", &spec)]);
+    bench.store.unavailable = true;
+    assert_eq!(
+        bench.judge(&DEPLOYMENT.replace("{name: app}", "{name: app, image: app}")),
+        "Unchecked [p] forbidden"
     );
     assert_eq!(bench.judge(CONFIG_MAP), "");
 }

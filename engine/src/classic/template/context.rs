@@ -5,6 +5,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::{Scope, Template, Text};
 use crate::classic::error::{Attempt, RuleError, catch};
 use crate::policy::{Node, Parsed};
+use crate::verify::RegistryAccess;
 use crate::{LookupError, Mode, Need, Query, Value, go, jmespath};
 
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -42,7 +43,7 @@ enum Source {
         body: Body,
     },
     Global(Text),
-    Image(Text),
+    Image(Text, RegistryAccess),
 }
 
 /// The data of a POST, or `None` for a GET.
@@ -64,7 +65,11 @@ impl Context {
     }
 
     pub(crate) fn needs(&self) -> impl Iterator<Item = Need> {
-        self.0.iter().filter_map(|entry| match &entry.source {
+        let logins = self.0.iter().flat_map(|entry| match &entry.source {
+            Source::Image(_, access) => access.secrets.as_slice(),
+            _ => &[],
+        });
+        let lookups = self.0.iter().filter_map(|entry| match &entry.source {
             Source::ConfigMap { name, namespace } => Some(Need::Objects {
                 api_version: "v1".into(),
                 resource: "configmaps".into(),
@@ -79,8 +84,10 @@ impl Context {
             Source::Global(name) => Some(Need::GlobalContext(
                 name.outline().split('.').next()?.to_owned(),
             )),
-            Source::Variable(_) | Source::Image(_) => None,
-        })
+            Source::Image(..) => Some(Need::Registry),
+            Source::Variable(_) => None,
+        });
+        lookups.chain(logins.cloned().map(Need::ImageSecret))
     }
 }
 
@@ -156,7 +163,9 @@ impl Entry {
                 format_args!("failed to fetch data for APICall")
             }
             Source::Global(_) => format_args!("failed to load global context entry {name}"),
-            Source::Image(_) => format_args!("failed to fetch image data for context entry {name}"),
+            Source::Image(..) => {
+                format_args!("failed to fetch image data for context entry {name}")
+            }
         };
         let answer = match self.source.fetch(scope) {
             // For files the reference makes no request, and so never misses the request's
@@ -306,7 +315,8 @@ impl Source {
             }
             "imageRegistry" => {
                 node.expect_fields("reference jmesPath imageRegistryCredentials")?;
-                required(node.field("reference")).map(Source::Image)
+                let access = RegistryAccess::read(node.field("imageRegistryCredentials").value());
+                Ok(Source::Image(required(node.field("reference"))?, access))
             }
             _ => {
                 node.expect_fields("urlPath service method data jmesPath default")?;
@@ -347,7 +357,7 @@ impl Source {
     }
 
     fn is_outside_cluster(&self) -> bool {
-        matches!(self, Source::Service { .. } | Source::Image(_))
+        matches!(self, Source::Service { .. } | Source::Image(..))
     }
 
     /// Makes the lookup. The outer error is a variable that did not resolve; the inner one is the
@@ -414,9 +424,9 @@ impl Source {
                 let (name, projection) = name.split_once('.').unwrap_or((name, ""));
                 fetch(Query::GlobalContext { name, projection })
             }
-            Source::Image(reference) => fetch(Query::Image {
-                reference: reference.render_str(scope)?,
-            }),
+            Source::Image(reference, access) => {
+                fetch(access.data_query(reference.render_str(scope)?))
+            }
         })
     }
 }

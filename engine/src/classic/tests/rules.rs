@@ -215,7 +215,7 @@ fn an_update_keeps_an_existing_violation_and_a_delete_has_no_object_to_match() {
 fn what_we_lack_is_unchecked_and_never_passes() {
     for body in [
         "verifyImages: [{imageReferences: ['*']}]",
-        "validate: {manifests: {attestors: []}}",
+        "validate: {manifests: {attestors: [{entries: [{keyless: {roots: r}}]}]}}",
         "validate: {assert: {object: {}}}",
     ] {
         assert!(judge(body, POD).starts_with("Unchecked"), "{body}");

@@ -28,6 +28,7 @@ pub fn of(scan: &scan_role::Args) -> Vec<String> {
     flags.values("publish", api.as_ref().map(|api| api.get_name()));
     flags.switch("background", scan.policy.background);
     flags.switch("allow-http", scan.policy.allow_http);
+    flags.switch("registry", scan.policy.registry);
     flags.switch(
         "exceptions-within-policies",
         scan.policy.exceptions_within_policies,

@@ -11,11 +11,13 @@ use super::grants::{Grant, Grants};
 use crate::cluster::api::address::Address;
 use crate::cluster::catalog::Catalog;
 use crate::model::coverage::Coverage;
+use crate::registry::SecretName;
 
 /// Works out what the lookups of rules must be allowed.
 pub struct Lookups<'a> {
     pub catalog: &'a Catalog,
     pub allow_http: bool,
+    pub allow_registries: bool,
     pub coverage: &'a Coverage,
 }
 
@@ -51,6 +53,21 @@ impl Lookups<'_> {
                         "calls a URL, so the scan is incomplete without --allow-http",
                     );
                     continue;
+                }
+                Need::Registry if !self.allow_registries => {
+                    self.warn(
+                        rule,
+                        "reads images, so the scan may be incomplete without --registry",
+                    );
+                    continue;
+                }
+                Need::ImageSecret(name) if name.contains("{{") => {
+                    self.warn(rule, "names a Secret with a variable; add a rule to get it");
+                    continue;
+                }
+                Need::ImageSecret(name) => {
+                    let SecretName { namespace, name } = SecretName::of(name);
+                    Some(self.to_read_objects("v1", "secrets", &namespace, &name))
                 }
                 _ => continue,
             };

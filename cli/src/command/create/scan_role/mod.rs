@@ -238,6 +238,7 @@ impl Args {
         let lookups = Lookups {
             catalog,
             allow_http: self.policy.allow_http,
+            allow_registries: self.policy.registry,
             coverage,
         };
         for rule in rules {
