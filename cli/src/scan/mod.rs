@@ -7,6 +7,7 @@
 //! Objects whose lookups wait for a server are judged on the extra threads of [`waiting`].
 
 pub mod background;
+mod images;
 mod object;
 mod part;
 mod policies;

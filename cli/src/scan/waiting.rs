@@ -4,6 +4,10 @@
 //! request, they would be sent one at a time. So once a worker has had to wait, it hands copies of
 //! the following objects to these threads, and collects their output in order. It goes back to
 //! judging them itself when they have stopped waiting.
+//!
+//! Replicas stand together, and would fill every thread with a wait for the same image. So where
+//! policies read images, an object that repeats earlier ones is held back while those with new
+//! images go ahead.
 
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
@@ -13,8 +17,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
-use kyverno_engine::{Arena, Document, Lookup, LookupError, Query, ResourceType};
+use kyverno_engine::{Arena, Document, Lookup, LookupError, Need, Query, ResourceType};
 
+use super::images::SeenImages;
 use super::object::{Object, ObjectProcessor};
 use super::part::{Part, Stopwatch};
 use super::{StreamContext, WORKER_STACK_BYTES};
@@ -67,6 +72,8 @@ impl Lookup for TimedLookup<'_> {
 pub struct ExtraThreads {
     processor: Arc<ObjectProcessor>,
     limit: usize,
+    /// Whether any rule reads images from registries.
+    reads_images: bool,
     started: Mutex<usize>,
     sender: Sender<Task>,
     receiver: Receiver<Task>,
@@ -91,13 +98,23 @@ struct Finished {
 impl ExtraThreads {
     pub fn new(processor: Arc<ObjectProcessor>) -> Self {
         let (sender, receiver) = crossbeam_channel::unbounded();
+        let rules = processor.config.policies.rules();
+        let reads_images = rules
+            .iter()
+            .any(|rule| rule.needs.contains(&Need::Registry));
         ExtraThreads {
+            reads_images,
             limit: processor.config.lookups_at_once.min(THREAD_LIMIT),
             processor,
             started: Mutex::new(0),
             sender,
             receiver,
         }
+    }
+
+    fn give(&self, task: Task) {
+        // This cannot fail, since `self` holds a receiver.
+        let _ = self.sender.send(task);
     }
 
     /// Starts one more thread if the limit and the system allow it. Returns whether there is any.
@@ -148,12 +165,17 @@ pub struct Dispatcher<'a> {
     /// The objects that were handed over and not collected yet, the oldest first.
     pending: VecDeque<Pending>,
     pending_bytes: usize,
+    /// The pending objects that no thread has been given yet.
+    held: Vec<Task>,
+    /// `None` until a lookup has waited, and if no policy reads images.
+    seen_images: Option<SeenImages>,
 }
 
 struct Pending {
     reply: Receiver<thread::Result<Finished>>,
     /// The size of the object's copy.
     bytes: usize,
+    was_held: bool,
 }
 
 impl<'a> Dispatcher<'a> {
@@ -163,6 +185,8 @@ impl<'a> Dispatcher<'a> {
             left_to_hand_over: 0,
             pending: VecDeque::new(),
             pending_bytes: 0,
+            held: Vec::new(),
+            seen_images: None,
         }
     }
 
@@ -174,10 +198,18 @@ impl<'a> Dispatcher<'a> {
         part: &mut Part,
         stopwatch: &mut Stopwatch,
     ) {
+        let seen_images = self.seen_images.as_mut();
+        let repeats_images = seen_images.map(|seen| seen.repeats(object.value));
+        if repeats_images == Some(false) {
+            // It will probably wait.
+            self.left_to_hand_over = OBJECTS_WITHOUT_WAIT;
+        }
         if self.left_to_hand_over > 0 && self.threads.grow() {
-            self.hand_over(context, object);
+            self.hand_over(context, object, repeats_images == Some(true));
             let most = self.threads.limit * OBJECTS_PER_THREAD;
-            while self.pending.len() > most || self.pending_bytes > HANDED_OVER_BYTES {
+            while self.pending.len() - self.held.len() > most
+                || self.pending_bytes > HANDED_OVER_BYTES
+            {
                 self.collect_oldest(part);
             }
             // The extra threads count their own time.
@@ -200,18 +232,26 @@ impl<'a> Dispatcher<'a> {
         }
     }
 
-    fn hand_over(&mut self, context: &Arc<StreamContext>, object: Object<'_>) {
+    fn hand_over(&mut self, context: &Arc<StreamContext>, object: Object<'_>, is_held: bool) {
         let (sender, reply) = crossbeam_channel::bounded(1);
-        // This cannot fail, since `ExtraThreads` holds a receiver itself.
-        let _ = self.threads.sender.send(Task {
+        let task = Task {
             object: Document::new(object.value),
             resource_type: object.resource_type.clone(),
             origin: SavedOrigin::of(object.origin),
             context: Arc::clone(context),
             reply: sender,
-        });
+        };
+        if is_held {
+            self.held.push(task);
+        } else {
+            self.threads.give(task);
+        }
         let bytes = weight(object.value);
-        self.pending.push_back(Pending { reply, bytes });
+        self.pending.push_back(Pending {
+            reply,
+            bytes,
+            was_held: is_held,
+        });
         self.pending_bytes += bytes;
     }
 
@@ -222,6 +262,11 @@ impl<'a> Dispatcher<'a> {
             return;
         };
         self.pending_bytes -= pending.bytes;
+        if pending.was_held {
+            for task in self.held.drain(..) {
+                self.threads.give(task);
+            }
+        }
         let reply = pending
             .reply
             .recv()
@@ -233,6 +278,9 @@ impl<'a> Dispatcher<'a> {
 
     fn note(&mut self, has_waited: bool) {
         self.left_to_hand_over = if has_waited && self.threads.limit > 1 {
+            if self.threads.reads_images {
+                self.seen_images.get_or_insert_default();
+            }
             OBJECTS_WITHOUT_WAIT
         } else {
             self.left_to_hand_over.saturating_sub(1)

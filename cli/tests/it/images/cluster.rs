@@ -239,6 +239,27 @@ fn a_snapshot_repeats_the_scan_without_the_registry_or_its_login() {
 }
 
 #[test]
+fn replicas_that_are_held_back_keep_their_place_in_the_output() {
+    let registry = Registry::start();
+    for number in 0..10 {
+        let user = if number % 3 == 0 { "0" } else { "1000" };
+        registry.push_as(&format!("app-{number}"), "v1", user);
+    }
+    let pod = |number: usize| {
+        let image = registry.image(&format!("app-{}", number / 60));
+        pod_of(&format!("pod-{number}"), &image).to_string()
+    };
+    let pods: Vec<String> = (0..600).map(pod).collect();
+    let sandbox = Sandbox::new();
+    sandbox.write("pods.yaml", pods.join("\n---\n"));
+    sandbox.write("policy.json", super::rules::not_as_root().to_string());
+    let args = "apply policy.json -r pods.yaml --registry --concurrent";
+    let serial = run_in(&sandbox, &format!("{args} 1"));
+    assert!(serial.stdout.contains("pass: 360, fail: 240"), "{serial}");
+    assert_eq!(run_in(&sandbox, &format!("{args} 4")), serial);
+}
+
+#[test]
 fn five_thousand_pods_with_fifty_images_cost_what_fifty_pods_cost() {
     let registry = Registry::start();
     let names: Vec<String> = (0..50).map(|number| format!("app-{number}")).collect();
@@ -264,8 +285,12 @@ fn five_thousand_pods_with_fifty_images_cost_what_fifty_pods_cost() {
     let sandbox = Sandbox::new();
     sandbox.write("policy.json", policy.to_string());
     for count in [50, 5000] {
-        let pod =
-            |number: usize| pod_of(&format!("pod-{number}"), &front.image(&names[number % 50]));
+        let pod = |number: usize| {
+            pod_of(
+                &format!("pod-{number}"),
+                &front.image(&names[number * 50 / count]),
+            )
+        };
         let pods: Vec<String> = (0..count).map(|number| pod(number).to_string()).collect();
         sandbox.write("pods.yaml", pods.join("\n---\n"));
         let run = run_in(
@@ -277,7 +302,7 @@ fn five_thousand_pods_with_fifty_images_cost_what_fifty_pods_cost() {
         // One greeting, and for each image its manifest, its list of signatures, and the signature.
         let requests: Vec<Request> = front.take_requests();
         assert_eq!(requests.len(), 1 + 3 * 50);
+        let most_at_once = most_at_once.swap(0, Ordering::Relaxed);
+        assert!((2..=8).contains(&most_at_once), "{most_at_once}");
     }
-    let most_at_once = most_at_once.load(Ordering::Relaxed);
-    assert!((2..=8).contains(&most_at_once), "{most_at_once}");
 }
