@@ -246,7 +246,10 @@ impl Signed {
 
         let root = verification.trust_roots.root_for(check, &self.chain)?;
         let has_authority = !items(&root.json["timestampAuthorities"]).is_empty();
-        let uses_timestamps = needs_timestamp || (is_bundle && has_authority);
+        let has_promise = |entry: &Value| !entry["inclusionPromise"].is_null();
+        let has_logged_time = needs_log && self.log_entries.iter().any(has_promise);
+        // A timestamp that nothing needs must not fail a bundle for being from an unknown authority.
+        let uses_timestamps = needs_timestamp || (is_bundle && has_authority && !has_logged_time);
         let timestamps = if uses_timestamps {
             &self.timestamps[..]
         } else {
