@@ -84,6 +84,18 @@ fn validation_configurations_count_from_1_19() {
 }
 
 #[test]
+fn explain_shows_the_image_for_which_no_attestor_held() {
+    let registry = Registry::start();
+    registry.push("app");
+    let policy = image_policy(by_key(json!({"data": registry.key("ours")})), IS_SIGNED);
+    let sandbox = Sandbox::new();
+    let image = registry.image("app");
+    assert_fails(&judge_object(&sandbox, &policy, &pod_of("web", &image)), "");
+    let run = run_in(&sandbox, "explain policy.json -r object.json --registry");
+    assert!(run.stdout.contains(&format!("i = \"{image}")), "{run}");
+}
+
+#[test]
 fn keyless_must_name_somebody() {
     let anyone = json!({"cosign": {"keyless": {"identities": []}}});
     let run = judge(&image_policy(anyone, IS_SIGNED), "other.test/app:1");

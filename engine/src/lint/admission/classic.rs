@@ -22,6 +22,8 @@ const USER_VARIABLES: [&str; 5] = [
 #[derive(Clone, Copy)]
 pub(super) struct PolicyFacts<'a> {
     pub(super) scans_in_background: bool,
+    /// Whether its `validationFailureAction` is Enforce.
+    pub(super) enforces: bool,
     /// The namespace of a `Policy`, which is empty if its file names none. `None` for a ClusterPolicy.
     pub(super) namespace: Option<&'a str>,
 }
@@ -33,6 +35,10 @@ impl Refusals<'_> {
         let is_namespaced = document.field("kind").text() == "Policy";
         let policy = PolicyFacts {
             scans_in_background: is_on(&spec.field("background")),
+            enforces: spec
+                .field("validationFailureAction")
+                .text()
+                .eq_ignore_ascii_case("Enforce"),
             namespace: is_namespaced.then(|| metadata.field("namespace").text()),
         };
         self.check_classic_name(&metadata.field("name"));

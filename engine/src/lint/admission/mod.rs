@@ -3,6 +3,7 @@
 mod cel;
 mod classic;
 mod filters;
+mod images;
 mod rules;
 
 use super::report::Report;

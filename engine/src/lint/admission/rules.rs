@@ -41,6 +41,9 @@ impl Refusals<'_> {
         }
         self.check_anchors(&validate.field("pattern"));
         self.check_anchors(&validate.field("anyPattern"));
+        for item in rule.field("verifyImages").list() {
+            self.check_image_verification(&item, policy);
+        }
         self.check_mutation(&mutate, policy);
         self.check_generation(&rule.field("generate"), policy);
     }
