@@ -43,6 +43,8 @@ pub(super) trait Family: Sized + Send + Sync + 'static {
     /// Whether results carry the policy's name as their rule. Otherwise only errors and exceptions
     /// name a rule.
     const NAMED_RULE: bool = false;
+    /// Whether errors carry it too. Otherwise their rule is `evaluation`.
+    const NAMED_ERRORS: bool = Self::NAMED_RULE;
     /// What Kyverno puts before the message of an evaluation error.
     const ERROR_PREFIX: &str = "failed to evaluate policy: ";
     /// Whether the policy judges JSON payloads whatever its `evaluation.mode`.

@@ -301,7 +301,7 @@ impl<F: Family> Program for Policy<F> {
             Err(Error::Failed(cause)) => {
                 let message = run.arena.format(format_args!("{}{cause}", F::ERROR_PREFIX));
                 Verdict::new(
-                    if F::NAMED_RULE { rule } else { evaluation },
+                    if F::NAMED_ERRORS { rule } else { evaluation },
                     Outcome::Error,
                     message,
                 )

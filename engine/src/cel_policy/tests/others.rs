@@ -65,16 +65,18 @@ fn a_deleting_policy_says_what_it_would_delete() {
 }
 
 #[test]
-fn an_image_policy_is_unchecked_if_the_registry_gives_no_answer() {
+fn a_missing_image_is_an_error_and_an_unknown_one_is_unchecked() {
     let spec = format!(
         "{ON_PODS}, validations: [{{expression: 'verifyImageSignatures(images.containers[0], []) > 0'}}]"
     );
     let mut bench = Bench::new(&[&document("ImageValidatingPolicy", &spec)]);
-    bench.store.unavailable = true;
+    let deployment = DEPLOYMENT.replace("{name: app}", "{name: app, image: app}");
     assert_eq!(
-        bench.judge(&DEPLOYMENT.replace("{name: app}", "{name: app, image: app}")),
-        "Unchecked [p] forbidden"
+        bench.judge(&deployment),
+        "Error [evaluation] failed to evaluate policy: failed to get imagedata: not found"
     );
+    bench.store.unavailable = true;
+    assert_eq!(bench.judge(&deployment), "Unchecked [p] forbidden");
     assert_eq!(bench.judge(CONFIG_MAP), "");
 }
 

@@ -38,6 +38,7 @@ impl Family for ImageValidating {
     const STAGE: Stage = Stage::Validate;
     const SOURCE: &str = "KyvernoImageValidatingPolicy";
     const NAMED_RULE: bool = true;
+    const NAMED_ERRORS: bool = false;
     const FIELDS: &str = "matchConditions validations auditAnnotations validationActions \
         failurePolicy evaluation autogen webhookConfiguration attestors attestations credentials \
         images matchImageReferences validationConfigurations";
