@@ -26,7 +26,7 @@ pub enum Change {
 impl Change {
     /// Returns every difference between two conclusions about one object.
     pub fn between(old: &Conclusion<'_>, new: &Conclusion<'_>) -> Vec<Change> {
-        let mut changes = Vec::from_iter(Change::of_result(old, new));
+        let mut changes = Vec::from_iter(Change::of_result(&old.against(new), &new.against(old)));
         if old.effects.mutated_fields() != new.effects.mutated_fields() {
             changes.push(Change::MutatedDifferently);
         }

@@ -42,6 +42,7 @@ impl Difference {
         new: &Conclusion<'_>,
         secrets: &Secrets,
     ) -> Self {
+        let (old, new) = (&old.against(new), &new.against(old));
         let responsible = responsible_rule(change, old, new);
         Difference {
             policy: responsible

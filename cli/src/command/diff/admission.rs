@@ -31,7 +31,9 @@ impl Admission {
             return false;
         }
         // The API server runs its own policies, without Kyverno.
-        let family = conclusion.gravest.map(|verdict| verdict.rule.policy.family);
+        let family = conclusion
+            .gravest_but_errors
+            .map(|verdict| verdict.rule.policy.family);
         if family == Some(Family::Kubernetes) {
             return true;
         }

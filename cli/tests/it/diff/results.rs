@@ -167,6 +167,37 @@ fn errors_come_and_go() {
 }
 
 #[test]
+fn an_error_on_both_sides_hides_no_failure() {
+    let with_error = |label: &str| {
+        let mut policy = classic("labels", label, "Audit");
+        let errs = json!({
+            "name": "errs", "match": {"resources": {"kinds": ["Pod"]}},
+            "validate": {"pattern": {"metadata": {"name": "{{ request.object.absent }}"}}},
+        });
+        policy["spec"]["rules"]
+            .as_array_mut()
+            .unwrap()
+            .insert(0, errs);
+        [policy]
+    };
+    let changed = diff(&sandbox(&with_error("team"), &with_error("owner")), "");
+    assert_eq!(
+        changes(&changed),
+        [
+            "labels newly-failing team",
+            "labels no-longer-failing owner"
+        ]
+    );
+    assert_eq!(changed.json()["differences"][0]["new"]["result"], "fail");
+    let same = sandbox(&with_error("team"), &with_error("team"));
+    assert_eq!(diff(&same, "").code, 0);
+    assert_eq!(
+        changes(&diff(&same, "--enforce labels")),
+        ["labels newly-enforced owner refused"]
+    );
+}
+
+#[test]
 fn enforce_previews_the_switch_and_respects_overrides() {
     let mut overridden = classic("lenient", "team", "Audit");
     overridden["spec"]["rules"][0]["validate"]["failureActionOverrides"] =
