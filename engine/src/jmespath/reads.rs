@@ -8,6 +8,28 @@ use crate::reads::{NameKind, Origins, ReadStep, Recorder};
 /// Stands in an expression for the text that an inner `{{ }}` will put there.
 pub(crate) const SUBSTITUTED: &str = "__substituted__";
 
+/// The fields of the variable `request`.
+pub(crate) const REQUEST_VARIABLES: [&str; 18] = [
+    "request.clusterRoles",
+    "request.dryRun",
+    "request.kind",
+    "request.name",
+    "request.namespace",
+    "request.object",
+    "request.oldObject",
+    "request.operation",
+    "request.options",
+    "request.requestKind",
+    "request.requestResource",
+    "request.requestSubResource",
+    "request.resource",
+    "request.roles",
+    "request.subResource",
+    "request.type",
+    "request.uid",
+    "request.userInfo",
+];
+
 /// What an expression is evaluated on.
 #[derive(Clone, Copy)]
 pub(crate) enum Subject<'s> {
@@ -107,15 +129,19 @@ impl Walker<'_> {
         match subject {
             Subject::Value(owner) => self.recorder.key(owner, name),
             Subject::Variables(find) => find(name, self.recorder).unwrap_or_else(|| {
-                let kind = if self.is_plain_chain {
-                    NameKind::RequiredVariable
-                } else {
-                    NameKind::Variable
-                };
-                self.recorder.note_unknown(kind, name);
+                self.note_unknown_variable(name);
                 Origins::other()
             }),
         }
+    }
+
+    fn note_unknown_variable(&mut self, name: &str) {
+        let kind = if self.is_plain_chain {
+            NameKind::RequiredVariable
+        } else {
+            NameKind::Variable
+        };
+        self.recorder.note_unknown(kind, name);
     }
 
     /// Walks each step on the value of the one before.
@@ -123,6 +149,16 @@ impl Walker<'_> {
         let Some((first, rest)) = steps.split_first() else {
             return self.current(subject);
         };
+        if let (Subject::Variables(_), [Node::Field(variable), Node::Field(key), ..]) =
+            (subject, steps)
+            && &**variable == "request"
+            && !key.contains(SUBSTITUTED)
+        {
+            let name = format!("request.{key}");
+            if !REQUEST_VARIABLES.contains(&name.as_str()) {
+                self.note_unknown_variable(&name);
+            }
+        }
         let mut value = self.walk(first, subject);
         for step in rest {
             value = self.walk(step, Subject::Value(&value));

@@ -49,6 +49,9 @@ pub(super) fn check(rule: &Rule<'_>, is_extended: bool, linter: &Linter, report:
         .filter(|it| !it.may_be_elsewhere)
     {
         let owners = owners_of(access, &matched.schemas);
+        if access.may_be_item && owners.iter().any(|it| it.schema.shape() != Shape::Object) {
+            continue;
+        }
         let fields: Vec<_> = owners
             .iter()
             .filter_map(|it| it.schema.field(&access.key))
@@ -302,6 +305,7 @@ fn check_names(rule: &Rule<'_>, report: &Report<'_>) {
         .flat_map(|it| it.list());
     let mut variables: Vec<&str> = entries.map(|it| it.value().str_at(&["name"])).collect();
     variables.extend(["request", "images", "element", "serviceAccountName"]);
+    variables.extend(jmespath::reads::REQUEST_VARIABLES);
     for undefined in &rule.recorder.undefined_names {
         let name = undefined.name.as_str();
         let (code, message) = match undefined.kind {

@@ -24,6 +24,8 @@ pub(crate) struct FieldAccess {
     pub(crate) is_in_text: bool,
     /// Whether the key may also be looked for in something that is no part of the object.
     pub(crate) may_be_elsewhere: bool,
+    /// Whether the key may instead be an item that is looked for in a list, as with CEL's `in`.
+    pub(crate) may_be_item: bool,
     /// Whether the expression fails if the key is absent, with nothing that tests for it first.
     pub(crate) is_unguarded: bool,
 }
@@ -93,8 +95,18 @@ impl Recorder {
             key: key.to_owned(),
             written_at: Rc::clone(&self.position),
             is_in_text: self.is_in_text,
+            may_be_item: false,
             is_unguarded: false,
         });
+    }
+
+    /// Records that the policy looks for `text` among the keys or the items of `owner`.
+    pub(crate) fn note_membership(&mut self, owner: &Origins, text: &str) {
+        let first_new = self.accesses.len();
+        self.note_access(owner, text);
+        for access in &mut self.accesses[first_new..] {
+            access.may_be_item = true;
+        }
     }
 
     pub(crate) fn note_unknown(&mut self, kind: NameKind, name: &str) {

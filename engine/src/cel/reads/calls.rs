@@ -127,6 +127,9 @@ impl ReadsWalker<'_> {
         let haystack = self.walk(haystack);
         let mut guards = needle.guards;
         guards.absorb(haystack.guards);
+        if let Some(key) = key {
+            self.recorder.note_membership(&haystack.origins, key);
+        }
         // Only a map has the key, and this may be a list, so the step is not recorded as a read.
         let step = key.map_or(ReadStep::AnyKey, |key| ReadStep::Key(key.into()));
         guards.tests(&haystack.origins.assumed_at(&step));

@@ -7,6 +7,10 @@ fn an_unknown_field_is_found_through_variables_and_loops() {
             "!has(object.spec.hostNetwrok)",
             "did you mean `hostNetwork`?",
         ),
+        (
+            "!('hostNetwrok' in object.spec)",
+            "did you mean `hostNetwork`?",
+        ),
         ("object.spec['hostPid'] == true", "did you mean `hostPID`?"),
         (
             "object.spec.containers.all(c, c.?imag.orValue('') != '')",
@@ -58,6 +62,10 @@ fn a_field_that_some_matched_kind_or_value_may_have_is_no_error() {
         ("pods", "object.?spec.?template.hasValue()"),
         ("pods", "object.metadata.?labels.?anything.hasValue()"),
         ("pods", "has(request.userInfo.anything)"),
+        (
+            "pods",
+            "has(object.metadata.finalizers) && 'anything' in object.metadata.finalizers",
+        ),
         (
             "pods",
             "has((has(object.spec.os) ? object.spec : dyn(namespaceObject)).anything)",
@@ -182,4 +190,20 @@ fn a_loop_hides_a_missing_field_only_where_the_release_does() {
         ))),
         "hidden-error"
     );
+}
+
+#[test]
+fn a_misspelt_field_of_the_request_is_named() {
+    let denying = |key: &str| {
+        let deny = format!(
+            "deny: {{conditions: [{{key: '{{{{ {key} }}}}', operator: Equals, value: a}}]}}"
+        );
+        classic(&[&format!("{PODS}, validate: {{{deny}}}")])
+    };
+    let plain = errors(&denying("request.objetc.kind"));
+    assert!(
+        plain[0].ends_with("did you mean `request.object`?"),
+        "{plain:?}"
+    );
+    assert!(codes(&denying("request.objetc.kind || `1`")).contains("null-variable"));
 }
