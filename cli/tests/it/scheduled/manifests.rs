@@ -208,6 +208,7 @@ fn what_could_not_run_is_not_printed() {
         ("-- -f -", "no standard input"),
         ("-- more-policies.yaml", "cannot copy more-policies.yaml"),
         ("-- --kubeconfig config", "cannot be passed on"),
+        ("-- --password a", "written into the manifest"),
         ("-- --report csv=report.csv", "read-only"),
         ("-- --write-baseline known.yaml", "read-only"),
     ] {

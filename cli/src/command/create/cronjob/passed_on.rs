@@ -155,6 +155,9 @@ fn rewrite(found: &FlagValue<'_>, is_sharded: bool, files: &mut Files) -> Result
         Some("token") => Err(Error::usage(
             "--token after -- would be written into the manifest; the Pod uses its ServiceAccount",
         )),
+        Some("password") => Err(Error::usage(
+            "--password after -- would be written into the manifest; give it before --, where it fetches the policies",
+        )),
         Some("resource") if !value.split(',').any(is_manifest) => Ok(job::literal(value)),
         _ if names_files => {
             let paths: Vec<&str> = match flag.get_value_delimiter() {
