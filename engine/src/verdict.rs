@@ -67,6 +67,9 @@ pub struct Violation<'a> {
     pub found: Option<Value<'a>>,
     /// What the rule wants: a pattern, or the message of a condition or validation.
     pub expected: &'a str,
+    /// Which of the rule's checks it breaks, counting from 0: a CEL validation, or the conditions
+    /// of a `deny` under `any` that hold. Empty for other rules.
+    pub checks: &'a [usize],
 }
 
 /// The outcome of one rule on one object, with its message and details.

@@ -115,7 +115,13 @@ impl Validations {
                         message,
                         violations: &[],
                     });
-                    violations.extend(validation.test.violations(run, scope, message));
+                    let checks = arena.slice(&[index]);
+                    for violation in validation.test.violations(run, scope, message) {
+                        violations.push(Violation {
+                            checks,
+                            ..violation
+                        });
+                    }
                 }
                 Err(_) if !violations.is_empty() => {}
                 Err(error) if self.dialect == Dialect::Kubernetes => {

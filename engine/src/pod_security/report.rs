@@ -156,6 +156,7 @@ pub(super) fn violations<'a>(inspection: &Inspection<'a>) -> &'a [Violation<'a>]
             }
         };
         Violation {
+            checks: &[],
             path: arena.format(format_args!("/{path}/")),
             container: offence
                 .holder

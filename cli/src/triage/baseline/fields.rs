@@ -2,7 +2,10 @@
 //!
 //! A name is the same on a controller and on its Pods, and survives rollouts and reordering: it is
 //! `spec.containers[app].image`, whatever the container's index. Where a name would come twice, as
-//! for two ports of one container, the second is followed by `#2`.
+//! for two ports of one container, the second is followed by `#2`. Where a rule has several checks,
+//! such as CEL validations, an offence against the second is followed by `@2`.
+
+use std::collections::BTreeSet;
 
 use kyverno_engine::{
     Arena, Evaluation, FieldPath, Mode, Outcome, PolicyInfo, PolicySet, Request, RuleInfo, Stage,
@@ -67,10 +70,25 @@ struct ContainerTrial<'a> {
     counts: UnplacedCounts,
 }
 
-/// For the index of each rule that failed, how many of its violations name no field. A failure
-/// without violations counts as one.
+/// For each check that failed, how many of its violations name no field. A failure without
+/// violations counts as one.
 #[derive(Default)]
-struct UnplacedCounts(FxHashMap<usize, usize>);
+struct UnplacedCounts(FxHashMap<CheckId, usize>);
+
+/// One validation or `deny` condition of a rule. Most rules have only one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct CheckId {
+    rule: usize,
+    position: usize,
+}
+
+/// Returns the positions of the checks that a violation breaks.
+fn checks_of<'a>(violation: &Violation<'a>) -> &'a [usize] {
+    match violation.checks {
+        [] => &[0],
+        checks => checks,
+    }
+}
 
 impl<'a, 'judged> OffenceNamer<'a, 'judged> {
     pub fn new(judged: &'judged Judged<'a>, evaluator: Evaluator<'a>) -> Self {
@@ -90,38 +108,47 @@ impl<'a, 'judged> OffenceNamer<'a, 'judged> {
             only.expected = finding.message;
             violations.push(only);
         }
-        let (placed, unplaced): (Vec<_>, Vec<_>) =
-            violations.into_iter().partition(|it| !it.path.is_empty());
+        let positions: BTreeSet<usize> = violations.iter().flat_map(checks_of).copied().collect();
         // In admission the rules judged the mutated object, which may have other containers.
         let validated = match self.evaluator.request.mode {
             Mode::Admission => self.judged.unmasked.object,
             _ => self.evaluator.request.object,
         };
         let mut offences = Vec::new();
-        for violation in placed {
-            offences.push(self.offence(validated, violation));
-        }
-        for violation in self.place_by_trial(finding.rule, unplaced) {
-            offences.push(self.offence(self.evaluator.request.object, violation));
+        for position in positions {
+            let rule = finding.rule.index;
+            let check = CheckId { rule, position };
+            let of_check = violations
+                .iter()
+                .filter(|it| checks_of(it).contains(&position));
+            let (placed, unplaced): (Vec<_>, Vec<_>) =
+                of_check.copied().partition(|it| !it.path.is_empty());
+            for violation in placed {
+                offences.push(self.offence(validated, check, violation));
+            }
+            for violation in self.place_by_trial(check, unplaced) {
+                offences.push(self.offence(self.evaluator.request.object, check, violation));
+            }
         }
         number_repeats(&mut offences);
         offences
     }
 
-    fn offence(&self, object: Value<'_>, violation: Violation<'a>) -> Offence<'a> {
+    fn offence(&self, object: Value<'_>, check: CheckId, violation: Violation<'a>) -> Offence<'a> {
         let arena = self.evaluator.arena;
-        let field = arena.str(&field_name(object, violation.path));
-        Offence {
-            field: self.judged.secrets.mask(arena, field).to_owned(),
-            violation,
+        let name = arena.str(&field_name(object, violation.path));
+        let mut field = self.judged.secrets.mask(arena, name).to_owned();
+        if check.position > 0 {
+            field += &format!("@{}", check.position + 1);
         }
+        Offence { field, violation }
     }
 
     /// Puts violations that name no field down to the containers that cause them. Those that the
     /// object has even without containers stay as they are.
     fn place_by_trial(
         &mut self,
-        rule: &RuleInfo,
+        check: CheckId,
         unplaced: Vec<Violation<'a>>,
     ) -> Vec<Violation<'a>> {
         let Some(last) = unplaced.last().copied() else {
@@ -130,14 +157,14 @@ impl<'a, 'judged> OffenceNamer<'a, 'judged> {
         let trials = self
             .trials
             .get_or_insert_with(|| Trials::run(self.evaluator, self.judged.unmasked));
-        let of_object = trials.without_containers.of(rule);
+        let of_object = trials.without_containers.of(check);
         let mut placed: Vec<_> = unplaced.iter().copied().take(of_object).collect();
         for container in &trials.containers {
             let mut violation = last;
             violation.path = container.path;
             violation.container = container.name;
             violation.found = None;
-            let count = container.counts.of(rule).saturating_sub(of_object);
+            let count = container.counts.of(check).saturating_sub(of_object);
             placed.extend(std::iter::repeat_n(violation, count));
         }
         // What only several containers cause together belongs to the object.
@@ -197,7 +224,7 @@ impl<'a> Trials<'a> {
 fn policies_to_try(as_it_is: Evaluation<'_>) -> Vec<&PolicyInfo> {
     let counts = UnplacedCounts::new(as_it_is);
     let rules = as_it_is.verdicts.iter().map(|verdict| verdict.rule);
-    let relevant = rules.filter(|rule| rule.stage == Stage::Mutate || counts.of(rule) > 0);
+    let relevant = rules.filter(|rule| rule.stage == Stage::Mutate || counts.has_any_of(rule));
     relevant.map(|rule| &*rule.policy).collect()
 }
 
@@ -216,19 +243,28 @@ impl UnplacedCounts {
     fn new(evaluation: Evaluation<'_>) -> Self {
         let mut counts = FxHashMap::default();
         for verdict in evaluation.verdicts {
-            if matches!(verdict.outcome, Outcome::Fail | Outcome::Warn) {
-                let count = match verdict.violations {
-                    [] => 1,
-                    violations => violations.iter().filter(|it| it.path.is_empty()).count(),
-                };
-                counts.insert(verdict.rule.index, count);
+            if !matches!(verdict.outcome, Outcome::Fail | Outcome::Warn) {
+                continue;
+            }
+            let violations = match verdict.violations {
+                [] => &[Violation::default()],
+                violations => violations,
+            };
+            let unplaced = violations.iter().filter(|it| it.path.is_empty());
+            for &position in unplaced.flat_map(checks_of) {
+                let rule = verdict.rule.index;
+                *counts.entry(CheckId { rule, position }).or_default() += 1;
             }
         }
         UnplacedCounts(counts)
     }
 
-    fn of(&self, rule: &RuleInfo) -> usize {
-        self.0.get(&rule.index).copied().unwrap_or(0)
+    fn of(&self, check: CheckId) -> usize {
+        self.0.get(&check).copied().unwrap_or(0)
+    }
+
+    fn has_any_of(&self, rule: &RuleInfo) -> bool {
+        self.0.keys().any(|check| check.rule == rule.index)
     }
 }
 
@@ -296,7 +332,7 @@ pub fn container_of(field: &str) -> Option<&str> {
 
 /// Whether a name is that of one field, and not of a whole container or the whole object.
 pub fn is_single_field(field: &str) -> bool {
-    let name = field.split_once('#').map_or(field, |(name, _)| name);
+    let name = field.split_once(['@', '#']).map_or(field, |(name, _)| name);
     let is_container = container_of(name).is_some_and(|it| it.len() + 1 == name.len());
     !is_container && name != WHOLE_OBJECT
 }

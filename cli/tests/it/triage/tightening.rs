@@ -121,6 +121,38 @@ fn a_failure_of_the_whole_pod_is_not_put_down_to_its_containers() {
 }
 
 #[test]
+fn an_entry_for_one_check_of_a_rule_does_not_excuse_another() {
+    let deny = "deny: {conditions: {any: [
+        {key: '{{ request.object.spec.hostPID || `false` }}', operator: Equals, value: true},
+        {key: \"{{ length(request.object.spec.containers[?!contains(image, ':')]) }}\", operator: GreaterThan, value: 0}]}}";
+    let validations = cel(
+        json!({"name": "tags"}),
+        &["!has(object.spec.hostPID)", TAGGED],
+    );
+    let with_host_pid = |images| {
+        let mut deployment = web(images);
+        deployment["spec"]["template"]["spec"]["hostPID"] = true.into();
+        [deployment]
+    };
+    for policy in [classic(deny), validations] {
+        let sandbox = Sandbox::new();
+        sandbox.write("policies.yaml", &policy);
+        let code = |objects: &[Value]| scan(&sandbox, objects, "--baseline known.yaml").code;
+        scan(
+            &sandbox,
+            &with_host_pid(&["a:1"]),
+            "--write-baseline known.yaml",
+        );
+        assert_eq!(code(&with_host_pid(&["a:1", "b:1"])), 0, "{policy}");
+        assert_eq!(code(&with_host_pid(&["a:1", "b"])), 1, "{policy}");
+
+        scan(&sandbox, &[web(&["a"])], "--write-baseline known.yaml");
+        assert!(entries(&sandbox).contains(r#"fields: ["spec.containers[a]@2"]"#));
+        assert_eq!(code(&with_host_pid(&["a:1"])), 1, "{policy}");
+    }
+}
+
+#[test]
 fn what_was_seen_only_below_a_controller_does_not_excuse_it() {
     let sandbox = sandbox(&[]);
     let broken = workload("prod", "web", "1", "web");

@@ -116,6 +116,16 @@ impl Conditions {
         })
     }
 
+    /// Returns the positions of the conditions under `any` that hold, if there are several to choose
+    /// from. One that gives an error does not hold.
+    pub(crate) fn holding_alternatives<'a>(&'a self, scope: Scope<'a>) -> &'a [usize] {
+        let Some(any @ [_, _, ..]) = self.any.as_deref() else {
+            return &[];
+        };
+        let holds = |index: &usize| matches!(any[*index].holds(scope, &mut Value::Null), Ok(true));
+        scope.arena().collect((0..any.len()).filter(holds))
+    }
+
     /// Evaluates the block as `preconditions`. Returns the message of the skip if they do not hold.
     pub(crate) fn unmet<'a>(&'a self, scope: Scope<'a>) -> Attempt<'a, Option<&'a str>> {
         if self.any.is_none() && self.all.is_empty() {

@@ -172,6 +172,7 @@ impl<'a> Matcher<'a> {
             container: trail.container(),
             found,
             expected,
+            checks: &[],
         });
         Ok(())
     }

@@ -155,6 +155,7 @@ fn deny<'a>(conditions: &'a Conditions, context: CheckContext<'a>) -> Attempt<'a
         verdict.violations = arena.slice(&[Violation {
             found,
             expected: message,
+            checks: conditions.holding_alternatives(scope),
             ..Violation::default()
         }]);
     }
