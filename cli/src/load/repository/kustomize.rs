@@ -107,6 +107,11 @@ impl Kustomizations {
         overlays
     }
 
+    /// Whether one of the kustomizations is that of this folder.
+    pub fn has_one_in(&self, real_folder: &Path) -> bool {
+        self.by_real_folder.contains_key(real_folder)
+    }
+
     /// The real paths of the kustomization files, and of every file that one of them names.
     pub fn inputs(&self) -> FxHashSet<PathBuf> {
         let fields = [

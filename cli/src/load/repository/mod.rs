@@ -81,6 +81,9 @@ impl Files {
     /// Lists the files of the objects to judge, as [`ManifestOptions`] say. A folder is searched
     /// and rendered only once, however often this is called.
     pub fn object_files(&self, arguments: &[String]) -> Vec<Entry> {
+        if arguments.is_empty() {
+            return Vec::new();
+        }
         let mut listed = self
             .repository
             .listed
@@ -120,6 +123,7 @@ impl Files {
         let charts = Charts::among(self, &found);
         let kustomizations = Kustomizations::among(self, &found, &charts);
         if self.options.render {
+            self.note_named_parts(arguments, &charts, &kustomizations);
             self.rendered_files(found, &charts, &kustomizations)
         } else {
             self.plain_files(found, &charts, &kustomizations)
@@ -153,6 +157,36 @@ impl Files {
             }
         }
         entries
+    }
+
+    /// Gives a notice for the `arguments` that are not judged as they are, because they go into an
+    /// overlay or a chart. An overlay may well mend what its base gets wrong.
+    fn note_named_parts(
+        &self,
+        arguments: &[String],
+        charts: &Charts,
+        kustomizations: &Kustomizations,
+    ) {
+        let inputs = kustomizations.inputs();
+        let builds = builds(charts, kustomizations);
+        let built: Vec<_> = builds.iter().map(|it| real_path(it.folder())).collect();
+        let is_part = |argument: &&String| {
+            let path = real_path(Path::new(argument));
+            if path.is_dir() {
+                kustomizations.has_one_in(&path) && !built.contains(&path)
+            } else if kustomize::is_kustomization(&path) || helm::is_chart_file(&path) {
+                !built.contains(&folder_of(&path))
+            } else {
+                inputs.contains(&path) || charts.renders(&path)
+            }
+        };
+        let parts: Vec<_> = arguments.iter().filter(is_part).collect();
+        if !parts.is_empty() {
+            self.coverage.notice(format!(
+                "judged only as part of an overlay or a chart, which may change it: {}; scan it alone to judge it as it is",
+                first_and_count(parts, FOLDERS_NAMED)
+            ));
+        }
     }
 
     /// Builds the charts and overlays, and lists them after the files that went into none of them.

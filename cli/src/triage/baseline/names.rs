@@ -1,5 +1,8 @@
 //! The keys under which a failure stands in a baseline: today's, and those of earlier scans.
 
+use std::env;
+use std::path::Path;
+
 use kyverno_engine::RuleInfo;
 use rustc_hash::FxHashMap;
 
@@ -139,9 +142,23 @@ pub fn subject(judged: &Judged<'_>) -> Subject {
     };
     Subject {
         cluster: Some(judged.cluster.to_owned()).filter(|name| !name.is_empty()),
-        rendered: judged.origin.rendered_folder().map(str::to_owned),
+        rendered: judged.origin.rendered_folder().map(from_working_folder),
         namespace,
         owner: format!("{}/{name}", top.qualified_kind()),
+    }
+}
+
+/// Spells a folder as it is reached from the working folder, so that an entry holds in any checkout.
+fn from_working_folder(folder: &str) -> String {
+    let below_working_folder = || {
+        let real = Path::new(folder).canonicalize().ok()?;
+        let relative = real.strip_prefix(env::current_dir().ok()?).ok()?;
+        Some(relative.to_string_lossy().into_owned())
+    };
+    match below_working_folder() {
+        Some(relative) if relative.is_empty() => ".".into(),
+        Some(relative) => relative,
+        None => folder.into(),
     }
 }
 

@@ -76,6 +76,7 @@ fn a_chart_is_rendered_once_with_its_subcharts_and_values() {
             &format!("-r . --render --helm-values {values} --report sarif"),
         );
         assert_eq!(failures(&run), [SUBCHART, DEBUG]);
+        assert_eq!((run.code, run.stderr.as_str()), (1, ""));
     }
     let run = apply(
         &sandbox,

@@ -185,3 +185,31 @@ fn a_failed_build_does_not_quote_a_secret() {
         "{run}"
     );
 }
+
+#[test]
+fn a_base_that_is_named_beside_its_overlay_gets_a_notice() {
+    for base in ["base", "base/web.yaml"] {
+        let run = apply(&overlays(), &format!("-r {base} -r overlays/dev --render"));
+        let notice = format!("which may change it: {base};");
+        assert!(run.stderr.contains(&notice), "{run}");
+    }
+    assert_eq!(apply(&overlays(), "-r base --render").stderr, "");
+}
+
+#[test]
+fn a_baseline_holds_however_the_folder_is_spelt() {
+    let sandbox = overlays();
+    let absolute = sandbox.path("").display().to_string();
+    for (written, read) in [(".", absolute.as_str()), (&absolute, "./overlays/")] {
+        apply(
+            &sandbox,
+            &format!("-r {written} --render --write-baseline .known"),
+        );
+        let run = apply(&sandbox, &format!("-r {read} --render --baseline .known"));
+        assert!(
+            run.code == 0 && run.stdout.contains("0 new, 3 known"),
+            "{run}"
+        );
+        std::fs::remove_file(sandbox.path(".known")).unwrap();
+    }
+}
