@@ -62,8 +62,13 @@ pub(super) fn matches(leaf: &Leaf, subject: &Case) -> Result<Expr, Unsupported> 
         (Kind::Int(_) | Kind::Float(_), _) => equal(subject.as_text(), text(leaf.text())),
         (Kind::Tests(alternatives), _) => {
             let mut any = Vec::new();
+            let is_range = alternatives.len() == 1
+                && matches!(
+                    alternatives[0][..],
+                    [LeafTest::Inside(..) | LeafTest::Outside(..)]
+                );
             // Text such as `1-5` is also accepted as itself.
-            if subject.of.class == Class::Text && Leaf::is_range(leaf.text()) {
+            if subject.of.class == Class::Text && is_range {
                 any.push(equal(value, text(leaf.text())));
             }
             for tests in alternatives {

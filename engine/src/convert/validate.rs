@@ -52,10 +52,18 @@ pub(super) fn convert(rule: &Node<'_>, scope: &Scope<'_>) -> Parsed<Vec<Validati
     if loops.is_empty() {
         return single(&validate, written, scope);
     }
-    loops
-        .iter()
-        .map(|each| top_loop(each, written, scope))
-        .collect()
+    // Loops with one message become one validation, in which their lists can be joined.
+    let mut validations: Vec<Validation> = Vec::new();
+    for each in &loops {
+        let next = top_loop(each, written, scope)?;
+        match validations.last_mut() {
+            Some(last) if last.message == next.message => {
+                last.expression = and([last.expression.clone(), next.expression]);
+            }
+            _ => validations.push(next),
+        }
+    }
+    Ok(validations)
 }
 
 /// A check outside any loop. The conditions of a `deny` that have their own messages keep them.

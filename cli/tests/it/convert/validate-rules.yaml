@@ -84,6 +84,14 @@ out-of-autogens-reach:
 arithmetic:
   validate:
     deny: {conditions: {all: [{key: "{{ add(length(request.object.spec.containers), `1`) }}", operator: Equals, value: 3}]}}
+merged-maps:
+  validate:
+    deny:
+      conditions:
+      - key: "{{ merge(request.object.metadata.labels || `{}`, {team: 'a'}) | length(@) }}"
+        operator: GreaterThan
+        value: 1
+      - {key: "{{ request.object.metadata.labels.tier || '' }}", operator: NotEquals, value: web}
 range-as-text:
   validate: {pattern: {metadata: {annotations: {weight: 1-5}}}}
 selectors:

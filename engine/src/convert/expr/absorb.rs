@@ -127,6 +127,8 @@ fn defaults(read: &Expr, uses: &Expr) -> Vec<Expr> {
 /// Collects the constants that `read` is compared with.
 fn collect_compared(expr: &Expr, read: &Expr, found: &mut Vec<Expr>) {
     match expr {
+        // `x.orValue('a') != 'a'` would puzzle a reader.
+        Expr::Binary(Operator::NotEqual, _, right) if right.as_text().is_some() => {}
         Expr::Binary(_, left, right) if **left == *read => match &**right {
             Expr::List(items) => {
                 found.extend(items.iter().filter(|item| item.is_scalar()).cloned())

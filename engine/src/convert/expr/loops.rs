@@ -69,7 +69,7 @@ impl Loop {
 pub(super) fn is_computed(list: &Expr) -> bool {
     match list {
         Expr::Loop(each) => each.kind == LoopKind::Map,
-        Expr::Method(_, function, _) => function == "flatten",
+        Expr::Method(lists, function, _) => function == "flatten" && is_computed(lists),
         _ => false,
     }
 }
@@ -105,7 +105,7 @@ pub(super) fn build(each: Loop) -> Expr {
         LoopKind::All if is_empty || each.body == TRUE => TRUE,
         LoopKind::Exists if is_empty || each.body == FALSE => FALSE,
         LoopKind::Map if is_empty || each.keep == FALSE => EMPTY_LIST,
-        LoopKind::MapValues => Expr::Loop(each.into()),
+        LoopKind::MapValues | LoopKind::MapEntries => Expr::Loop(each.into()),
         _ if each.index.is_some() => Expr::Loop(each.into()),
         _ => fuse(&each)
             .or_else(|| shorten(&each))
@@ -228,7 +228,7 @@ pub(super) fn compare_size(operator: Operator, left: &Expr, right: &Expr) -> Opt
     let (Expr::Method(list, function, _), Expr::Int(limit @ (0 | 1))) = (left, right) else {
         return None;
     };
-    if function != "size" || !matches!(&**list, Expr::Loop(each) if each.kind == LoopKind::Map) {
+    if function != "size" || !is_computed(list) {
         return None;
     }
     let if_empty = operator.accepts(0.cmp(limit))?;
@@ -241,11 +241,21 @@ pub(super) fn compare_size(operator: Operator, left: &Expr, right: &Expr) -> Opt
 }
 
 impl Expr {
+    /// Whether the items of this list are the keys of one map or of several.
+    fn holds_keys(&self) -> bool {
+        match self {
+            Expr::Method(lists, function, _) if function == "flatten" => {
+                matches!(&**lists, Expr::Loop(each) if each.body.holds_keys())
+            }
+            _ => matches!(self, Expr::Keys(_)),
+        }
+    }
+
     /// A new variable for the items of this list, named after the field that holds them.
     pub(in crate::convert) fn item_variable(&self) -> Var {
         let field = self.last_field().unwrap_or_default();
         let name = match field {
-            _ if matches!(self, Expr::Keys(_)) => "key".to_owned(),
+            _ if self.holds_keys() => "key".to_owned(),
             _ if !field.chars().all(|c| c.is_ascii_alphabetic()) => "item".to_owned(),
             _ if field.to_lowercase().ends_with("containers") => "container".to_owned(),
             "add" | "drop" => "capability".to_owned(),

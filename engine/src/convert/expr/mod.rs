@@ -131,6 +131,8 @@ pub(super) enum LoopKind {
     Map,
     /// Makes a map with the same keys.
     MapValues,
+    /// Makes one map of the maps that its body gives.
+    MapEntries,
 }
 
 pub(super) const TRUE: Expr = Expr::Bool(true);

@@ -320,6 +320,7 @@ impl Printer {
             LoopKind::Map if each.index.is_some() => "transformList",
             LoopKind::Map => "map",
             LoopKind::MapValues => "transformMap",
+            LoopKind::MapEntries => "transformMapEntry",
         };
         let outer = self.names.len();
         let variables: Vec<_> = each

@@ -67,7 +67,9 @@ fn by_key(
 ) -> Result<Merge, Unsupported> {
     let old = place.current.or_else(EMPTY_LIST);
     let item = old.item_variable();
-    let own_key = item.read().field(key);
+    let own_key = Case::new(item.read(), place.current.of.item())
+        .field(key)
+        .or_else(text(""));
     let named = |wanted: Expr| expr::filter(old.clone(), &item, equal(own_key.clone(), wanted));
     let arena = Arena::new();
     let mut names = Vec::new();
@@ -184,11 +186,17 @@ fn selected(
     );
     let merge = strategic::map(patch, &inner, schema.item(), scope)?;
     let has_name = not(equal(item.read().field("name"), text("")));
-    let is_selected = and([is_wanted, merge.applies, merge.has_content]).given(&has_name);
+    let is_selected = and([is_wanted, merge.applies, merge.has_content]);
+    // Every item that a server accepts has a name, so asking only for that moves none.
+    let moves_items = is_selected.given(&has_name) != TRUE;
     let list = place.current.or_else(EMPTY_LIST);
-    let chosen = expr::filter(list.clone(), item, is_selected.clone());
+    let (chosen, keep) = if moves_items {
+        (expr::filter(list.clone(), item, is_selected.clone()), TRUE)
+    } else {
+        (list.clone(), is_selected.clone())
+    };
     let mut changes = Vec::new();
-    if is_selected != TRUE {
+    if moves_items {
         let others = expr::filter(list.clone(), item, not(is_selected.clone()));
         changes.push(
             place
@@ -198,10 +206,10 @@ fn selected(
     }
     let operations = match joined(&merge.changes) {
         Expr::List(mut only) if only.len() == 1 => {
-            Loop::new(LoopKind::Map, chosen, item, TRUE, only.remove(0)).indexed(&index)
+            Loop::new(LoopKind::Map, chosen, item, keep, only.remove(0)).indexed(&index)
         }
         several => {
-            expr::flatten(Loop::new(LoopKind::Map, chosen, item, TRUE, several).indexed(&index))
+            expr::flatten(Loop::new(LoopKind::Map, chosen, item, keep, several).indexed(&index))
         }
     };
     changes.push(Change {

@@ -5,7 +5,8 @@ use super::scalars::{of_numbers, of_text};
 use super::{Query, projection};
 use crate::convert::Unsupported;
 use crate::convert::expr::{
-    self, Expr, FALSE, Operator, TRUE, Var, and, binary, call, choose, equal, text,
+    self, Expr, FALSE, Loop, LoopKind, Operator, TRUE, Var, and, binary, call, choose, equal, not,
+    text,
 };
 use crate::convert::strings::is_number;
 use crate::convert::term::{Case, Term};
@@ -243,6 +244,19 @@ fn contains(whole: &Case, part: &Term) -> Term {
     Term::new(holds, Class::Bool)
 }
 
+/// The entries of both maps. Where both have a key, that of `second` counts.
+fn merged(first: Expr, second: Expr) -> Term {
+    let second = call("dyn", [second]);
+    let key = Var::new("key");
+    let is_in_second = expr::is_in(key.read(), second.clone());
+    let only_first = expr::filter(first.clone(), &key, not(is_in_second.clone()));
+    let keys = expr::add(only_first, expr::keys(second.clone()));
+    let value = choose(is_in_second, second.at(key.read()), first.at(key.read()));
+    let entry = Expr::Map(vec![(key.read(), value)]);
+    let entries = Loop::new(LoopKind::MapEntries, keys, &key, TRUE, entry);
+    Term::new(entries.indexed(&Var::new("index")), Class::Map)
+}
+
 /// The functions on lists and maps.
 fn of_collection(function: &str, first: &Case, rest: &[Case]) -> Option<Term> {
     let value = first.value.clone();
@@ -286,6 +300,7 @@ fn of_collection(function: &str, first: &Case, rest: &[Case]) -> Option<Term> {
                 Type::list_of(Type::record(fields)),
             )
         }
+        ("merge", [other]) if other.of.class == Class::Map => merged(value, other.value.clone()),
         ("lookup", [key]) => first.entry(key.value.clone()).into(),
         ("sort", []) if is_a(Class::List) => Term::new(value.method("sort", []), items()),
         ("reverse", []) if first.of.class == Class::List => {

@@ -202,8 +202,8 @@ impl Query<'_> {
             return Ok(value.clone());
         }
         let Some(focus) = focus else {
-            // Unquoted, these are the names of variables that nobody defines.
-            let is_keyword = matches!(key, "null" | "true" | "false");
+            // Authors mean these as values, but they are the names of variables that nobody defines.
+            let is_keyword = matches!(key, "null" | "true" | "false" | "");
             return if is_keyword {
                 Ok(Term::NULL)
             } else {
