@@ -10,7 +10,7 @@ mod elements;
 mod error;
 mod exception;
 mod generate;
-mod images;
+pub(crate) mod images;
 mod manifests;
 mod mutate;
 pub(crate) mod pattern;

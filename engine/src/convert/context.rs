@@ -82,7 +82,7 @@ impl<'r> Scope<'r> {
     fn looked_up(&self, name: &str, entry: &Node<'_>) -> Parsed<Term> {
         self.needs_kyverno("a lookup")
             .map_err(|error| error.at(entry))?;
-        let (source, answer) = if let Some(source) = entry.optional("configMap") {
+        let (source, mut answer) = if let Some(source) = entry.optional("configMap") {
             let answer = self.config_map(&source)?;
             (source, answer)
         } else if let Some(source) = entry.optional("apiCall") {
@@ -116,6 +116,10 @@ impl<'r> Scope<'r> {
                 "list the objects, and pick one with `[?0].orValue(…)`",
             )
             .at(&default));
+        }
+        // Kyverno's checker gives an answer's fields the type `any`, over which no macro may run.
+        for case in &mut answer.cases {
+            case.value = call("dyn", [case.value.clone()]);
         }
         let path = source.field("jmesPath");
         if path.str()?.is_empty() {

@@ -74,7 +74,7 @@ fn blueprint(node: &Node<'_>, scope: &Scope<'_>) -> Parsed<Vec<Expr>> {
             let labels =
                 Case::new(source.read(), Type::resource(Vec::new())).path("metadata.labels");
             let is_selected = selects(&sources.field("selector"), &labels)?;
-            let list = list.map_err(|error| error.at(written))?.field("items");
+            let list = call("dyn", [list.map_err(|error| error.at(written))?]).field("items");
             let copies = expr::map(
                 list,
                 &source,

@@ -58,6 +58,7 @@ mod term;
 mod types;
 mod validate;
 mod variables;
+mod verify_images;
 
 use std::cell::RefCell;
 

@@ -31,9 +31,17 @@ pub(super) struct Source<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Family {
     Validating,
+    ImageValidating,
     Mutating,
     Generating,
     Deleting,
+}
+
+impl Family {
+    /// Whether its policies can deny or change a request, and so have autogen and a failure policy.
+    pub(super) fn judges_requests(self) -> bool {
+        !matches!(self, Family::Generating | Family::Deleting)
+    }
 }
 
 /// A CEL policy before it is named and written.
@@ -101,6 +109,7 @@ impl Draft {
                 .all(|theirs| theirs.name != own.name || theirs.value.is_like(&own.value))
         };
         self.family == other.family
+            && self.family != Family::ImageValidating
             && self.constraints == other.constraints
             && self.settings == other.settings
             && self.switches == other.switches

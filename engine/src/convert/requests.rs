@@ -99,7 +99,8 @@ impl Rule<'_> {
                     .iter()
                     .filter(|operation| kind.takes(operation))
                 {
-                    let is_named = self.node.optional("mutate").is_none();
+                    let is_named = self.node.optional("mutate").is_none()
+                        && self.node.optional("verifyImages").is_none();
                     let candidate = Candidate {
                         subject: &subject,
                         kind: tested,
@@ -146,9 +147,11 @@ impl Rule<'_> {
     /// validates them.
     fn ephemeral_containers(&self, written: &[Kind]) -> Vec<Kind> {
         let validate = self.node.field("validate").value().to_string();
-        let reads_them = ["ephemeralContainers", "podSecurity"]
-            .iter()
-            .any(|word| validate.contains(word));
+        let has_images = !self.node.value().at(&["verifyImages"]).items().is_empty();
+        let reads_them = has_images
+            || ["ephemeralContainers", "podSecurity"]
+                .iter()
+                .any(|word| validate.contains(word));
         let pods = written
             .iter()
             .filter(|kind| reads_them && kind.name == "Pod" && kind.subresource.is_empty());

@@ -8,7 +8,9 @@ use super::policy::{Draft, Family, Source};
 use super::requests::{Condition, Requests, Rule, for_operations};
 use super::scope::{Role, RuleState, Scope};
 use super::validate::Validation;
-use super::{Dialect, Unsupported, action, condition, generate, mutate, target, validate};
+use super::{
+    Dialect, Unsupported, action, condition, generate, mutate, target, validate, verify_images,
+};
 use crate::Action;
 use crate::policy::{Node, Parsed};
 
@@ -33,6 +35,10 @@ pub(super) fn convert(rule: &Rule<'_>, source: &Source<'_>) -> Parsed<Vec<Draft>
         Family::Validating => {
             draft.conditions.extend(preconditions);
             validating(draft, node, source, &scope)?
+        }
+        Family::ImageValidating => {
+            draft.conditions.extend(preconditions);
+            verify_images::convert(&draft, node, source, &scope)?
         }
         Family::Mutating if !node.field("mutate").field("targets").items()?.is_empty() => {
             draft.conditions.extend(preconditions);
@@ -64,15 +70,11 @@ pub(super) fn convert(rule: &Rule<'_>, source: &Source<'_>) -> Parsed<Vec<Draft>
 
 fn family_of(rule: &Node<'_>, source: &Source<'_>) -> Parsed<Family> {
     let validate = rule.field("validate");
-    for unsupported in [
-        rule.field("verifyImages"),
-        validate.field("manifests"),
-        validate.field("assert"),
-    ] {
+    for unsupported in [validate.field("manifests"), validate.field("assert")] {
         if !unsupported.value().entries().is_empty() || !unsupported.value().items().is_empty() {
-            let remedy = "write an ImageValidatingPolicy or a ValidatingPolicy by hand, and move this rule to a policy of its own";
+            let remedy = "move this rule to a policy of its own";
             return Err(
-                Unsupported::new("rules of this type are not converted", remedy).at(&unsupported),
+                Unsupported::new("CEL policies have no rule of this type", remedy).at(&unsupported),
             );
         }
     }
@@ -81,7 +83,9 @@ fn family_of(rule: &Node<'_>, source: &Source<'_>) -> Parsed<Family> {
         keys.iter()
             .any(|key| !rule.value().at(&[body, key]).is_null())
     };
-    let family = if has_any(
+    let family = if !rule.field("verifyImages").items()?.is_empty() {
+        Family::ImageValidating
+    } else if has_any(
         "validate",
         &[
             "pattern",
@@ -102,7 +106,10 @@ fn family_of(rule: &Node<'_>, source: &Source<'_>) -> Parsed<Family> {
         Family::Generating
     };
     if family != Family::Validating && source.converter.dialect == Dialect::Kubernetes {
-        return Err(Unsupported::needs_kyverno("a rule that mutates or generates").at(rule));
+        return Err(Unsupported::needs_kyverno(
+            "a rule that mutates, generates or verifies images",
+        )
+        .at(rule));
     }
     Ok(family)
 }
@@ -173,7 +180,7 @@ fn preconditions(rule: &Node<'_>, scope: &Scope<'_>) -> Parsed<Vec<Condition>> {
 
 /// Takes out the conditions that cannot be match conditions, which see neither variables nor the
 /// Namespace, and returns their conjunction.
-fn take_guard(draft: &mut Draft) -> Expr {
+pub(super) fn take_guard(draft: &mut Draft) -> Expr {
     let needs_more = |condition: &mut Condition| {
         condition.test.reads("variables") || condition.test.reads("namespaceObject")
     };
@@ -181,6 +188,29 @@ fn take_guard(draft: &mut Draft) -> Expr {
         .conditions
         .extract_if(.., needs_more)
         .map(|condition| condition.test))
+}
+
+/// The draft for the namespaces that pass `test`, in which its rule has `action`.
+pub(super) fn with_action(
+    draft: &Draft,
+    action: Action,
+    test: &Expr,
+    has_others: bool,
+    source: &Source<'_>,
+) -> Parsed<Draft> {
+    let warns = source.spec.field("emitWarning").bool()? == Some(true);
+    let (suffix, words) = match action {
+        Action::Enforce => ("enforce", vec!["Deny"]),
+        _ if warns => ("audit", vec!["Audit", "Warn"]),
+        _ => ("audit", vec!["Audit"]),
+    };
+    let mut draft = draft.clone();
+    draft.suffix = has_others.then(|| suffix.to_owned());
+    draft
+        .conditions
+        .extend(Condition::split("namespace", test.clone()));
+    draft.settings.set("validationActions", Yaml::words(words));
+    Ok(draft)
 }
 
 fn validating(
@@ -194,14 +224,8 @@ fn validating(
     let actions = action::by_namespace(&validate, &source.spec, scope)?;
     let mut drafts = Vec::new();
     for (action, test) in &actions {
-        let mut draft = draft.clone();
+        let mut draft = with_action(&draft, *action, test, actions.len() > 1, source)?;
         let enforces = *action == Action::Enforce;
-        if actions.len() > 1 {
-            draft.suffix = Some(if enforces { "enforce" } else { "audit" }.to_owned());
-        }
-        draft
-            .conditions
-            .extend(Condition::split("namespace", test.clone()));
         let guard = match take_guard(&mut draft) {
             TRUE => TRUE,
             guard => scope.define("applies", guard),
@@ -210,11 +234,7 @@ fn validating(
             .iter()
             .map(|validation| written(validation, &guard, source))
             .collect();
-        let mut words = vec![if enforces { "Deny" } else { "Audit" }];
-        words.extend(
-            (!enforces && source.spec.field("emitWarning").bool()? == Some(true)).then_some("Warn"),
-        );
-        draft.settings.set("validationActions", Yaml::words(words));
+
         let allows_existing = validate.field("allowExistingViolations").bool()? != Some(false)
             && validate.optional("cel").is_none();
         if enforces && allows_existing && scope.subject().operations.contains(&"UPDATE") {

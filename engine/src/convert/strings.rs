@@ -25,7 +25,7 @@ pub(super) fn fits(subject: Expr, pattern: &str) -> Expr {
     }
 }
 
-fn as_regex(pattern: &str) -> String {
+pub(super) fn as_regex(pattern: &str) -> String {
     let mut regex = String::from("(?s)^");
     for c in pattern.chars() {
         match c {

@@ -169,6 +169,10 @@ pub struct EvenLookup<'l>(pub &'l dyn Lookup);
 
 impl Lookup for EvenLookup<'_> {
     fn fetch(&self, query: &Query<'_>) -> Result<Arc<Document>, LookupError> {
+        // The search makes up images, and no registry should be asked about those.
+        if is_for_a_registry(query) {
+            return Err(LookupError::Unavailable("convert asks no registry".into()));
+        }
         match (self.0.fetch(query), query) {
             (
                 Err(LookupError::Offline | LookupError::NotFound(_)),
@@ -184,6 +188,16 @@ impl Lookup for EvenLookup<'_> {
             (answer, _) => answer,
         }
     }
+}
+
+fn is_for_a_registry(query: &Query<'_>) -> bool {
+    matches!(
+        query,
+        Query::Image { .. }
+            | Query::ImageWithAccess { .. }
+            | Query::ImageDigest { .. }
+            | Query::ImageSignatures { .. }
+    )
 }
 
 /// What every Namespace has: its name, also as a label.

@@ -140,7 +140,7 @@ impl Sources {
                 .items()
                 .iter()
                 .any(|rule| rule.get("match").is_some())
-                && source.kind().contains("Pol") =>
+                && (is_classic(object) || source.kind().contains("Pol")) =>
             {
                 return coverage.fault(source.fault(
                     None,

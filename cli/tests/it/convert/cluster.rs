@@ -45,6 +45,8 @@ fn each_kind_of_lookup_gives_the_same_verdicts() {
 
     let run = sandbox.run("convert classic.yaml --cluster --allow-http -o cel");
     assert_eq!(run.code, 0, "{run}");
+    // Kyverno refuses a macro over the items of a list that is not marked as dynamic.
+    assert!(sandbox.read("cel/list.yaml").contains("dyn(resource.List("));
     let mut expected: Vec<_> = policies
         .iter()
         .map(|policy| format!("{} closed", policy["metadata"]["name"].as_str().unwrap()))

@@ -113,3 +113,14 @@ fn a_baseline_carries_over() {
     let more = sandbox.run("apply cel -r pods.yaml -r more.yaml --baseline known.yaml");
     assert_eq!(more.code, 1, "{more}");
 }
+
+#[test]
+fn a_policy_with_a_misspelt_type_is_not_passed_over() {
+    for (field, typed) in [("kind", "CLUSTERPOLICY"), ("apiVersion", "kyverno/v1")] {
+        let mut misspelt = team_policy("misspelt");
+        misspelt[field] = json!(typed);
+        let run = convert(&[team_policy("team"), misspelt], "");
+        assert_eq!(run.code, 2, "{run}");
+        assert!(run.stderr.contains("check apiVersion and kind"), "{run}");
+    }
+}

@@ -4,6 +4,7 @@ mod attestations;
 mod authority;
 mod cel;
 mod cluster;
+mod conversion;
 mod faults;
 mod keyless;
 mod keys;

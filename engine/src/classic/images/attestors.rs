@@ -45,9 +45,9 @@ fn check_set(set: &Node<'_>) -> Parsed<()> {
 }
 
 /// Entries, of which some number must hold.
-pub(in crate::classic) struct AttestorSet<'a> {
-    pub(in crate::classic) entries: Vec<Value<'a>>,
-    pub(in crate::classic) required: usize,
+pub(crate) struct AttestorSet<'a> {
+    pub(crate) entries: Vec<Value<'a>>,
+    pub(crate) required: usize,
 }
 
 /// Why too few entries of a set hold.
@@ -60,7 +60,7 @@ pub(in crate::classic) struct Shortfall<'a> {
 
 impl<'a> AttestorSet<'a> {
     /// Reads a set. An entry with several keys becomes one entry for each.
-    pub(in crate::classic) fn read(arena: &'a Arena, set: Value<'a>) -> Self {
+    pub(crate) fn read(arena: &'a Arena, set: Value<'a>) -> Self {
         const KEYS: [&str; 2] = ["keys", "publicKeys"];
         let mut entries = Vec::new();
         for &entry in set.at(&["entries"]).items() {
@@ -134,7 +134,7 @@ fn kind_of(entry: Value<'_>) -> &'static str {
 }
 
 /// Returns the key of a `keys` entry: its text, or the URL that names it.
-pub(in crate::classic) fn key_of(keys: Value<'_>) -> String {
+pub(crate) fn key_of(keys: Value<'_>) -> String {
     let secret = keys.at(&["secret"]);
     let in_secret = text_of(secret, "name")
         .map(|name| format!("k8s://{}/{name}", secret.str_at(&["namespace"])));
@@ -144,7 +144,7 @@ pub(in crate::classic) fn key_of(keys: Value<'_>) -> String {
 
 /// Returns the hash that an entry signs with, unless it is SHA-256. The API server fills in
 /// `sha256` in both of the fields that can name it.
-pub(in crate::classic) fn hash_of(entry: Value<'_>) -> Option<String> {
+pub(crate) fn hash_of(entry: Value<'_>) -> Option<String> {
     [entry.at(&["keys"]), entry]
         .into_iter()
         .filter_map(|part| text_of(part, "signatureAlgorithm"))

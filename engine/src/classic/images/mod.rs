@@ -3,7 +3,7 @@
 //! Each image gets a result of its own, and its tag is pinned to its digest. An object on its way
 //! into a cluster then gets one more for the whole rule, from `verifyDigest` and `required`.
 
-pub(super) mod attestors;
+pub(crate) mod attestors;
 mod extract;
 mod item;
 
@@ -24,7 +24,7 @@ pub(super) struct ImageVerification {
 }
 
 /// Returns the item of `verifyImages` whose `failureAction` is the rule's: Enforce outranks Audit.
-pub(super) fn item_with_action<'a>(rule: &Node<'a>) -> Option<Node<'a>> {
+pub(crate) fn item_with_action<'a>(rule: &Node<'a>) -> Option<Node<'a>> {
     let items = rule.field("verifyImages").list().into_iter();
     items
         .filter(|item| item.optional("failureAction").is_some())

@@ -75,6 +75,9 @@ impl Expr {
             _ if self.is_test() => "bool".to_owned(),
             _ if self.is_integer() => "int".to_owned(),
             _ if self.is_double() => "double".to_owned(),
+            Expr::Select(base, _) if matches!(&**base, Expr::Name(global) if global == "attestors") => {
+                "attestor".to_owned()
+            }
             Expr::Struct(kind, _) => (*kind).to_owned(),
             Expr::List(items) if !items.is_empty() => {
                 format!("list({})", common_type(items.iter())?)

@@ -206,7 +206,7 @@ fn manifests(mut draft: Draft, kind: &str, name: &str, source: &Source<'_>) -> P
         spec.extend(&draft.settings);
         spec.extend(&admission_settings(&draft, &source.spec)?);
     }
-    if matches!(draft.family, Family::Validating | Family::Mutating) {
+    if draft.family.judges_requests() {
         let in_webhook = source
             .spec
             .field("webhookConfiguration")
@@ -243,7 +243,7 @@ fn manifests(mut draft: Draft, kind: &str, name: &str, source: &Source<'_>) -> P
         .map(|variable| named_expression(&variable.name, variable.value));
     spec.set_some("variables", Some(Yaml::List(variables.collect())));
     let body_key = match draft.family {
-        Family::Validating => "validations",
+        Family::Validating | Family::ImageValidating => "validations",
         Family::Mutating => "mutations",
         Family::Generating | Family::Deleting => "generate",
     };
@@ -278,7 +278,10 @@ fn admission_settings(draft: &Draft, classic: &Node<'_>) -> Parsed<Yaml> {
     let mut switches = draft.switches.clone();
     for (switch, is_known) in [
         ("admission", draft.family != Family::Deleting),
-        ("background", draft.family == Family::Validating),
+        (
+            "background",
+            matches!(draft.family, Family::Validating | Family::ImageValidating),
+        ),
     ] {
         if is_known && classic.field(switch).bool()? == Some(false) {
             switches.set(switch, Yaml::entry("enabled", false));
@@ -293,7 +296,7 @@ fn admission_settings(draft: &Draft, classic: &Node<'_>) -> Parsed<Yaml> {
         "webhookConfiguration",
         timeout.map(|seconds| Yaml::entry("timeoutSeconds", seconds.value())),
     );
-    if draft.is_for_pods_alone && matches!(draft.family, Family::Validating | Family::Mutating) {
+    if draft.is_for_pods_alone && draft.family.judges_requests() {
         settings.set(
             "autogen",
             Yaml::entry(

@@ -15,6 +15,7 @@ pub(super) fn kind_of(family: Family, source: &Source<'_>) -> String {
     match (source.converter.dialect, family) {
         (Dialect::Kubernetes, _) => "ValidatingAdmissionPolicy".to_owned(),
         (_, Family::Validating) => format!("{scope}ValidatingPolicy"),
+        (_, Family::ImageValidating) => format!("{scope}ImageValidatingPolicy"),
         (_, Family::Mutating) => format!("{scope}MutatingPolicy"),
         (_, Family::Generating) => format!("{scope}GeneratingPolicy"),
         (_, Family::Deleting) => format!("{scope}DeletingPolicy"),

@@ -84,6 +84,11 @@ fn by_container_name(list: &Case, name: Expr, scope: &Scope<'_>) -> Case {
     }
 }
 
+/// An image with its registry, and with its digest or else its tag.
+pub(in crate::convert) fn full_reference(image: &Expr) -> Option<Expr> {
+    part(image, "reference").map(|case| case.value)
+}
+
 /// One part of an image reference, or `None` if `key` names none.
 fn part(image: &Expr, key: &str) -> Option<Case> {
     let piece = |whole: Expr, separator, index| {

@@ -6,6 +6,7 @@ mod operators;
 mod projection;
 mod scalars;
 
+pub(super) use images::full_reference;
 pub(super) use projection::elements;
 
 use super::Unsupported;
