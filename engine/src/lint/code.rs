@@ -105,7 +105,7 @@ codes! {
     UNGUARDED_FIELD: Warning, "unguarded-field",
         "CEL reads an optional field without testing for it";
     NULL_VARIABLE: Warning, "null-variable",
-        "A name inside a JMESPath expression is not defined, and so is null";
+        "A name inside a JMESPath expression is null, or only a values file can define it";
     NEVER_MATCHES: Warning, "never-matches",
         "A rule, or one of its kinds or filters, can match nothing";
     INIT_CONTAINERS: Warning, "init-containers",

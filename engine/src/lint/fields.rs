@@ -296,6 +296,16 @@ fn check_wildcard_on_number(access: &FieldAccess, report: &Report<'_>) {
     }
 }
 
+/// Whether a name is under `request` and resembles none of its fields, as `request.mode`.
+/// Kyverno accepts any such name, so policies use them for what a values file sets.
+fn is_invented_request_field(name: &str) -> bool {
+    let known_fields = jmespath::reads::REQUEST_VARIABLES
+        .into_iter()
+        .filter_map(|it| it.strip_prefix("request."));
+    name.strip_prefix("request.")
+        .is_some_and(|field| crate::nearest_name(field, known_fields).is_none())
+}
+
 /// Reports the variables and the functions that nothing defines.
 fn check_names(rule: &Rule<'_>, report: &Report<'_>) {
     let fields = rule.node.descendants();
@@ -308,6 +318,16 @@ fn check_names(rule: &Rule<'_>, report: &Report<'_>) {
     variables.extend(jmespath::reads::REQUEST_VARIABLES);
     for undefined in &rule.recorder.undefined_names {
         let name = undefined.name.as_str();
+        if is_invented_request_field(name) {
+            report.add_at_word(
+                code::NULL_VARIABLE,
+                &undefined.written_at,
+                Some(name),
+                format!("`{name}` has no value unless a values file gives one"),
+                "for a cluster, define a variable under `context`".to_owned(),
+            );
+            continue;
+        }
         let (code, message) = match undefined.kind {
             NameKind::Function => (
                 code::INVALID_EXPRESSION,

@@ -206,4 +206,8 @@ fn a_misspelt_field_of_the_request_is_named() {
         "{plain:?}"
     );
     assert!(codes(&denying("request.objetc.kind || `1`")).contains("null-variable"));
+
+    let from_a_values_file = denying("request.mode");
+    assert!(errors(&from_a_values_file).is_empty());
+    assert!(codes(&from_a_values_file).contains("null-variable"));
 }
