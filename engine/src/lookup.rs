@@ -61,7 +61,7 @@ pub enum Query<'a> {
         /// The image, as a container names it.
         reference: &'a str,
     },
-    /// The same, for a policy that says how to reach the registry.
+    /// What a registry says of an image, for a policy that says how to reach the registry.
     #[non_exhaustive]
     ImageWithAccess {
         /// The image, as a container names it.

@@ -39,7 +39,7 @@ pub struct Conclusion<'a> {
     pub gravity: Gravity,
     /// The first verdict with that result. A failure that is enforced goes before one that is not.
     pub gravest: Option<&'a Verdict<'a>>,
-    /// The same, among the verdicts that are no error.
+    /// What `gravest` would be if the errors were left out.
     pub gravest_but_errors: Option<&'a Verdict<'a>>,
     /// A verdict that could not be reached. If there is one, the rest may be incomplete.
     pub unchecked: Option<&'a Verdict<'a>>,

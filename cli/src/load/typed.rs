@@ -34,7 +34,8 @@ impl Files {
     }
 }
 
-/// Reads the fields beside `apiVersion`, `kind` and `metadata`, which older files do not have.
+/// Reads a manifest into `T`, leaving out `apiVersion`, `kind` and `metadata`. Older files lack
+/// those three, so `T` does not have them.
 pub fn read<T: DeserializeOwned>(manifest: &Manifest<'_>) -> Result<T, Fault> {
     manifest.check_keys()?;
     let arena = Arena::new();

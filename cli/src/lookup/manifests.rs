@@ -18,8 +18,8 @@ const CONTEXT_ENTRIES: Collection<'static> = Collection {
     namespace: "",
 };
 
-/// The annotation by which a CEL policy asks that its lists be answered from the manifests. Kyverno
-/// would give an error, so it is not the default.
+/// The annotation by which a CEL policy asks that its `resource.List` calls be answered from the
+/// manifests. Kyverno would give an error, so it is not the default.
 const LISTS_MANIFESTS: &str = "kyverno-rs/lists-manifests";
 
 /// Asks the stand-in files first, and then the manifests. It reads the manifests into memory only

@@ -38,7 +38,8 @@ struct State {
     /// The error that stopped the writing, which [`Recorder::finish`] returns.
     error: Option<Error>,
     index: Index,
-    /// The parts written so far, by the number of their batch, since workers finish in any order.
+    /// Where in the file the objects of each batch were written. The key is the batch's number,
+    /// since workers finish in any order.
     parts: BTreeMap<usize, Vec<(ListKey, Extent)>>,
 }
 

@@ -52,7 +52,7 @@ pub(super) enum Parts {
 pub(super) struct Quantifier {
     pub(super) settled_by: bool,
     pub(super) range: Node,
-    /// One name, or two: the index or key, and the value.
+    /// The loop's variables: one, or two for the index or key and the value.
     pub(super) variables: Vec<String>,
     pub(super) body: Clause,
 }

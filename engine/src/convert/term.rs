@@ -202,7 +202,7 @@ impl Term {
         Term::new(value, of).requiring(is_ok)
     }
 
-    /// The same, but an error unless `condition` holds.
+    /// Returns a term that is this one where `condition` holds, and an error elsewhere.
     pub(super) fn requiring(self, condition: Expr) -> Self {
         Term {
             is_ok: and([condition, self.is_ok]),
@@ -256,7 +256,8 @@ impl Term {
         Ok(result)
     }
 
-    /// The same, with null as an error. Reading an absent field is then an error in CEL too.
+    /// Returns a term that gives an error where this one gives null. Reading an absent field is
+    /// then an error in CEL too.
     pub(super) fn required(mut self) -> Self {
         let is_present = self.is_present().reduced();
         if let Some(last) = self.cases.pop() {
@@ -269,7 +270,7 @@ impl Term {
         }
     }
 
-    /// The same, with null in place of an error.
+    /// Returns a term that gives null where this one gives an error.
     pub(super) fn with_errors_as_null(mut self) -> Self {
         for case in &mut self.cases {
             case.when = and([self.is_ok.clone(), case.when.clone()])

@@ -12,7 +12,7 @@ const WITHOUT_WILDCARDS: &str = "add apiVersion drop generateName image imagePul
     matchLabels name namespace nodeName nodeSelector priorityClassName secretName \
     serviceAccountName storageClassName type uid";
 
-/// The broad type of a value.
+/// What sort of value an expression gives, as far as the choice of CEL for it depends on that.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Class {
     #[default]

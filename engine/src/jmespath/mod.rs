@@ -56,7 +56,7 @@ pub enum Error {
     /// A plain chain of dots and indexes names a key that is not there.
     #[error("Unknown key \"{0}\" in path")]
     UnknownKey(String),
-    /// A variable could not be loaded.
+    /// A variable could not be loaded, for this reason.
     #[error("{0}")]
     Scope(String),
     /// A function or a slice was given something that it does not take.

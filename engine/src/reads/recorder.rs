@@ -20,7 +20,8 @@ pub(crate) struct FieldAccess {
     pub(crate) key: String,
     /// The field of the policy that names it.
     pub(crate) written_at: Rc<FieldPath>,
-    /// Whether the key is inside that field's text. Otherwise it is the field's own key.
+    /// Whether `key` is written in an expression in the value of `written_at`. Otherwise it is the
+    /// YAML key of `written_at` itself, as in a pattern.
     pub(crate) is_in_text: bool,
     /// Whether the key may also be looked for in something that is no part of the object.
     pub(crate) may_be_elsewhere: bool,

@@ -80,7 +80,7 @@ impl SignatureCheck {
 pub enum SignatureFormat {
     /// Cosign's older form, under the tags `sha256-HEX.sig` and `sha256-HEX.att`.
     Cosign,
-    /// The same form as referrers of the image, or else under those tags.
+    /// Cosign's older form, as referrers of the image, or else under those tags.
     CosignReferrers,
     /// Sigstore bundles, as referrers.
     Bundle,

@@ -89,7 +89,8 @@ fn parts_of_format<'a>(arguments: &[Val<'a>], result: &str) -> Option<Texts<'a>>
     (parts.concat() == result).then_some(parts)
 }
 
-/// Returns every key and scalar inside `values`, in each form in which it can be shown.
+/// Returns the text of every key and scalar inside `values`, so that what derives from a Secret can
+/// be masked. Bytes are given both as UTF-8 and in base64, since a policy can show either.
 fn texts_of<'a>(values: &[Val<'a>]) -> Texts<'a> {
     let mut texts = Texts::new();
     let mut open = values.to_vec();

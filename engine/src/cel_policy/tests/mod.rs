@@ -37,7 +37,7 @@ fn document(kind: &str, spec: &str) -> String {
     format!("{{apiVersion: {group}/v1, kind: {kind}, metadata: {{name: p}}, spec: {{{spec}}}}}")
 }
 
-/// The same, for ConfigMaps.
+/// A policy of this kind that matches ConfigMaps.
 fn policy(kind: &str, spec: &str) -> String {
     document(kind, &format!("{ON_CONFIG_MAPS}, {spec}"))
 }

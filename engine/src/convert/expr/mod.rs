@@ -281,7 +281,7 @@ impl Expr {
         and(tests.iter().filter(|test| !is_implied(test)).cloned())
     }
 
-    /// The same, for use where `fact` is known to hold.
+    /// Simplifies this expression for a place where `fact` is known to hold.
     pub(super) fn given(&self, fact: &Expr) -> Expr {
         facts::given(self, fact)
     }

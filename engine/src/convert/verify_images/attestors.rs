@@ -52,7 +52,8 @@ fn field(parent: Value<'_>, key: &str) -> Option<Yaml> {
     text_of(parent, key).map(|text| Yaml::from(text.as_str()))
 }
 
-/// The same, in the form of a field that could also have an `expression`.
+/// The text of `parent`'s field `key` as `{value: TEXT}`, the form of a field that could also have
+/// an `expression`.
 fn field_as_value(parent: Value<'_>, key: &str) -> Option<Yaml> {
     field(parent, key).map(|text| Yaml::entry("value", text))
 }

@@ -25,7 +25,8 @@ use crate::output::{Listed, Renderer, Spool};
 pub struct Workloads {
     /// For the index of each rule, that of the rule as its author wrote it.
     written: Vec<usize>,
-    /// Whether to keep the lines of the view, or only the counts for the overview.
+    /// Whether to keep a line for each finding. Without them, only the counts are kept by which the
+    /// summary at the end ranks workloads.
     keeps_lines: bool,
     gathered: Mutex<BTreeMap<WorkloadKey, Workload>>,
 }
