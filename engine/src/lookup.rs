@@ -84,7 +84,7 @@ pub enum Query<'a> {
     /// The answer is a list with a map for each. One that is not sound, or is for another image,
     /// has the reason under `invalid`. One that could not be verified has the cause under
     /// `unknown`. The engine reads the certificate's `subject`, `issuer` and `extensions` (by OID),
-    /// the signed `annotations`, and an attestation's `statement`.
+    /// the signed `annotations`, an attestation's `statement`, and `isBundle`.
     #[non_exhaustive]
     ImageSignatures {
         /// The image, as `REGISTRY/REPOSITORY@DIGEST`.

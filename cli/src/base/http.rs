@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustls::crypto::CryptoProvider;
 use ureq::Agent;
 use ureq::config::ConfigBuilder;
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::tls::{RootCerts, TlsConfig, TlsConfigBuilder};
 use ureq::typestate::AgentScope;
 
 /// The `User-Agent` of every request, to the cluster too.
@@ -23,9 +23,16 @@ pub fn crypto_provider() -> Arc<CryptoProvider> {
 
 /// Returns the settings of a client that trusts `roots`, and gives each request `timeout`.
 pub fn client(roots: RootCerts, timeout: Duration) -> ConfigBuilder<AgentScope> {
-    let tls = TlsConfig::builder()
-        .root_certs(roots)
-        .unversioned_rustls_crypto_provider(crypto_provider());
+    client_with_tls(TlsConfig::builder().root_certs(roots), timeout)
+}
+
+/// Returns the settings of a client that accepts any certificate.
+pub fn insecure_client(timeout: Duration) -> ConfigBuilder<AgentScope> {
+    client_with_tls(TlsConfig::builder().disable_verification(true), timeout)
+}
+
+fn client_with_tls(tls: TlsConfigBuilder, timeout: Duration) -> ConfigBuilder<AgentScope> {
+    let tls = tls.unversioned_rustls_crypto_provider(crypto_provider());
     Agent::config_builder()
         .tls_config(tls.build())
         .user_agent(AGENT)

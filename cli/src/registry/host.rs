@@ -14,6 +14,7 @@ use ureq::{Agent, ResponseExt};
 use url::Url;
 
 use super::{REQUESTS_ANSWERED, RegistryFailure};
+use crate::base;
 
 /// The most requests that one registry is sent at a time.
 const REQUESTS_AT_ONCE: usize = 8;
@@ -84,14 +85,14 @@ pub struct Reply {
 
 impl Host {
     /// Contacts a registry by HTTPS. If that fails, it tries plain HTTP where that is allowed,
-    /// which it always is on loopback.
+    /// which it always is on loopback. `allow_insecure` also accepts any certificate, as in Kyverno.
     pub fn connect(name: &str, allow_insecure: bool) -> Result<Self, RegistryFailure> {
-        let secure = Host::new(name, "https");
+        let secure = Host::new(name, "https", allow_insecure);
         if !allow_insecure && !is_loopback(name) {
             return secure.greeted(Host::send);
         }
         secure.greeted(Host::send_once).or_else(|secure_failure| {
-            match Host::new(name, "http").greeted(Host::send) {
+            match Host::new(name, "http", allow_insecure).greeted(Host::send) {
                 // A server that does speak TLS answers plain HTTP in one of these ways.
                 Err(
                     RegistryFailure::Status { status: 400, .. }
@@ -102,8 +103,13 @@ impl Host {
         })
     }
 
-    fn new(name: &str, scheme: &str) -> Self {
-        let mut config = crate::base::http::client(RootCerts::PlatformVerifier, TIMEOUT)
+    fn new(name: &str, scheme: &str, allow_insecure: bool) -> Self {
+        let client = if allow_insecure {
+            base::http::insecure_client(TIMEOUT)
+        } else {
+            base::http::client(RootCerts::PlatformVerifier, TIMEOUT)
+        };
+        let mut config = client
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .https_only(scheme == "https")
             .redirect_auth_headers(RedirectAuthHeaders::Never)

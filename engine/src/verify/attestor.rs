@@ -1,6 +1,6 @@
 //! Decides whether the signatures of an image satisfy one attestor.
 
-use super::{ImageName, SignatureCheck, SignatureFormat};
+use super::{ImageName, SignatureCheck, SignatureFormat, is_set};
 use crate::go::{regex, wildcard};
 use crate::policy::Run;
 use crate::schema::kinds::CONTAINER_LISTS;
@@ -77,6 +77,11 @@ impl<'a> Identity<'a> {
         }
     }
 
+    /// Whether it restricts both the subject and the issuer.
+    fn is_complete(&self) -> bool {
+        !self.subject.is_empty() && !self.issuer.is_empty()
+    }
+
     fn mismatch(&self, signature: Value<'_>) -> Option<String> {
         let subject = self.subject.mismatch("subject", signature);
         subject.or_else(|| self.issuer.mismatch("issuer", signature))
@@ -84,6 +89,10 @@ impl<'a> Identity<'a> {
 }
 
 impl NamePattern<'_> {
+    fn is_empty(&self) -> bool {
+        self.text.is_empty() && self.regex.is_empty()
+    }
+
     /// Says how the signature's `field` differs from this, if it does.
     fn mismatch(&self, field: &str, signature: Value<'_>) -> Option<String> {
         let found = signature.str_at(&[field]);
@@ -187,6 +196,10 @@ impl<'a> Attestor<'a> {
 
     /// Says why a sound signature is not this attestor's, if it is not.
     fn mismatch(&self, signature: Value<'_>) -> Option<String> {
+        // Kyverno lets a part that is left out match anything only in the older form.
+        if is_set(signature, "isBundle") && !self.identities.iter().all(Identity::is_complete) {
+            return Some("to verify a bundle, name both a subject and an issuer".to_owned());
+        }
         let identities = self.identities.iter();
         let mismatches: Option<Vec<String>> = identities.map(|it| it.mismatch(signature)).collect();
         if let Some(mismatches) = mismatches.filter(|all| !all.is_empty()) {

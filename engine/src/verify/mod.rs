@@ -13,7 +13,22 @@ pub(crate) use ledger::{ImageLedger, ImageStatus};
 pub use name::ImageName;
 pub use question::{RegistryAccess, SignatureCheck, SignatureFormat, Signer, Trust};
 
+use crate::policy::{Node, Parsed};
 use crate::{Need, Value};
+
+/// Checks the types of the fields, at any depth, that say whose signature counts. One of another
+/// type would read as absent, and so let anybody sign. `texts` names those that hold a string.
+pub(crate) fn check_types(node: &Node<'_>, texts: &str) -> Parsed<()> {
+    for field in node.descendants() {
+        let key = field.key();
+        if matches!(key, "annotations" | "additionalExtensions") {
+            field.string_map()?;
+        } else if texts.split_ascii_whitespace().any(|name| name == key) {
+            field.str()?;
+        }
+    }
+    Ok(())
+}
 
 /// Returns the string under `key`, unless it is absent or blank.
 pub(crate) fn text_of(parent: Value<'_>, key: &str) -> Option<String> {

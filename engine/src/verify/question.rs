@@ -11,7 +11,7 @@ use crate::{Query, Value};
 pub struct RegistryAccess {
     /// The pull Secrets to log in with: `NAMESPACE/NAME`, or a name in Kyverno's own namespace.
     pub secrets: Vec<String>,
-    /// Whether plain HTTP may be used if HTTPS fails.
+    /// Whether any certificate is accepted, and plain HTTP may be used if HTTPS fails.
     pub allow_insecure: bool,
 }
 
@@ -110,11 +110,15 @@ pub enum Signer {
 }
 
 impl Signer {
-    /// Makes the signer that a certificate, a chain or both describe.
+    /// Makes the signer that a certificate, a chain or both describe. With neither it is the
+    /// holder of an empty certificate, who has signed nothing.
     pub(crate) fn of_certificates(certificate: Option<String>, chain: Option<String>) -> Self {
-        match certificate {
-            Some(certificate) => Signer::Certificate { certificate, chain },
-            None => Signer::IssuedBy(chain),
+        if certificate.is_none() && chain.is_some() {
+            return Signer::IssuedBy(chain);
+        }
+        Signer::Certificate {
+            certificate: certificate.unwrap_or_default(),
+            chain,
         }
     }
 }

@@ -65,6 +65,7 @@ pub fn report(verification: &Verification<'_>, attachment: &Attachment) -> Optio
         claims: signed.chain.first().and_then(|it| sigstore::claims_of(it)),
         annotations: annotations.clone(),
         statement: if is_read { claim } else { Value::Null },
+        is_bundle: attachment.is_bundle,
         error: outcome.err(),
     })
 }
@@ -222,6 +223,13 @@ impl Signed {
             if is_bundle {
                 return Err(invalid("the bundle has no entry in the transparency log"));
             }
+            // No log entry would make up for a certificate from another authority.
+            if let Signer::IssuedBy(Some(roots)) = &check.signer {
+                certificates::check_chain_when_issued(
+                    &self.chain,
+                    &certificates::read_all(roots)?,
+                )?;
+            }
             return Err(SignatureError::Unknown(
                 "a signature carries no transparency log entry, and searching the log is not \
                  supported; if it was never logged, have the policy ignore the log"
@@ -324,7 +332,8 @@ fn key_in(chain: &[Certificate]) -> Result<Vec<u8>, SignatureError> {
     Ok(certificates::parse(leaf)?.public_key().raw.to_vec())
 }
 
-/// Fails if the policy wants an SCT. One can be verified only as a part of a logged signature.
+/// Fails if the policy wants an SCT. One can be verified only in the certificate that a logged
+/// signature carries.
 fn check_no_sct_is_needed(
     verification: &Verification<'_>,
     chain: &[Certificate],
@@ -335,7 +344,9 @@ fn check_no_sct_is_needed(
     let leaf = certificates::parse(chain.first().ok_or_else(no_certificate)?)?;
     let mut extensions = leaf.extensions().iter();
     if extensions.any(|extension| extension.oid.to_id_string() == SCT_OID) {
-        return Err(unsupported("checking an SCT without the transparency log"));
+        return Err(unsupported(
+            "checking an SCT without the transparency log, or that of a policy's `cert`,",
+        ));
     }
     Err(invalid(
         "certificate does not include required embedded SCT",

@@ -45,6 +45,7 @@ fn unsupported(what: &str) -> SignatureError {
 ///
 /// [`Query::ImageSignatures`]: kyverno_engine::Query::ImageSignatures
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Report {
     #[serde(flatten)]
     error: Option<SignatureError>,
@@ -52,6 +53,7 @@ pub struct Report {
     claims: Option<Claims>,
     annotations: Value,
     statement: Value,
+    is_bundle: bool,
 }
 
 /// What a certificate says of the signer.

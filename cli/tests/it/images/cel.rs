@@ -97,12 +97,26 @@ fn explain_shows_the_image_for_which_no_attestor_held() {
 
 #[test]
 fn keyless_must_name_somebody() {
-    let anyone = json!({"cosign": {"keyless": {"identities": []}}});
-    let run = judge(&image_policy(anyone, IS_SIGNED), "other.test/app:1");
-    assert!(
-        run.code == 2 && run.stderr.contains("name who may sign"),
-        "{run}"
-    );
+    for (cosign, fault) in [
+        (json!({"keyless": {"identities": []}}), "name who may sign"),
+        (
+            json!({"keyless": {"identities": [{}]}}),
+            "name who may sign",
+        ),
+        (
+            json!({"keyless": {"identities": [{"subject": ["a"]}]}}),
+            "a string",
+        ),
+        (json!({"certificate": {"cert": "PEM"}}), "a map"),
+        (
+            json!({"key": {"data": "PEM"}, "annotations": ["a"]}),
+            "a map",
+        ),
+    ] {
+        let policy = image_policy(json!({"cosign": cosign}), IS_SIGNED);
+        let run = judge(&policy, "other.test/app:1");
+        assert!(run.code == 2 && run.stderr.contains(fault), "{run}");
+    }
 }
 
 #[test]

@@ -105,6 +105,53 @@ fn the_certificate_must_name_the_signer() {
 }
 
 #[test]
+fn a_restriction_of_the_wrong_type_lets_nobody_in() {
+    let world = World::new();
+    world.sign(world.by("fork"));
+    let subjects = json!([subject_of("release")]);
+    for (attestor, fault) in [
+        (world.keyless(json!({"subject": subjects})), "a string"),
+        (
+            world.keyless(json!({"additionalExtensions": ["a"]})),
+            "a map",
+        ),
+        (
+            json!({"certificates": without_logs(json!({}))}),
+            "give `cert`",
+        ),
+    ] {
+        let run = world.wanting(attestor);
+        assert!(run.code == 2 && run.stderr.contains(fault), "{run}");
+    }
+
+    let mut policy = signed_by(
+        world.keyless(json!({"subject": "{{ allowed }}"})),
+        json!({}),
+    );
+    let allowed = json!({"name": "allowed", "variable": {"value": subjects}});
+    policy["spec"]["rules"][0]["context"] = json!([allowed]);
+    let run = world.judge(&policy);
+    let is_error = |result: &String| result.starts_with("error") && result.contains("a string");
+    assert!(
+        run.code == 1 && messages(&run).iter().any(is_error),
+        "{run}"
+    );
+}
+
+#[test]
+fn an_unlogged_signature_from_another_authority_fails() {
+    let world = World::new();
+    let authority = &world.sigstore.0;
+    authority.certify("stranger", "stranger", SIGNS, LASTING);
+    let mut layer = world.sign(world.by("stranger"));
+    let annotations = layer["annotations"].as_object_mut().unwrap();
+    annotations.remove("dev.sigstore.cosign/bundle").unwrap();
+    world.attach("sig", &layer);
+    let anyone = world.keyless(json!({"subject": "", "issuer": ""}));
+    assert_fails(&world.wanting(anyone), "not trusted");
+}
+
+#[test]
 fn every_link_of_a_keyless_signature_is_checked() {
     let world = World::new();
     let anyone = world.keyless(json!({"subject": "*"}));
@@ -349,5 +396,15 @@ fn an_image_policy_takes_its_root_from_its_text_or_from_tuf() {
     world.bundle(world.by("fork"));
     assert_fails(&trusting(inline.clone()), "");
     world.bundle(world.by("release"));
-    assert_passes(&trusting(inline));
+    assert_passes(&trusting(inline.clone()));
+
+    // Neither of these says who may sign, so the trust root alone must not be enough.
+    for signer in [
+        json!({"keyless": {"identities": [{"issuer": ISSUER}]}}),
+        json!({"certificate": {"cert": {"expression": "''"}}}),
+    ] {
+        let cosign = merged(signer, inline.clone());
+        let policy = image_policy(json!({"cosign": cosign}), IS_SIGNED);
+        assert_fails(&world.judge(&policy), "");
+    }
 }

@@ -217,6 +217,13 @@ fn a_registry_with_tls_must_be_trusted_and_keep_to_it() {
     assert_passes(&through_tls(&registry.host, true));
     assert_gap(&through_tls(&registry.host, false), "certificate");
 
+    let mut insecure = not_as_root();
+    let entry = &mut insecure["spec"]["rules"][0]["context"][0]["imageRegistry"];
+    entry["imageRegistryCredentials"] = json!({"allowInsecureRegistry": true});
+    sandbox.write("policy.json", insecure.to_string());
+    assert_passes(&through_tls(&registry.host, false));
+    sandbox.write("policy.json", not_as_root().to_string());
+
     let plain = Front::start(&registry, |_| None);
     let realm = plain.host.clone();
     let front = Front::start(&registry, move |_| Some(challenge(&realm)));

@@ -3,16 +3,20 @@
 use crate::policy::{Node, Parsed};
 use crate::verify::{
     Attestor, Identity, RegistryAccess, SignatureCheck, SignatureFormat, Signer, Trust,
-    VerifyError, is_set, text_of,
+    VerifyError, check_types, is_set, text_of,
 };
 use crate::{Arena, Value};
 
 const END_OF_KEY: &str = "-----END PUBLIC KEY-----";
 const ENTRY_KINDS: [&str; 3] = ["keys", "certificates", "keyless"];
+/// The fields of an attestor that hold a string, and the deprecated `key`.
+pub(super) const TEXT_FIELDS: &str = "publicKeys kms key cert certChain subject issuer \
+    subjectRegExp issuerRegExp roots pubkey tsaCertChain repository";
 
-/// Checks the names of the fields in a list of attestor sets.
+/// Checks the names and the types of the fields in a list of attestor sets.
 pub(in crate::classic) fn check_fields(sets: &Node<'_>) -> Parsed<()> {
-    sets.each(check_set).map(drop)
+    sets.each(check_set)?;
+    check_types(sets, TEXT_FIELDS)
 }
 
 fn check_set(set: &Node<'_>) -> Parsed<()> {
@@ -36,6 +40,13 @@ fn check_set(set: &Node<'_>) -> Parsed<()> {
         let kinds = ENTRY_KINDS.into_iter().chain(["attestor"]);
         if kinds.filter_map(|kind| entry.optional(kind)).count() != 1 {
             return Err(entry.error("give exactly one of keys, certificates, keyless and attestor"));
+        }
+        if let Some(certificates) = entry.optional("certificates")
+            && ["cert", "certChain"]
+                .iter()
+                .all(|key| certificates.optional(key).is_none())
+        {
+            return Err(certificates.error("give `cert`, `certChain` or both"));
         }
         if let Some(nested) = entry.optional("attestor") {
             check_set(&nested)?;
@@ -186,9 +197,13 @@ pub(super) fn attestor_of<'a>(entry: Value<'a>, settings: Value<'a>) -> Attestor
         },
         ..SignatureCheck::new(format, signer, access)
     };
+    let identities = match kind {
+        "keyless" => vec![Identity::read(fields, !is_bundle)],
+        _ => Vec::new(),
+    };
     Attestor {
         check,
-        identities: vec![Identity::read(fields, !is_bundle)],
+        identities,
         extensions: fields.at(&["additionalExtensions"]),
         annotations: match entry.at(&["annotations"]) {
             Value::Null => settings.at(&["annotations"]),

@@ -1,12 +1,14 @@
 //! One item of `verifyImages`: which images it is for, and how each is verified.
 
-use super::attestors::{self, AttestorSet, attestor_of, deprecated_set};
+use std::cell::RefCell;
+
+use super::attestors::{self, AttestorSet, TEXT_FIELDS, attestor_of, deprecated_set};
 use crate::classic::condition::Conditions;
 use crate::classic::error::{Attempt, RuleError, catch};
 use crate::classic::template::{Scope, Template, Text};
 use crate::go::wildcard;
 use crate::policy::{Node, Parsed, Run};
-use crate::verify::{RegistryAccess, VerifyError, resolve, text_of};
+use crate::verify::{RegistryAccess, VerifyError, check_types, resolve, text_of};
 use crate::{Arena, Value};
 
 const FIELDS: &str = "type imageReferences skipImageReferences attestors attestations validate \
@@ -56,11 +58,13 @@ impl Item {
         validate.expect_fields("message deny")?;
         let deny = validate.optional("deny");
         let arena = Arena::new();
+        let settings = node.with_value(without_conditions(&arena, node.value()));
+        check_types(&settings, TEXT_FIELDS)?;
         let is_on = |key| Ok(node.field(key).bool()?.unwrap_or(true));
         Ok(Item {
             references,
             skipped: node.field("skipImageReferences").each(Text::read)?,
-            settings: Template::read(&node.with_value(without_conditions(&arena, node.value())))?,
+            settings: Template::read(&settings)?,
             checks_signatures: !conditions.is_empty()
                 || !node.field("attestors").list().is_empty()
                 || deprecated_set(&arena, node.value()).is_some(),
@@ -95,6 +99,10 @@ impl Item {
             .settings
             .render(scope)
             .map_err(not_substituted(scope))?;
+        // A variable may have put a list or a map in the place of a string.
+        if let Err(error) = check_types(&Node::root(settings, &RefCell::default()), TEXT_FIELDS) {
+            return Err(not_substituted(scope)(RuleError::error(run.arena, error)));
+        }
         Ok(Verifier {
             item: self,
             run,

@@ -5,8 +5,8 @@ use crate::cel_policy::compiler::{Code, Compiler};
 use crate::cel_policy::kyverno::Job;
 use crate::policy::{Node, Parsed};
 use crate::verify::{
-    Attestor, Identity, RegistryAccess, SignatureCheck, SignatureFormat, Signer, Trust, is_set,
-    text_of,
+    Attestor, Identity, RegistryAccess, SignatureCheck, SignatureFormat, Signer, Trust,
+    check_types, is_set, text_of,
 };
 use crate::{Document, Value};
 
@@ -14,12 +14,17 @@ use crate::{Document, Value};
 const FIELDS: &[(&[&str], &str)] = &[
     (&[], "name cosign notary"),
     (&["notary"], "certs tsaCerts"),
+    (&["notary", "certs"], "value expression"),
+    (&["notary", "tsaCerts"], "value expression"),
     (
         &["cosign"],
         "key keyless certificate ctlog source tuf annotations trustedRoot",
     ),
     (&["cosign", "key"], "data expression kms hashAlgorithm"),
     (&["cosign", "certificate"], "cert certChain"),
+    (&["cosign", "certificate", "cert"], "value expression"),
+    (&["cosign", "certificate", "certChain"], "value expression"),
+    (&["cosign", "trustedRoot"], "value expression"),
     (
         &["cosign", "keyless"],
         "identities roots additionalExtensions",
@@ -31,6 +36,10 @@ const FIELDS: &[(&[&str], &str)] = &[
     (&["cosign", "source"], "repository tagPrefix PullSecrets"),
     (&["cosign", "tuf"], "mirror root"),
 ];
+
+/// The fields of an attestor that hold a string.
+const TEXT_FIELDS: &str = "data value kms subject issuer subjectRegExp issuerRegExp roots \
+    rekorPubKey ctLogPubKey tsaCertChain repository mirror";
 
 /// The texts that an `expression` beside them may give instead.
 const COMPUTED: &[&[&str]] = &[
@@ -55,6 +64,7 @@ impl NamedAttestor {
         for (keys, fields) in FIELDS {
             at(keys).expect_fields(fields)?;
         }
+        check_types(node, TEXT_FIELDS)?;
         node.field("name").required_str()?;
         let signers: [&[&str]; 4] = [
             &["cosign", "key"],
@@ -76,6 +86,9 @@ impl NamedAttestor {
         for identity in keyless.field("identities").items()? {
             identity
                 .expect_fields("subject issuer subjectRegExp issuerRegExp subjectExpression")?;
+            if identity.fields().is_empty() {
+                return Err(identity.error("name who may sign, with a `subject` and an `issuer`"));
+            }
             unread.push(identity.optional("subjectExpression"));
         }
         for field in unread.into_iter().flatten() {
