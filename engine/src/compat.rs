@@ -165,6 +165,12 @@ impl Compat {
         self >= Compat::V1_19
     }
 
+    /// Whether a MutatingPolicy has `base64` and the hashes. Before, one that called them did not
+    /// load.
+    pub(crate) fn mutations_can_encode_and_hash(self) -> bool {
+        self >= Compat::V1_18
+    }
+
     /// Whether CEL has `regex.replace`. Before, a policy that called it did not load.
     pub(crate) fn cel_can_replace_by_regex(self) -> bool {
         self >= Compat::V1_19

@@ -153,7 +153,8 @@ pub(super) fn order(operator: Op, key: &Case, value: &Case) -> Expr {
                 call("double", [key.value.clone()]),
                 call("double", [value.value.clone()]),
             );
-            let is_time = and([Expr::Bool(key.of.class == Class::Text), is_duration(key)]);
+            let may_be_time = matches!(key.of.class, Class::Text | Class::Any);
+            let is_time = and([Expr::Bool(may_be_time), is_duration(key)]);
             choose(
                 is_time,
                 as_durations(key.as_text()),

@@ -6,7 +6,7 @@ use super::scope::{OPERATIONS, Scope, request_operation};
 use super::strings::{compare_as, is_duration};
 use super::term::{Case, Term, Test};
 use super::types::Class;
-use super::{Unsupported, membership};
+use super::{Unsupported, membership, time_span};
 use crate::classic::condition::Operator;
 use crate::policy::{Node, Parsed};
 use crate::{Arena, Compat, Value};
@@ -102,6 +102,11 @@ fn compare_cases(
     if let Some(known) = by_trying_each_key(operator, key, value, compat) {
         return Ok(known);
     }
+    let unwrapped = [key, value].map(time_span::unwrapped);
+    let [key, value] = match operator {
+        Operator::Order(_) | Operator::DurationOrder(_) => unwrapped.each_ref(),
+        _ => [key, value],
+    };
     Ok(match operator {
         Operator::Equals => equality(key, value),
         Operator::NotEquals => and([

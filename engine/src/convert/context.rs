@@ -48,7 +48,7 @@ impl<'r> Scope<'r> {
             let is_opaque = !matches!(
                 only.of.class,
                 Class::Images | Class::ImageList | Class::Image
-            );
+            ) && !super::time_span::is_wrapped(&only.value);
             let is_short = only.value.is_scalar()
                 || only.of.parts.is_some()
                 || only.value.extends(&super::expr::name("variables"));

@@ -1,7 +1,7 @@
 //! The `In` family of operators, which compare text with wildcards on either side.
 
 use super::expr::{
-    Expr, FALSE, TRUE, Var, all, and, call, choose, equal, exists, is_in, not, or, text,
+    Expr, FALSE, TRUE, Var, all, and, call, choose, equal, exists, is_in, name, not, or, text,
 };
 use super::strings::fits_value;
 use super::term::{Case, Term};
@@ -24,10 +24,25 @@ pub(super) fn holds(
     if key.of.class == Class::Map {
         return Ok(FALSE);
     }
-    if key.of.class != Class::List && !key.may_be_list() {
-        return one_key(quantifier, wanted, key, value);
+    if key.of.class == Class::List || key.may_be_list() {
+        return several_keys(quantifier, wanted, &key.as_list(), value);
     }
-    let keys = key.as_list();
+    let as_one = one_key(quantifier, wanted, key, value)?;
+    if !key.is_field_without_schema() {
+        return Ok(as_one);
+    }
+    let is_list = equal(call("type", [key.value.clone()]), name("list"));
+    let keys = Case::new(key.value.clone(), Class::List);
+    let as_several = several_keys(quantifier, wanted, &keys, value)?;
+    Ok(choose(is_list, as_several, as_one))
+}
+
+fn several_keys(
+    quantifier: Quantifier,
+    wanted: bool,
+    keys: &Case,
+    value: &Case,
+) -> Result<Expr, Unsupported> {
     let needs_all = quantifier == Quantifier::All || (quantifier == Quantifier::Unstated && wanted);
     let quantify = |test: &dyn Fn(&Case) -> Result<Expr, Unsupported>| {
         if let Some(parts) = &keys.of.parts {

@@ -55,6 +55,7 @@ mod strings;
 mod target;
 mod template;
 mod term;
+mod time_span;
 mod types;
 mod validate;
 mod variables;

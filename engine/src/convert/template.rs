@@ -7,7 +7,7 @@ use super::expr::{Expr, add, and, text};
 use super::scope::Scope;
 use super::term::Term;
 use super::types::{Class, Type};
-use super::{Unsupported, query};
+use super::{Unsupported, query, time_span};
 use crate::Value;
 use crate::classic::template::variable_spans;
 use crate::policy::{Node, Parsed};
@@ -93,6 +93,7 @@ impl Scope<'_> {
 /// A value as a message shows it: blank if it is absent, and a list without escapes.
 fn for_message(mut value: Term) -> Term {
     for case in &mut value.cases {
+        *case = time_span::unwrapped(case);
         if case.of.class == Class::List && case.of.item().class == Class::Text {
             case.of = Type::list_of(Type::name());
         }

@@ -130,14 +130,18 @@ impl Case {
         }
     }
 
+    /// Whether this is a field whose type only an object can show, as in a custom resource.
+    pub(super) fn is_field_without_schema(&self) -> bool {
+        self.of.class == Class::Any && matches!(self.value, Expr::Select(..) | Expr::OrValue(..))
+    }
+
     /// Whether a value without a schema is named like a list, so that it is not taken for a scalar.
     pub(super) fn may_be_list(&self) -> bool {
-        let is_field = matches!(self.value, Expr::Select(..) | Expr::OrValue(..));
         let is_plural = self
             .value
             .last_field()
             .is_some_and(|field| field.ends_with('s') || field.ends_with("ist"));
-        self.of.class == Class::Any && is_field && is_plural
+        self.is_field_without_schema() && is_plural
     }
 
     /// The value as a list: itself if it is one, and otherwise a list of one.
@@ -340,6 +344,11 @@ impl Term {
                 "a list or a map is written into a string as JSON, which CEL in Kyverno 1.17 cannot do",
                 "name the fields that you need",
             )),
+            // Kyverno's CLI gives CEL a file's numbers as doubles, and a large one has an exponent.
+            Class::Number if case.of.is_integer_field() => {
+                let whole = call("int", [case.value.clone()]);
+                Ok(Term::new(call("string", [whole]), Type::name()))
+            }
             _ if case.of.is_plain => Ok(Term::new(case.as_text(), Type::name())),
             _ => Ok(Term::new(case.as_text(), Class::Text)),
         })?;

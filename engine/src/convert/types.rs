@@ -206,6 +206,13 @@ impl Type {
         }
     }
 
+    /// Whether every schema of this value says that it is a whole number.
+    pub(super) fn is_integer_field(&self) -> bool {
+        let is_integer =
+            |schema: &Option<Schema<'_>>| schema.is_some_and(|it| it.shape() == Shape::Integer);
+        !self.schemas.is_empty() && self.schemas.iter().all(is_integer)
+    }
+
     /// Whether an API server sends this field as null when it is empty, as it does a role's `rules`.
     pub(super) fn may_be_null(&self, key: &str) -> bool {
         self.is_resource && key == "rules"

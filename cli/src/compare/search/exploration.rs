@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use super::edit::{Edit, edits_for};
 use super::fields::fields_read;
 use super::judge::{Class, Judgement, PairJudge};
-use super::minimal::{minimal_object, repeats_a_key};
+use super::minimal::{has_unsound_keys, minimal_object};
 use super::shrink::{shrink, size};
 use super::{Search, SearchOutcome, Seed};
 use crate::compare::Change;
@@ -150,7 +150,7 @@ impl<'a> Exploration<'a> {
     }
 
     fn try_variant(&mut self, object: Value<'a>) {
-        if !repeats_a_key(object) {
+        if !has_unsound_keys(object) {
             self.try_object(object);
         }
     }

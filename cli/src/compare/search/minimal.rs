@@ -56,18 +56,31 @@ pub fn is_identity(keys: &[&str]) -> bool {
     )
 }
 
-/// Whether two items of one list have the same key, as two containers with one name do. A server
-/// refuses that, or warns of it.
-pub fn repeats_a_key(value: Value<'_>) -> bool {
+/// Whether some list inside `value` has keys that a server refuses or warns of, such as two
+/// containers with one name.
+pub fn has_unsound_keys(value: Value<'_>) -> bool {
     let in_field = |(name, child): &(&str, Value<'_>)| {
-        let keyed = KEYED_LISTS.iter().find(|(list, _)| list == name);
-        keyed.is_some_and(|(_, key)| has_repeat(child.items(), key)) || repeats_a_key(*child)
+        is_unsound_list(name, child.items()) || has_unsound_keys(*child)
     };
-    value.entries().iter().any(in_field) || value.items().iter().any(|item| repeats_a_key(*item))
+    value.entries().iter().any(in_field) || value.items().iter().any(|item| has_unsound_keys(*item))
 }
 
-fn has_repeat(items: &[Value<'_>], key: &str) -> bool {
+fn is_unsound_list(name: &str, items: &[Value<'_>]) -> bool {
+    if name == "finalizers" {
+        return has_repeat(items);
+    }
+    // Only here does the schema allow an item without its key.
+    if name == "imagePullSecrets" && items.iter().any(|item| item.str_at(&["name"]).is_empty()) {
+        return true;
+    }
+    let Some((_, key)) = KEYED_LISTS.iter().find(|(list, _)| *list == name) else {
+        return false;
+    };
     let keys: Vec<_> = items.iter().filter_map(|item| item.get(key)).collect();
+    has_repeat(&keys)
+}
+
+fn has_repeat(keys: &[Value<'_>]) -> bool {
     (1..keys.len()).any(|at| keys[..at].contains(&keys[at]))
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{convert, documents, failures, policies_of, policy, stream, team_policy};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Run, Sandbox};
 use crate::support::pod;
 
 fn assert_converted(fixture: &str, flags: &str) {
@@ -211,4 +211,94 @@ fn a_patch_that_the_classic_rule_cannot_apply_changes_nothing() {
             }
         }
     }
+}
+
+/// Converts one rule, and applies the new policy to `objects`.
+fn apply_converted(rule: &str, objects: &[Value], flags: &str) -> Run {
+    let sandbox = Sandbox::new();
+    sandbox.write("classic.yaml", stream(&[policy("rule", rule)]));
+    sandbox.write("objects.yaml", stream(objects));
+    let converted = sandbox.run("convert classic.yaml -o cel");
+    assert_eq!(converted.code, 0, "{converted}");
+    sandbox.run(&format!("apply cel -r objects.yaml {flags}"))
+}
+
+#[test]
+fn a_field_without_a_schema_may_be_a_list_or_a_duration() {
+    let rule = "
+        match: {any: [{resources: {kinds: [example.test/v1/Thing]}}]}
+        validate:
+          deny:
+            conditions:
+              any:
+              - {key: '{{ request.object.spec.range }}', operator: AnyIn, value: [everywhere]}
+              - {key: '{{ request.object.spec.timeout }}', operator: GreaterThan, value: 3600}";
+    let thing = |name: &str, range: Value, timeout: Value| json!({"apiVersion": "example.test/v1", "kind": "Thing", "metadata": {"name": name}, "spec": {"range": range, "timeout": timeout}});
+    let things = [
+        thing("fine", json!(["here"]), json!("1m")),
+        thing("listed", json!(["here", "everywhere"]), json!(1)),
+        thing("single", json!("everywhere"), json!(1)),
+        thing("slow", json!("here"), json!("2h")),
+    ];
+    let run = apply_converted(rule, &things, "--policy-report --output-format json");
+    assert_eq!(failures(&run), ["rule listed", "rule single", "rule slow"]);
+}
+
+#[test]
+fn a_span_of_time_is_compared_as_a_duration() {
+    let rule = "
+        context: [{name: span, variable: {jmesPath: 'time_diff(request.object.metadata.annotations.from, request.object.metadata.annotations.to)'}}]
+        validate:
+          message: it took {{ span }}
+          deny: {conditions: [{key: '{{ span }}', operator: GreaterThan, value: 24h}]}";
+    let lasting_until = |name: &str, end: &str| {
+        let mut object = pod("shop", name, json!({}));
+        object["metadata"]["annotations"] = json!({"from": "2026-01-01T00:00:00Z", "to": end});
+        object
+    };
+    let pods = [
+        lasting_until("brief", "2026-01-01T23:00:00Z"),
+        lasting_until("long", "2026-01-02T01:00:00Z"),
+    ];
+    let run = apply_converted(rule, &pods, "--policy-report --output-format json");
+    assert_eq!(failures(&run), ["rule long"]);
+}
+
+#[test]
+fn an_image_without_a_tag_is_not_given_one() {
+    let rule = r#"
+        mutate:
+          foreach:
+          - list: request.object.spec.containers
+            patchStrategicMerge:
+              spec:
+                containers:
+                - name: '{{ element.name }}'
+                  image: mirror.test/app:{{ images.containers."{{ element.name }}".tag }}"#;
+    let running = |name: &str, image: &str| {
+        let mut object = pod("shop", name, json!({}));
+        object["spec"]["containers"][0]["image"] = json!(image);
+        object
+    };
+    let pinned = format!("app@sha256:{}", "a".repeat(64));
+    let run = apply_converted(
+        rule,
+        &[running("tagged", "app:1"), running("pinned", &pinned)],
+        "",
+    );
+    assert_eq!(
+        run.stdout.matches("image: mirror.test/").count(),
+        1,
+        "{run}"
+    );
+    assert!(run.stdout.contains("mirror.test/app:1"), "{run}");
+}
+
+/// Kyverno's CLI gives CEL a file's numbers as doubles, which it prints as `1e+06`.
+#[test]
+fn a_whole_number_is_written_without_an_exponent() {
+    let rule = "mutate: {patchStrategicMerge: {metadata: {labels: {user: 'u{{ request.object.spec.securityContext.runAsUser }}'}}}}";
+    let run = convert(&[policy("user", rule)], "");
+    let expected = "string(int(variables.pod.spec.securityContext.runAsUser))";
+    assert!(run.stdout.contains(expected), "{run}");
 }

@@ -30,3 +30,7 @@ data:
     name: owner
     namespace: '{{ request.object.metadata.name }}'
     data: {data: {owner: '{{ request.object.metadata.name }}'}}
+pull-secret:
+  mutate: {patchStrategicMerge: {spec: {imagePullSecrets: [{name: registry}]}}}
+finalizer:
+  mutate: {patchStrategicMerge: {metadata: {finalizers: [example.test/keep]}}}

@@ -35,6 +35,14 @@ const REFUSED: &[(&str, &str)] = &[
         "{mutate: {patchStrategicMerge: {spec: {$patch: replace}}}}",
         "the directive `$patch`",
     ),
+    (
+        "{mutate: {patchStrategicMerge: {metadata: {labels: {age: \"{{ time_since('', request.object.metadata.creationTimestamp, '') }}\"}}}}}",
+        "which CEL writes in seconds",
+    ),
+    (
+        "{validate: {deny: {conditions: [{key: '{{ to_lower(request.object.metadata.annotations.team) }}', operator: Equals, value: équipe}]}}}",
+        "`to_lower` has no exact counterpart",
+    ),
 ];
 
 #[test]
@@ -49,6 +57,18 @@ fn each_refusal_has_a_reason_and_a_remedy() {
             "{run}"
         );
     }
+}
+
+#[test]
+fn a_mutation_can_hash_from_1_18() {
+    let rule = "mutate: {patchStrategicMerge: {metadata: {annotations: {sum: '{{ sha256(request.object.metadata.name) }}'}}}}";
+    let policies = [policy("sum", rule)];
+    assert_eq!(convert(&policies, "--compat 1.18").code, 0);
+    let run = convert(&policies, "--compat 1.17");
+    assert!(
+        run.code == 2 && run.stderr.contains("needs `sha256()`"),
+        "{run}"
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Names the drafts, and writes them as manifests.
 
+mod calls;
 mod exceptions;
 mod names;
 
@@ -11,7 +12,7 @@ use crate::convert::manifest::{Yaml, comment};
 use crate::convert::naming::name_repeats;
 use crate::convert::policy::{Draft, Family, Source, used_variables};
 use crate::convert::requests::Condition;
-use crate::convert::{Conversion, ConvertedPolicy, Dialect, Unsupported};
+use crate::convert::{Conversion, ConvertedPolicy, Dialect};
 use crate::policy::{Node, Parsed};
 
 const KYVERNO_API: &str = "policies.kyverno.io/v1";
@@ -22,8 +23,6 @@ const DROPPED_ANNOTATIONS: [&str; 2] = [
     "kubectl.kubernetes.io/last-applied-configuration",
     "pod-policies.kyverno.io/autogen-controllers",
 ];
-/// The functions of our output that only the newest releases of Kubernetes have, if any do.
-const NOT_IN_KUBERNETES: [&str; 4] = ["flatten", "reverse", "sort", "semver"];
 
 pub(super) fn write(
     drafts: Vec<Draft>,
@@ -171,36 +170,11 @@ fn polish(draft: &mut Draft, dialect: Dialect) {
     }
 }
 
-/// Refuses a draft that calls a function which an API server may lack.
-fn refuse_kyvernos_functions(draft: &mut Draft, source: &Source<'_>) -> Parsed<()> {
-    let conditions = draft.conditions.iter().map(|condition| &condition.test);
-    let variables = draft.variables.iter().map(|variable| &variable.value);
-    let body = draft
-        .body
-        .iter_mut()
-        .flat_map(Yaml::code_mut)
-        .map(|code| &*code);
-    let code: Vec<_> = conditions.chain(variables).chain(body).collect();
-    for function in NOT_IN_KUBERNETES {
-        let is_call = |node: &Expr| matches!(node, Expr::Call(called, _) | Expr::Method(_, called, _) if called == function);
-        if code.iter().any(|expr| expr.count(&is_call) > 0) {
-            let feature = format!(
-                "the rule `{}` calls `{function}()` in CEL, which",
-                draft.name
-            );
-            return Err(Unsupported::needs_kyverno(&feature).at(&source.spec.field("rules")));
-        }
-    }
-    Ok(())
-}
-
 /// The policy, and for Kubernetes its binding.
 fn manifests(mut draft: Draft, kind: &str, name: &str, source: &Source<'_>) -> Parsed<Vec<Yaml>> {
     let dialect = source.converter.dialect;
     polish(&mut draft, dialect);
-    if dialect == Dialect::Kubernetes {
-        refuse_kyvernos_functions(&mut draft, source)?;
-    }
+    calls::check(&mut draft, source)?;
     let mut spec = Yaml::map();
     if dialect == Dialect::Kyverno {
         spec.extend(&draft.settings);

@@ -3,7 +3,6 @@
 use super::operators::are_equal;
 use super::scalars::{of_numbers, of_text};
 use super::{Query, projection};
-use crate::convert::Unsupported;
 use crate::convert::expr::{
     self, Expr, FALSE, Loop, LoopKind, Operator, TRUE, Var, and, binary, call, choose, equal, not,
     text,
@@ -11,6 +10,7 @@ use crate::convert::expr::{
 use crate::convert::strings::is_number;
 use crate::convert::term::{Case, Term};
 use crate::convert::types::{Class, Type};
+use crate::convert::{Unsupported, time_span};
 use crate::jmespath::node::{Callee, Node};
 
 impl Query<'_> {
@@ -61,7 +61,7 @@ impl Query<'_> {
     fn of_kyverno(&self, function: &str, first: &Case, rest: &[Case]) -> Result<Term, Unsupported> {
         let time = |case: &Case| call("timestamp", [case.value.clone()]);
         let now = || call("time.now", []);
-        let as_text = |value| Term::new(call("string", [value]), Type::name());
+        let as_text = |duration| Term::new(time_span::wrap(duration), Type::name());
         let value = first.value.clone();
         let result = match (function, rest) {
             ("parse_json", []) => Term::new(call("json.unmarshal", [value]), Class::Any),

@@ -112,8 +112,9 @@ fn part(image: &Expr, key: &str) -> Option<Case> {
     let digest = piece(image.clone(), "@", 1);
     let suffix = piece(image.clone(), "@", 0).method("find", [text(":[^:/]+$")]);
     let has_tag = not(equal(suffix.clone(), text("")));
+    // An image with only a digest has no tag. To read it is an error, as it is in a classic rule.
     let tag = choose(
-        has_tag.clone(),
+        or([has_tag.clone(), has_digest.clone()]),
         suffix.method("substring", [Expr::Int(1)]),
         text("latest"),
     );

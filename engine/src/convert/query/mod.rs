@@ -60,9 +60,20 @@ pub(super) fn search(
     }
     // Along a plain chain a missing key is an error, as it is in CEL.
     for case in &mut term.cases {
-        case.when = case.when.given(&is_found);
+        case.when = without_implied_tests(&case.when, &is_found);
     }
     Ok(term.requiring(is_found))
+}
+
+/// Drops each test of a conjunction that follows from `fact` and the tests before it.
+fn without_implied_tests(tests: &Expr, fact: &Expr) -> Expr {
+    let mut kept = TRUE;
+    for test in tests.given(fact).conjuncts() {
+        if test.given(&fact.given(&kept)) != TRUE {
+            kept = and([kept, test]);
+        }
+    }
+    kept
 }
 
 /// Whether `word` stands in `source` outside quotes, and without one of the marks above.

@@ -17,6 +17,8 @@ pub(super) fn of_text(function: &str, first: &Case, rest: &[Case]) -> Option<Ter
     let result = match (function, rest) {
         ("starts_with", [part]) => flag(value.method("startsWith", [part.value.clone()])),
         ("ends_with", [part]) => flag(value.method("endsWith", [part.value.clone()])),
+        // CEL changes the case of ASCII letters only, so the text must be a name or a label.
+        ("to_upper" | "to_lower" | "equal_fold", _) if !is_any_ascii(first, rest) => return None,
         ("to_upper", []) => Term::new(value.method("upperAscii", []), same_type),
         ("to_lower", []) => Term::new(value.method("lowerAscii", []), same_type),
         ("equal_fold", [other]) => flag(equal(
@@ -80,6 +82,12 @@ pub(super) fn of_text(function: &str, first: &Case, rest: &[Case]) -> Option<Ter
         Class::Text | Class::Quantity | Class::IntOrString | Class::Any
     );
     Some(if is_text { result } else { Term::ERROR })
+}
+
+/// Whether one of these strings is known to have only ASCII.
+fn is_any_ascii(first: &Case, rest: &[Case]) -> bool {
+    let is_ascii = |case: &Case| case.value.as_text().map_or(case.of.is_plain, str::is_ascii);
+    is_ascii(first) || rest.iter().any(is_ascii)
 }
 
 /// Whether a version is in a range such as `>=1.2.0 <2.0.0 || 3.0.0`. `None` for one with an `x`.
