@@ -178,7 +178,8 @@ impl Term {
         let of = match value {
             Value::Null => return Term::NULL,
             Value::Bool(_) => Class::Bool.into(),
-            Value::Int(_) | Value::Float(_) => Class::Number.into(),
+            Value::Int(_) => Type::integer(),
+            Value::Float(_) => Class::Number.into(),
             Value::Str(found) if crate::go::wildcard::contains(found) => Class::Text.into(),
             Value::Str(_) => Type::name(),
             Value::List(items) => {
@@ -345,7 +346,7 @@ impl Term {
                 "name the fields that you need",
             )),
             // Kyverno's CLI gives CEL a file's numbers as doubles, and a large one has an exponent.
-            Class::Number if case.of.is_integer_field() => {
+            Class::Number if case.of.is_integer && !case.value.is_scalar() => {
                 let whole = call("int", [case.value.clone()]);
                 Ok(Term::new(call("string", [whole]), Type::name()))
             }

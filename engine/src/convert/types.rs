@@ -39,6 +39,8 @@ pub(super) struct Type {
     pub(super) class: Class,
     /// Whether text at or under this value is known to have no wildcard.
     pub(super) is_plain: bool,
+    /// Whether this is known to be a whole number, from its schema or because it is written out.
+    pub(super) is_integer: bool,
     /// Whether this is a whole object, whose metadata has the same form in every kind.
     is_resource: bool,
     /// Whether this is an image's metadata, some of whose fields have other names in CEL.
@@ -82,6 +84,13 @@ impl Type {
         Type {
             is_plain: true,
             ..Class::Text.into()
+        }
+    }
+
+    pub(super) fn integer() -> Self {
+        Type {
+            is_integer: true,
+            ..Class::Number.into()
         }
     }
 
@@ -150,7 +159,9 @@ impl Type {
             Class::Any
         };
         let plain = Type::from(class);
+        let is_integer = |schema: &Schema<'_>| schema.shape() == Shape::Integer;
         Type {
+            is_integer: class == Class::Number && schemas.iter().flatten().all(is_integer),
             is_plain: is_plain || plain.is_plain,
             schemas,
             ..plain
@@ -206,13 +217,6 @@ impl Type {
         }
     }
 
-    /// Whether every schema of this value says that it is a whole number.
-    pub(super) fn is_integer_field(&self) -> bool {
-        let is_integer =
-            |schema: &Option<Schema<'_>>| schema.is_some_and(|it| it.shape() == Shape::Integer);
-        !self.schemas.is_empty() && self.schemas.iter().all(is_integer)
-    }
-
     /// Whether an API server sends this field as null when it is empty, as it does a role's `rules`.
     pub(super) fn may_be_null(&self, key: &str) -> bool {
         self.is_resource && key == "rules"
@@ -256,6 +260,7 @@ impl Type {
         Type {
             may_be_empty,
             is_plain: self.is_plain && other.is_plain,
+            is_integer: self.is_integer && other.is_integer,
             schemas,
             item,
             ..self.class.into()

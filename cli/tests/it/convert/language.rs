@@ -298,7 +298,8 @@ fn an_image_without_a_tag_is_not_given_one() {
 #[test]
 fn a_whole_number_is_written_without_an_exponent() {
     let rule = "mutate: {patchStrategicMerge: {metadata: {labels: {user: 'u{{ request.object.spec.securityContext.runAsUser }}'}}}}";
-    let run = convert(&[policy("user", rule)], "");
-    let expected = "string(int(variables.pod.spec.securityContext.runAsUser))";
-    assert!(run.stdout.contains(expected), "{run}");
+    for rule in [rule, &rule.replace("runAsUser", "runAsUser || `0`")] {
+        let run = convert(&[policy("user", rule)], "");
+        assert!(run.stdout.contains("'u' + string(int("), "{run}");
+    }
 }
