@@ -6,12 +6,13 @@ use std::io::{self, Write};
 use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use kyverno_engine::{Inputs, Lookup};
+use kyverno_engine::{Arena, Inputs, Lookup};
 
 use super::admission::Admission;
 use super::report::{Entry, TopOwner};
 use super::seeds::Seeds;
 use crate::compare::{Change, Difference, Search, SearchOutcome, Sides};
+use crate::lookup::owners::Owners;
 use crate::model::finding::Judged;
 use crate::model::summary::Summary;
 use crate::model::wording;
@@ -31,6 +32,9 @@ struct ClusterSides {
     sides: Sides,
     admission: Admission,
     lookup: Arc<dyn Lookup + Send>,
+    /// Taken over from the scan, which would look up the owner of every object. Here only an object
+    /// with a difference needs one.
+    owners: Option<Owners>,
     /// `None` without `--vary`.
     seeds: Option<Seeds>,
 }
@@ -61,10 +65,14 @@ struct Rank {
 impl Collector {
     /// Prepares for the objects of `streams`, which come from `sources`. If it `keeps_seeds`,
     /// [`search`](Self::search) can follow the scan.
-    pub fn new(sources: Vec<ClusterSource>, streams: &[ObjectStream], keeps_seeds: bool) -> Self {
+    pub fn new(
+        sources: Vec<ClusterSource>,
+        streams: &mut [ObjectStream],
+        keeps_seeds: bool,
+    ) -> Self {
         let mut clusters = BTreeMap::new();
         for source in sources {
-            let mut contexts = streams.iter().map(|stream| &stream.context);
+            let mut contexts = streams.iter_mut().map(|stream| &mut stream.context);
             let Some(context) = contexts.find(|context| context.cluster == source.name) else {
                 continue;
             };
@@ -72,6 +80,7 @@ impl Collector {
                 sides: Sides::of_joined(Arc::clone(&context.policies)),
                 admission: Admission::of(source),
                 lookup: Arc::clone(&context.lookup),
+                owners: context.owners.take(),
                 seeds: keeps_seeds.then(Seeds::default),
             };
             clusters.insert(context.cluster.clone(), cluster);
@@ -102,10 +111,21 @@ impl Collector {
     }
 
     /// Records one difference on an object, which the new side may have `refused`.
-    fn add(&self, judged: &Judged<'_>, difference: Difference, refused: bool) {
+    fn add(
+        &self,
+        cluster: &ClusterSides,
+        judged: &Judged<'_>,
+        difference: Difference,
+        refused: bool,
+    ) {
+        let arena = Arena::new();
+        let top = cluster
+            .owners
+            .as_ref()
+            .and_then(|owners| owners.top(&arena, &judged.resource));
         let entry = Entry {
             difference: difference.clone(),
-            owner: TopOwner::of(judged),
+            owner: TopOwner::of(judged, top.map(|top| top.owner)),
             objects: 1,
             file: Some(wording::file(judged))
                 .filter(|file| !file.is_empty())
@@ -118,7 +138,7 @@ impl Collector {
             owner: entry.owner.clone(),
         };
         let rank = Rank {
-            is_owned: judged.top_owner.is_some(),
+            is_owned: top.is_some(),
             object: judged.path(),
             difference,
         };
@@ -164,7 +184,7 @@ impl Renderer for Collector {
                         Change::NewlyFailing | Change::NewlyEnforced | Change::ErrorGone
                     );
                     let refused = starts_to_fail && cluster.admission.refuses(judged, &pair.new);
-                    self.add(judged, difference, refused);
+                    self.add(cluster, judged, difference, refused);
                 }
             }
         }

@@ -40,8 +40,8 @@ pub fn run(args: &Args) -> Result<Status> {
 /// Judges every object by both sides, and with `--vary` variants of them too.
 fn compare(args: &Args, coverage: &Coverage) -> Result<Report> {
     let spec = args.spec(coverage)?;
-    let scan = PreparedScan::new(&spec, OwnerNeed::Helpful, coverage)?;
-    let collector = Arc::new(Collector::new(scan.sources, &scan.streams, args.vary));
+    let mut scan = PreparedScan::new(&spec, OwnerNeed::Helpful, coverage)?;
+    let collector = Arc::new(Collector::new(scan.sources, &mut scan.streams, args.vary));
     let config = Arc::new(ScanConfig {
         policies: scan.policies,
         inputs: scan.inputs,

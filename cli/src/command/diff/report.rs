@@ -7,7 +7,7 @@ use kyverno_engine::Document;
 use serde::Serialize;
 
 use crate::compare::{Change, Difference, SearchOutcome};
-use crate::model::finding::Judged;
+use crate::model::finding::{Judged, Owner};
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -138,8 +138,9 @@ impl Entry {
 }
 
 impl TopOwner {
-    pub fn of(judged: &Judged<'_>) -> Self {
-        let top = judged.top();
+    /// Names the `controller` at the top of an object's owners, or else the object itself.
+    pub fn of(judged: &Judged<'_>, controller: Option<Owner<'_>>) -> Self {
+        let top = controller.unwrap_or_else(|| judged.resource.as_owner());
         TopOwner {
             cluster: judged.cluster.to_owned(),
             namespace: judged.resource.namespace.to_owned(),

@@ -51,8 +51,14 @@ fn installed_policies_are_compared_on_one_download() {
     assert_eq!(first.json()["differences"][0]["objects"], 2);
     assert_eq!(proxy.requests_to("/pods").len(), 1);
 
+    // Where nothing differs, no owner is looked up: the Deployments are listed only to be judged.
     server.create(&policy);
+    let lists_before = proxy.requests_to("/deployments").len();
     assert_eq!(diff("installed labels.yaml --cluster").code, 0);
+    let by_diff = proxy.requests_to("/deployments").len() - lists_before;
+    sandbox.run("apply labels.yaml --cluster");
+    let by_apply = proxy.requests_to("/deployments").len() - lists_before - by_diff;
+    assert_eq!(by_diff, by_apply);
     let enforced = [
         "labels newly-enforced web refused",
         "labels newly-enforced dns refused",
