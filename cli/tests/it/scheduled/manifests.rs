@@ -208,7 +208,6 @@ fn what_could_not_run_is_not_printed() {
         ("-- -f -", "no standard input"),
         ("-- more-policies.yaml", "cannot copy more-policies.yaml"),
         ("-- --kubeconfig config", "cannot be passed on"),
-        ("-- --password a", "written into the manifest"),
         ("-- --report csv=report.csv", "read-only"),
         ("-- --write-baseline known.yaml", "read-only"),
     ] {
@@ -290,4 +289,12 @@ fn a_scan_that_finds_owners_may_list_them() {
     shop: [list] [apps] [daemonsets,deployments,replicasets,statefulsets]
     shop: [list] [batch] [cronjobs,jobs]
     ");
+}
+
+#[test]
+fn a_password_is_passed_on_with_a_notice() {
+    let run = Sandbox::new().run("create cronjob --image scanner:1 -- --password opensesame");
+    assert!(run.code == 0 && run.stdout.contains("opensesame"), "{run}");
+    assert!(run.stderr.contains("written into the manifest"), "{run}");
+    assert!(!run.stderr.contains("opensesame"), "{run}");
 }

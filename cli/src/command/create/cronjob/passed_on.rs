@@ -13,6 +13,7 @@ use super::config_map::Files;
 use super::job;
 use crate::base::destination::Destination;
 use crate::base::error::{Error, Result};
+use crate::base::log;
 use crate::command::apply::ApplyArgs;
 use crate::command::create::CommandLineCheck;
 use crate::load::has_manifest_extension;
@@ -155,9 +156,12 @@ fn rewrite(found: &FlagValue<'_>, is_sharded: bool, files: &mut Files) -> Result
         Some("token") => Err(Error::usage(
             "--token after -- would be written into the manifest; the Pod uses its ServiceAccount",
         )),
-        Some("password") => Err(Error::usage(
-            "--password after -- would be written into the manifest; give it before --, where it fetches the policies",
-        )),
+        Some("password") => {
+            log::notice(
+                "--password after -- is written into the manifest; to fetch only the policies with it, give it before --",
+            );
+            Ok(job::literal(value))
+        }
         Some("resource") if !value.split(',').any(is_manifest) => Ok(job::literal(value)),
         _ if names_files => {
             let paths: Vec<&str> = match flag.get_value_delimiter() {
