@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use crate::base::error::Error;
 use crate::base::log;
+use crate::model::coverage::Coverage;
 use crate::model::finding::Grade;
 use crate::model::severity::Severity;
 use crate::model::summary::Summary;
@@ -69,6 +70,15 @@ impl Status {
             Status::Warned(flags.warn_exit_code)
         } else {
             Status::Clean
+        }
+    }
+
+    /// Decides the status of a command for which only gaps count, and no result is a failure.
+    pub fn of_coverage(coverage: &Coverage) -> Self {
+        if coverage.is_complete() {
+            Status::Clean
+        } else {
+            Status::Incomplete
         }
     }
 

@@ -36,11 +36,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let outcome = convert(args, &coverage);
     coverage.print_new();
     outcome?;
-    Ok(if coverage.is_complete() {
-        Status::Clean
-    } else {
-        Status::Incomplete
-    })
+    Ok(Status::of_coverage(&coverage))
 }
 
 /// Everything that the flags name.

@@ -29,11 +29,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let outcome = explain(args, &coverage);
     coverage.print_new();
     outcome?;
-    Ok(if coverage.is_complete() {
-        Status::Clean
-    } else {
-        Status::Incomplete
-    })
+    Ok(Status::of_coverage(&coverage))
 }
 
 fn explain(args: &Args, coverage: &Coverage) -> Result<()> {

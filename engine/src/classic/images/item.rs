@@ -100,7 +100,9 @@ impl Item {
             .render(scope)
             .map_err(not_substituted(scope))?;
         // A variable may have put a list or a map in the place of a string.
-        if let Err(error) = check_types(&Node::root(settings, &RefCell::default()), TEXT_FIELDS) {
+        if self.settings.constant().is_none()
+            && let Err(error) = check_types(&Node::root(settings, &RefCell::default()), TEXT_FIELDS)
+        {
             return Err(not_substituted(scope)(RuleError::error(run.arena, error)));
         }
         Ok(Verifier {
